@@ -1,0 +1,52 @@
+"""Measure the steps of an LLM pipeline, and predict how often the whole task succeeds."""
+
+from harnesslab.attempts import Attempts
+from harnesslab.cases import Case
+from harnesslab.errors import InputError, RunStopped
+from harnesslab.files.attempts_file import read_attempts, write_attempts
+from harnesslab.files.golden import read_golden
+from harnesslab.harness import checks, graders
+from harnesslab.harness.pipeline import Pipeline
+from harnesslab.harness.prompt import Prompt
+from harnesslab.harness.step import Budget, Step, adapt
+from harnesslab.harness.verdict import Verdict
+from harnesslab.models.openai_model import OpenAIModel
+from harnesslab.models.prices import Price
+from harnesslab.models.replay import Replay
+from harnesslab.models.scripted import ScriptedModel
+from harnesslab.models.simulated import SimulatedModel
+from harnesslab.running.measure import measure
+from harnesslab.running.store import export_recording
+from harnesslab.running.wrap import wrap
+from harnesslab.stats.assumed import Assumed
+from harnesslab.stats.compose import compose
+from harnesslab.views.report import report
+
+__all__ = [
+    "Assumed",
+    "Attempts",
+    "Budget",
+    "Case",
+    "InputError",
+    "OpenAIModel",
+    "Pipeline",
+    "Price",
+    "Prompt",
+    "Replay",
+    "RunStopped",
+    "ScriptedModel",
+    "SimulatedModel",
+    "Step",
+    "Verdict",
+    "adapt",
+    "checks",
+    "compose",
+    "export_recording",
+    "graders",
+    "measure",
+    "read_attempts",
+    "read_golden",
+    "report",
+    "wrap",
+    "write_attempts",
+]

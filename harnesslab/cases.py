@@ -1,0 +1,44 @@
+"""One whole task with its known answer."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from harnesslab.errors import InputError
+from harnesslab.values import digest, fold, plain
+
+
+@dataclass(frozen=True)
+class Case:
+    """One task of a golden set.
+
+    Parameters
+    ----------
+    id
+        Unique within the set. It is kept as text.
+    inputs
+        What the steps are given, by name.
+    expected
+        The right answer. For a pipeline, a mapping from step names to answers.
+    tags
+        Labels that are copied to the case's attempts.
+    """
+
+    id: str
+    inputs: Mapping[str, Any]
+    expected: Any
+    tags: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.inputs, Mapping):
+            raise InputError(
+                f"Case {self.id!r}: inputs must map names to values, such as {{'text': ...}}, "
+                f"not be a {type(self.inputs).__name__}."
+            )
+        object.__setattr__(self, "id", str(self.id).strip())
+        object.__setattr__(self, "tags", (self.tags,) if isinstance(self.tags, str) else tuple(self.tags))
+
+
+def id_from(inputs: Mapping[str, Any]) -> str:
+    """An id that stays the same when rows or columns are reordered."""
+    return digest([[fold(name), plain(inputs[name])] for name in sorted(inputs, key=fold)])[:16]

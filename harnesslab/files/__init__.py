@@ -1,0 +1,1 @@
+"""Reading golden sets and attempts files."""

@@ -1,0 +1,106 @@
+"""Golden sets: cases with known answers."""
+
+import re
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from typing import Any
+
+import pandas as pd
+
+from harnesslab.cases import Case, id_from
+from harnesslab.errors import InputError, choices
+from harnesslab.files.table import ABSENT, Source, read_table
+from harnesslab.values import fold, spelling
+
+
+def _blank(cell: Any) -> bool:
+    return cell is None or cell is ABSENT or (isinstance(cell, str) and not cell.strip())
+
+
+def _tags(cell: Any) -> tuple[str, ...]:
+    parts = () if _blank(cell) else cell if isinstance(cell, list | tuple) else re.split("[,;|]", str(cell))
+    return tuple(str(part).strip() for part in parts if not _blank(part))
+
+
+def read_golden(source: Source, *, id: str | None = None, expected: str = "expected") -> list[Case]:
+    """Read a golden set from a CSV, TSV, JSON or JSON Lines file, or a DataFrame.
+
+    The answer is in the column `expected`, or for a pipeline in `expected.<step>`. `id` and `tags`
+    are optional, and every other column is an input. Cells of delimited files stay text.
+
+    Parameters
+    ----------
+    id
+        The column of ids, if it is not `id`. Without one, an id is derived from the inputs.
+    expected
+        The column of answers, if it is not `expected`.
+
+    Examples
+    --------
+    >>> read_golden(pd.DataFrame({"id": ["t1"], "text": ["Refund?"], "expected": ["billing"]}))
+    [Case(id='t1', inputs={'text': 'Refund?'}, expected='billing', tags=())]
+    """
+
+    def answers(columns: Sequence[str]) -> list[str]:
+        return [name for name in columns if f"{fold(name)}.".startswith(f"{fold(expected)}.")]
+
+    table = read_table(source, lambda row: bool(answers(row)) and len(row) > 1)
+    answer_columns = answers(table.columns)
+    id_column, tags_column = spelling(id or "id", table.columns), spelling("tags", table.columns)
+    whole = spelling(expected, answer_columns)
+    for name, found in ((expected, answer_columns), (id, id_column)):
+        if name and not found:
+            raise InputError(f"{table.name} has no column {name!r}. {choices(name, table.columns)}")
+    if whole and len(answer_columns) > 1:
+        raise InputError(f"{table.name} has both {whole!r} and '{whole}.<step>' columns. Keep one kind.")
+    input_columns = [name for name in table.columns if name not in (*answer_columns, id_column, tags_column)]
+
+    cases: list[Case] = []
+    first_line: dict[str, int] = {}
+    for line, row in zip(table.lines, table.rows, strict=True):
+        if all(map(_blank, row)):
+            continue
+        cells = dict(zip(table.columns, row, strict=True))
+        if table.delimited and all(fold(cell) == fold(name) for name, cell in cells.items()):
+            raise InputError(f"{table.where(line)}: the header is there again.")
+        labels = {
+            name[len(expected) + 1 :].strip(): cells[name]
+            for name in answer_columns
+            if not _blank(cells[name])
+        }
+        if not labels:
+            raise InputError(f"{table.where(line)}: the case is unlabelled: {answer_columns[0]!r} is blank.")
+        if id_column and _blank(cells[id_column]):
+            raise InputError(f"{table.where(line)}: the id is blank.")
+        inputs = {name: cells[name] for name in input_columns if cells[name] is not ABSENT}
+        case_id = cells[id_column] if id_column else id_from(inputs)
+        case = Case(case_id, inputs, cells[whole] if whole else labels, _tags(cells.get(tags_column or "")))
+        if first_line.setdefault(case.id, line) != line:
+            cause = (
+                f"duplicate id {case.id!r}" if id_column else "duplicate inputs, and no id to tell them apart"
+            )
+            raise InputError(f"{table.where(line)}: {cause}; see {table.unit} {first_line[case.id]}.")
+        cases.append(case)
+    return cases
+
+
+Golden = Source | Iterable[Case]
+
+
+def as_cases(golden: Golden) -> list[Case]:
+    """The cases of a file, a DataFrame or a list."""
+    cases = read_golden(golden) if isinstance(golden, str | PathLike | pd.DataFrame) else list(golden)
+    if not cases:
+        raise InputError("The golden set has no cases.")
+    seen: set[str] = set()
+    for case in cases:
+        if not isinstance(case, Case):
+            raise InputError(
+                f"A golden set is a path, a DataFrame or a list of hl.Case; it holds {case!r:.80}."
+            )
+        if case.id in seen:
+            raise InputError(f"The golden set has the duplicate id {case.id!r}.")
+        if _blank(case.expected) or (isinstance(case.expected, float) and pd.isna(case.expected)):
+            raise InputError(f"Case {case.id!r} is unlabelled: its expected answer is {case.expected!r}.")
+        seen.add(case.id)
+    return cases

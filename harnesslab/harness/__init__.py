@@ -1,0 +1,1 @@
+"""Steps, prompts, checks and the policies that surround them."""

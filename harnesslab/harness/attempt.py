@@ -1,0 +1,234 @@
+"""One attempt: produce an output, over items and votes, and put it before the check."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Coroutine, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+from harnesslab.errors import InputError, RunStopped
+from harnesslab.harness.context import Context, Meter, OverBudget, Runtime
+from harnesslab.harness.graders import comparable
+from harnesslab.harness.inputs import Inputs
+from harnesslab.harness.prompt import Malformed, Prompt
+from harnesslab.harness.step import Step, Work, takes_context
+from harnesslab.harness.verdict import Check, Verdict, as_verdict
+from harnesslab.models.base import Model, Place, Reply, Truth
+from harnesslab.models.transport import NoAnswer, deliver
+from harnesslab.values import digest
+
+T = TypeVar("T")
+STOPS = (InputError, RunStopped)
+
+
+@dataclass
+class Attempt:
+    """An output and what became of it. With neither `rejected_by` nor `error`, it was accepted."""
+
+    place: Place
+    output: Any = None
+    has_output: bool = False
+    rejected_by: str | None = None
+    """'check', 'schema', 'exception', 'budget' or 'vote'."""
+    reason: str = ""
+    fatal: bool = False
+    error: str | None = None
+    """Why there is no verdict."""
+    exception: Exception | None = None
+    flaw: str | None = None
+    replies: list[Reply] = field(default_factory=list)
+    seconds: float = 0.0
+    parts: Sequence["Attempt"] = ()
+    """The attempt at each item, if the step fans out."""
+
+    @property
+    def text(self) -> str | None:
+        return self.replies[-1].text if self.replies else None
+
+    @property
+    def feedback(self) -> str:
+        # An exception's message may be a dependency's, and must not make requests vary with its version.
+        if self.exception:
+            return f"the step raised {type(self.exception).__name__}"
+        return self.reason or "it failed a check"
+
+
+async def together(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    """Await all at once. The first exception cancels the others, and is raised as it is."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(one) for one in work]
+    except ExceptionGroup as errors:
+        first = errors.exceptions[0]
+        raise first from first.__cause__
+    return [task.result() for task in tasks]
+
+
+async def decide(
+    runtime: Runtime, place: Place, judge: Check, *arguments: Any
+) -> tuple[Verdict | str, list[Reply]]:
+    """A check's or grader's verdict, or else why it gave none; and the model calls that it made."""
+    meter = Meter(runtime, place)
+
+    async def ask() -> Verdict:
+        return as_verdict(await meter.run(judge, *arguments))
+
+    try:
+        return await deliver(ask), meter.replies
+    except STOPS:
+        raise
+    except Exception as error:
+        return f"{type(error).__name__}: {error}", meter.replies
+
+
+@dataclass(frozen=True)
+class Job:
+    """One step with the inputs of one case."""
+
+    runtime: Runtime
+    step: Step
+    inputs: Mapping[str, Any]
+    case: str
+    repeat: int = 1
+    truth: Truth | None = None
+    read: set[str] = field(default_factory=set)
+    """The inputs that the step has looked at."""
+
+    async def attempt(self, number: int, arm: str | None = None, after: Attempt | None = None) -> Attempt:
+        """Make attempt `number`. A retry comes `after` a rejected one."""
+        started = time.perf_counter()
+        place = Place(self.step.name, self.case, self.repeat, number, arm)
+        if self.step.each:
+            attempt = await self._fan_out(place, self.step.each, after)
+        else:
+            attempt = await self._vote(place, self.inputs, after, self.truth)
+        if self.step.check and not attempt.rejected_by and not attempt.error:
+            where = replace(place, step=f"{place.step}: check")
+            verdict, replies = await decide(
+                self.runtime, where, self.step.check, attempt.output, Inputs(self.inputs)
+            )
+            attempt.replies = [*replies, *attempt.replies]
+            if isinstance(verdict, str):
+                attempt.error = f"check crashed: {verdict}"
+            elif not verdict:
+                attempt.rejected_by, attempt.reason, attempt.fatal = (
+                    "check",
+                    str(verdict.reason),
+                    bool(verdict.fatal),
+                )
+        attempt.seconds = sum(reply.seconds for reply in attempt.replies) or time.perf_counter() - started
+        return attempt
+
+    async def _fan_out(self, place: Place, each: str, after: Attempt | None) -> Attempt:
+        root, *path = each.split(".")
+        try:
+            items = Inputs(self.inputs, self.read)[root]
+            for name in path:
+                items = items[name] if isinstance(items, Mapping) else getattr(items, name)
+            if not isinstance(items, list | tuple):
+                raise TypeError(f"each={each!r} must name a list, not a {type(items).__name__}")
+        except (LookupError, AttributeError, TypeError) as error:
+            return _raised(Attempt(place), error)
+        size = self.step.batch
+        others = {name: value for name, value in self.inputs.items() if path or name != root}
+
+        async def part(index: int, start: int) -> Attempt:
+            earlier = after.parts[index] if after and after.parts else None
+            if after and earlier and after.rejected_by == "check":
+                earlier = replace(earlier, reason=after.reason)
+            elif earlier and not earlier.rejected_by:  # Only the items that failed are done again.
+                return replace(earlier, replies=[])
+            own = slice(start, start + size) if size else start
+            truth = self.truth
+            if truth and isinstance(truth.expected, list) and len(truth.expected) == len(items):
+                truth = replace(truth, expected=truth.expected[own])
+            inputs = others | {"items" if size else "item": items[own]}
+            return await self._vote(replace(place, item=index), inputs, earlier, truth)
+
+        parts = await together(part(*where) for where in enumerate(range(0, len(items), size or 1)))
+        whole = _merged(
+            place, parts, [one for one in parts if one.error] or [one for one in parts if one.rejected_by]
+        )
+        outputs = [one.output for one in parts]
+        if size and all(isinstance(output, list) for output in outputs):
+            outputs = [value for output in outputs for value in output]
+        whole.output, whole.has_output, whole.parts = outputs, all(one.has_output for one in parts), parts
+        whole.flaw = next((one.flaw for one in parts if one.flaw), None)
+        return whole
+
+    async def _vote(
+        self, place: Place, inputs: Mapping[str, Any], after: Attempt | None, truth: Truth | None
+    ) -> Attempt:
+        count = 1 if place.arm == "fallback" else self.step.votes
+        if count == 1:
+            return await self._run(place, inputs, after, truth)
+        votes = await together(self._run(replace(place, vote=n), inputs, after, truth) for n in range(count))
+        if lost := [vote for vote in votes if vote.error]:
+            return _merged(place, votes, lost)
+        valid = [(digest(comparable(vote.output)), vote) for vote in votes if not vote.rejected_by]
+        if not valid:
+            return _merged(place, votes, votes)
+        leader, support = Counter(key for key, _ in valid).most_common(1)[0]
+        winner = _merged(place, votes, [vote for key, vote in valid if key == leader])
+        if 2 * support <= count:
+            winner.rejected_by, winner.reason = "vote", f"no answer had a majority of {count} votes"
+        return winner
+
+    async def _run(
+        self, place: Place, inputs: Mapping[str, Any], after: Attempt | None, truth: Truth | None
+    ) -> Attempt:
+        """Run the prompt or function once."""
+        step, attempt = self.step, Attempt(place)
+        work: Work = step.run
+        model = step.model
+        if place.arm == "fallback" and step.fallback is not None:
+            work, model = (
+                (work, step.fallback) if isinstance(step.fallback, Model) else (step.fallback, model)
+            )
+        feedback = after.feedback if after and place.arm != "blind" else None
+
+        async def prompted(prompt: Prompt, meter: Meter, given: Inputs) -> Any:
+            told = feedback if place.arm == "feedback" else None
+            reply = await meter.call(prompt.request(given, told, after.text if after else None))
+            attempt.output, attempt.has_output, attempt.flaw = reply.text, True, reply.flaw
+            return prompt.read(reply.text)
+
+        async def once() -> Any:
+            meter = Meter(self.runtime, place, model, step.budget, truth)
+            attempt.replies = meter.replies
+            given = Inputs(inputs, self.read)
+            if isinstance(work, Prompt):
+                return await meter.run(prompted, work, meter, given)
+            if not takes_context(work):
+                return await meter.run(work, given)
+            key = digest([place.case, place.repeat, place.step, place.item])[:32]
+            return await meter.run(work, given, Context(meter, place.attempt, feedback, key))
+
+        transient = (step.transient,) if isinstance(step.transient, type) else tuple(step.transient)
+        try:
+            attempt.output, attempt.has_output = await deliver(once, transient=transient), True
+        except STOPS:
+            raise
+        except NoAnswer as error:
+            attempt.error = f"provider failed: {error}"
+        except Malformed as error:
+            attempt.rejected_by, attempt.reason = "schema", str(error)
+        except OverBudget as error:
+            attempt.rejected_by, attempt.reason, attempt.has_output = "budget", str(error), False
+        except Exception as error:
+            _raised(attempt, error)
+        return attempt
+
+
+def _raised(attempt: Attempt, error: Exception) -> Attempt:
+    attempt.rejected_by, attempt.reason = "exception", f"{type(error).__name__}: {error}"
+    attempt.exception, attempt.has_output = error, False
+    return attempt
+
+
+def _merged(place: Place, runs: Sequence[Attempt], deciding: Sequence[Attempt]) -> Attempt:
+    """The first of the `deciding` runs, charged with the replies of them all."""
+    first = deciding[0] if deciding else Attempt(place)
+    others = [reply for run in runs if run is not first for reply in run.replies]
+    return replace(first, place=place, replies=[*others, *first.replies])

@@ -1,0 +1,41 @@
+"""The mapping that a step is given."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import BaseModel
+
+from harnesslab.values import spelling
+
+
+def _copied(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _copied(part) for key, part in value.items()}
+    if type(value) in (list, set):
+        return type(value)(map(_copied, value))
+    return value.model_copy(deep=True) if isinstance(value, BaseModel) else value
+
+
+class Inputs(dict[str, Any]):
+    """A private copy of a step's inputs, so that one run cannot change what the next one sees.
+
+    Names match in any letter case, as a file's headers do. Look-ups are noted in `read`, which
+    shows whose output a step builds on.
+    """
+
+    def __init__(self, values: Mapping[str, Any], read: set[str] | None = None) -> None:
+        super().__init__({name: _copied(value) for name, value in values.items()})
+        self.read = set() if read is None else read
+
+    def _spelt(self, name: Any) -> Any:
+        return name if super().__contains__(name) else spelling(name, self) or name
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(self._spelt(name))
+
+    def __getitem__(self, name: str) -> Any:
+        self.read.add(self._spelt(name))
+        return super().__getitem__(self._spelt(name))
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401

@@ -1,0 +1,96 @@
+"""Steps joined into a graph."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from harnesslab.errors import InputError, choices
+from harnesslab.harness.step import Step
+from harnesslab.values import fold, spelling
+
+
+class Pipeline:
+    """Steps that together do one task.
+
+    A step is given the task's inputs and the outputs of the steps that it `needs`, directly or
+    not. Steps run one at a time, as listed unless `needs` says otherwise, so that nothing runs
+    after an escalation.
+
+    Parameters
+    ----------
+    steps
+        The steps. An unknown name in `needs`, a name used twice and a cycle are refused here.
+    results
+        The steps whose outputs must be right for a task that is run end to end to be correct.
+        The default is every graded step whose output no later graded step builds on.
+    """
+
+    def __init__(self, steps: Iterable[Step], *, results: Sequence[str] | None = None) -> None:
+        listed = list(steps)
+        if not listed or not all(isinstance(step, Step) for step in listed):
+            raise InputError("A Pipeline takes a list of one or more Steps.")
+        names = [step.name for step in listed]
+        for index, name in enumerate(names):
+            if spelling(name, names[:index]):
+                raise InputError(f"Two steps are named {name!r}.")
+        needs = {step.name: names[:i] if step.needs is None else step.needs for i, step in enumerate(listed)}
+        self.results = [results] if isinstance(results, str) else results
+        wanted = {f"Step {name!r} needs": needed for name, needed in needs.items()}
+        for who, needed in (wanted | {"results names": self.results or []}).items():
+            for name in needed:
+                if name not in names:
+                    raise InputError(f"{who} {name!r}, which is not a step. {choices(name, names)}")
+        graph = TopologicalSorter(needs)
+        try:
+            graph.prepare()
+        except CycleError as error:
+            raise InputError(
+                f"The steps need each other in a circle: {' -> '.join(error.args[1])}."
+            ) from None
+
+        self.upstream: dict[str, set[str]] = {}
+        ready: list[str] = []
+        while graph.is_active():
+            ready = sorted([*ready, *graph.get_ready()], key=names.index)
+            name = ready.pop(0)
+            self.upstream[name] = set(needs[name]).union(*(self.upstream[one] for one in needs[name]))
+            graph.done(name)
+        self.steps = tuple(listed[names.index(name)] for name in self.upstream)
+
+    def __getitem__(self, name: str) -> Step:
+        for step in self.steps:
+            if step.name == name:
+                return step
+        raise InputError(f"There is no step {name!r}. {choices(name, self.upstream)}")
+
+    def __repr__(self) -> str:
+        return f"Pipeline({', '.join(self.upstream)})"
+
+    def inputs_of(self, step: Step, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> dict[str, Any]:
+        return {
+            **inputs,
+            **{name: value for name, value in outputs.items() if name in self.upstream[step.name]},
+        }
+
+    def require_inputs(self, inputs: Iterable[str], owner: str) -> None:
+        """Refuse inputs that lack what a step needs, or that an output would hide."""
+        given = list(inputs)
+        folded = set(map(fold, given))
+        for step in self.steps:
+            upstream = self.upstream[step.name]
+            for name in sorted(upstream):
+                if fold(name) in folded:
+                    raise InputError(f"{owner} has an input named {name!r}, like a step. Rename one of them.")
+            for name in step.names:
+                if fold(name) in folded or spelling(name, upstream):
+                    continue
+                if name in self.upstream and name != step.name:
+                    raise InputError(f"Step {step.name!r} uses the output of {name!r}: add it to its needs=.")
+                hint = choices(name, [*given, *sorted(upstream)])
+                raise InputError(f"Step {step.name!r} needs the input {name!r}, which {owner} lacks. {hint}")
+
+
+def as_pipeline(work: Step | Pipeline) -> Pipeline:
+    if not isinstance(work, Step | Pipeline):
+        raise InputError(f"Expected a Step or a Pipeline, not {work!r:.80}.")
+    return work if isinstance(work, Pipeline) else Pipeline([work])

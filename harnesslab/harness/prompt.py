@@ -1,0 +1,142 @@
+"""A prompt template, and the reading of its reply.
+
+The wording here goes into requests, and recordings find their replies by request. Changing it
+needs a new version of the recording format.
+"""
+
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from harnesslab.errors import InputError, require_count
+from harnesslab.harness.inputs import Inputs
+from harnesslab.values import as_text
+
+_FIELD = re.compile(r"\{([^{}\n]+)\}")
+_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
+_SCHEMA = "Reply with one JSON object that fits this schema, and nothing else:\n{schema}"
+_FEEDBACK = "That answer was rejected: {reason}\nGive the corrected answer only, in the same format."
+
+
+class Malformed(Exception):
+    """A reply does not have the shape that its prompt asks for."""
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """One model call, made from a template.
+
+    Parameters
+    ----------
+    template
+        The user message. `{name}` stands for an input; all other braces are left alone.
+    system
+        The system message, with the same fields.
+    output
+        A pydantic model. The reply is validated against it here, whatever the server supports,
+        and a reply that does not fit is rejected. Without `examples`, the model is shown the schema.
+    examples
+        Worked examples, as pairs of a user message and its answer.
+    fields
+        More fields for the templates, each a function of the inputs.
+    parse
+        Turns the reply, after `output`, into the step's output. A `ValueError` rejects the reply.
+    max_tokens
+        A limit on the reply's length. A reply that is cut off counts as wrong.
+
+    Examples
+    --------
+    >>> Prompt('Reply like {"team": "billing"}. {text}').request({"text": "Refund?"})
+    {'messages': [{'role': 'user', 'content': 'Reply like {"team": "billing"}. Refund?'}]}
+    """
+
+    template: str
+    _: KW_ONLY
+    system: str | None = None
+    output: type[BaseModel] | None = None
+    examples: Sequence[tuple[str, Any]] = ()
+    fields: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
+    parse: Callable[[Any], Any] | None = None
+    max_tokens: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.output is not None and not (
+            isinstance(self.output, type) and issubclass(self.output, BaseModel)
+        ):
+            raise InputError(f"A prompt's output must be a pydantic model class, not {self.output!r}.")
+        if self.max_tokens is not None:
+            require_count("max_tokens", self.max_tokens, 1)
+
+    @property
+    def names(self) -> list[str]:
+        """The inputs that the templates need."""
+        found = _FIELD.findall(f"{self.system or ''}\n{self.template}")
+        return [name for name in dict.fromkeys(found) if name.isidentifier() and name not in self.fields]
+
+    def _fill(self, template: str, inputs: Inputs) -> str:
+        def value(match: re.Match[str]) -> str:
+            name = match[1]
+            if name in self.fields:
+                return as_text(self.fields[name](inputs))
+            # A header such as "customer name" is a field too, but only where there is such an input.
+            is_field = name.isidentifier() or (name == name.strip() and name in inputs)
+            return as_text(inputs[name]) if is_field else match[0]
+
+        return _FIELD.sub(value, template)
+
+    def request(
+        self, inputs: Mapping[str, Any], feedback: str | None = None, previous: str | None = None
+    ) -> dict[str, Any]:
+        """The request for these inputs; on a retry, with the `previous` reply and its `feedback`."""
+        inputs = inputs if isinstance(inputs, Inputs) else Inputs(inputs)
+        system = [self._fill(self.system, inputs)] if self.system else []
+        extra: dict[str, Any] = {"max_tokens": self.max_tokens} if self.max_tokens else {}
+        if self.output:
+            extra["schema"] = self.output.model_json_schema()
+            if not self.examples:
+                system.append(_SCHEMA.format(schema=json.dumps(extra["schema"], sort_keys=False)))
+        turns = [("system", "\n\n".join(system))] if system else []
+        for question, answer in self.examples:
+            turns += [("user", question), ("assistant", as_text(answer))]
+        turns.append(("user", self._fill(self.template, inputs)))
+        if feedback is not None:
+            turns.append(("assistant", previous if previous and previous.strip() else "(no answer)"))
+            turns.append(("user", _FEEDBACK.format(reason=feedback)))
+        return {"messages": [{"role": role, "content": content} for role, content in turns]} | extra
+
+    def read(self, text: str) -> Any:
+        """The step's output for a reply's text. Raises `Malformed`."""
+        value: Any = text.strip()
+        try:
+            if self.output:
+                fenced = _FENCED.fullmatch(value)
+                value = self.output.model_validate_json(fenced[1] if fenced else value)
+            return self.parse(value) if self.parse else value
+        except ValidationError as error:
+            raise Malformed("; ".join(map(_problem, error.errors()[:5]))) from None
+        except json.JSONDecodeError:
+            raise Malformed("the reply is not valid JSON") from None
+        except ValueError as error:
+            raise Malformed(str(error)) from None
+
+
+def _problem(error: Mapping[str, Any]) -> str:
+    """One validation error in words of our own, because pydantic's change between its versions."""
+    where = ".".join(map(str, error["loc"])) or "the reply"
+    match error["type"]:
+        case "json_invalid" | "string_unicode":
+            return "the reply is not valid JSON"
+        case "missing":
+            return f"{where} is missing"
+        case "extra_forbidden":
+            return f"{where} is not a field"
+        case "value_error" | "assertion_error":
+            return f"{where}: {error['ctx']['error']}"
+        case "literal_error" | "enum":
+            return f"{where} is not one of the allowed values"
+        case _:
+            return f"{where} has the wrong type or an invalid value"

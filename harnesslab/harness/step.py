@@ -1,0 +1,213 @@
+"""A unit of work, with its check, its grader and its policy."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
+
+from harnesslab.errors import InputError, choices, require_count, require_positive
+from harnesslab.harness.graders import exact
+from harnesslab.harness.prompt import Prompt
+from harnesslab.harness.verdict import Check, Grader
+from harnesslab.models.base import Model
+
+Work = Prompt | Callable[..., Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Budget:
+    """The most that one attempt may use; with fan-out or votes, each item or vote.
+
+    An attempt that goes over is wrong and rejected. `tokens` counts input and output, `turns`
+    counts model calls, and `seconds` leaves out time spent queuing or waiting out a rate limit.
+    """
+
+    tokens: int | None = None
+    turns: int | None = None
+    seconds: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, limit in vars(self).items():
+            if limit is not None:
+                require_positive(f"A budget's {name}", limit)
+
+
+@dataclass(frozen=True)
+class Step:
+    """One unit of work in a pipeline.
+
+    Parameters
+    ----------
+    name
+        Later steps find this step's output under it.
+    run
+        A `Prompt`, or a sync or async function of `(inputs)` or `(inputs, context)`.
+    check
+        `check(output, inputs)` returns a bool or a `Verdict`. It never sees the expected answer.
+    grade
+        `grade(output, expected)` returns a bool. It exists only in the lab.
+    retries
+        Further attempts after a rejection.
+    retry
+        "feedback" tells a retry why the last attempt was rejected; "blind" asks again unchanged.
+    fallback
+        One last attempt after the retries: another model, another prompt, or a function.
+    on_fail
+        What follows the last rejection: "escalate" to a person, or "continue" with that output.
+    votes
+        Runs an attempt this many times and takes the majority. No majority is a rejection.
+    each, batch
+        Runs once for every element of the list `each` ("orders", or "extract.lines"), which the
+        run sees as the input `item`; with `batch`, for that many at a time, as `items`.
+    model
+        This step's own model, in place of the run's.
+    budget
+        Limits on tokens, turns and time.
+    needs
+        The steps whose outputs it is given. The default is all that are listed before it.
+    side_effects, double
+        A step that changes the world is measured through its `double`, a harmless stand-in.
+    transient
+        More exceptions of `run` that are a provider's passing fault, and not a wrong answer.
+    """
+
+    name: str
+    run: Work
+    _: KW_ONLY
+    check: Check | None = None
+    grade: Grader = exact
+    retries: int = 0
+    retry: Literal["feedback", "blind"] = "feedback"
+    fallback: Work | Model | None = None
+    on_fail: Literal["escalate", "continue"] = "escalate"
+    votes: int = 1
+    each: str | None = None
+    batch: int | None = None
+    model: Model | None = None
+    budget: Budget | None = None
+    needs: Sequence[str] | None = None
+    side_effects: bool = False
+    double: Work | None = None
+    transient: Sequence[type[Exception]] | type[Exception] = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name or self.name != self.name.strip():
+            raise InputError(f"A step's name must be text with no outer spaces, not {self.name!r}.")
+        if isinstance(self.needs, str):
+            object.__setattr__(self, "needs", [self.needs])
+        try:
+            self._validate()
+        except InputError as error:
+            raise InputError(f"Step {self.name!r}: {error}") from None
+
+    def _validate(self) -> None:
+        require_count("retries", self.retries, 0)
+        require_count("votes", self.votes, 1)
+        for name, allowed in (("retry", ("feedback", "blind")), ("on_fail", ("escalate", "continue"))):
+            if getattr(self, name) not in allowed:
+                raise InputError(f"{name} must be {' or '.join(allowed)}, not {getattr(self, name)!r}.")
+        for work in [*self.works, self.double or self.run]:
+            if not isinstance(work, Prompt):
+                takes_context(work)
+        for name, second in (("check", "inputs"), ("grade", "expected")):
+            function = getattr(self, name)
+            if (function, name) != (None, "check") and not _accepts(function, 2):
+                raise InputError(f"{name} must be a function of (output, {second}).")
+        if self.check is self.grade:
+            raise InputError("the check cannot be its own grader: that makes recall 100% by construction.")
+        if self.model is not None and not isinstance(self.model, Model):
+            raise InputError(f"model must be a model such as hl.OpenAIModel(...), not {self.model!r}.")
+        if self.batch is not None:
+            require_count("batch", self.batch, 1)
+            if self.each is None:
+                raise InputError("batch needs each=, the list to cut into batches.")
+        if self.side_effects and self.votes > 1:
+            raise InputError("a vote would repeat its side effects.")
+
+    @property
+    def works(self) -> list[Work]:
+        """The prompts and functions that its attempts can run."""
+        return [self.run] + (
+            [] if self.fallback is None or isinstance(self.fallback, Model) else [self.fallback]
+        )
+
+    @property
+    def max_attempts(self) -> int:
+        return 1 + self.retries + (self.fallback is not None)
+
+    @property
+    def can_reject(self) -> bool:
+        """Whether anything but a crash can reject its output."""
+        shaped = any(isinstance(work, Prompt) and (work.output or work.parse) for work in self.works)
+        return bool(self.check or shaped or self.budget or self.votes > 1)
+
+    @property
+    def names(self) -> list[str]:
+        """The inputs that it is known to need before it runs."""
+        names = [name for work in self.works if isinstance(work, Prompt | Adapted) for name in work.names]
+        if self.each is None:
+            return names
+        own = "items" if self.batch else "item"
+        return [self.each.partition(".")[0], *(name for name in names if name != own)]
+
+
+def _accepts(function: Any, arguments: int) -> bool:
+    try:
+        inspect.signature(function).bind(*range(arguments))
+    except ValueError:  # Some built-ins have no signature.
+        return True
+    except TypeError:
+        return False
+    return True
+
+
+def takes_context(function: Callable[..., Any]) -> bool:
+    """Whether a step's function has a second parameter that is required or named for the context."""
+    if not (_accepts(function, 1) or _accepts(function, 2)):
+        raise InputError(
+            f"{function!r:.80} is not a Prompt or a function of (inputs) or (inputs, context). "
+            "Put text in hl.Prompt(...), and a function with other parameters in hl.adapt(...)."
+        )
+    if not _accepts(function, 1):
+        return True
+    return function.__class__ is not type and list(inspect.signature(function).parameters)[1:2] in (
+        ["context"],
+        ["ctx"],
+    )
+
+
+@dataclass(frozen=True)
+class Adapted:
+    function: Callable[..., Any]
+    sources: Mapping[str, str]
+
+    @property
+    def names(self) -> list[str]:
+        parameters = inspect.signature(self.function).parameters
+        return [
+            name
+            for key, name in self.sources.items()
+            if key != name or parameters[key].default is parameters[key].empty
+        ]
+
+    def __call__(self, inputs: Mapping[str, Any]) -> Any:
+        return self.function(**{key: inputs[name] for key, name in self.sources.items() if name in inputs})
+
+
+def adapt(function: Callable[..., Any], /, **sources: str) -> Adapted:
+    """Use an existing function as a step's `run`, unchanged.
+
+    Each parameter gets the input or earlier output of the same name, or the one named in `sources`.
+
+    Examples
+    --------
+    >>> def shout(words, mark="!"):
+    ...     return words.upper() + mark
+    >>> adapt(shout, words="text")({"text": "hi"})
+    'HI!'
+    """
+    parameters = inspect.signature(function).parameters.values()
+    names = [one.name for one in parameters if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)]
+    for key in sources.keys() - names:
+        raise InputError(f"The function given to adapt has no parameter {key!r}. {choices(key, names)}")
+    return Adapted(function, {name: name for name in names} | sources)

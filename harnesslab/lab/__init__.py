@@ -1,0 +1,6 @@
+"""Notebooks as experiments: what they call to load and save, and what runs them."""
+
+from harnesslab.lab.session import load, load_module, locate, pick_model, save
+from harnesslab.views.report import require_goal
+
+__all__ = ["load", "load_module", "locate", "pick_model", "require_goal", "save"]

@@ -1,0 +1,90 @@
+"""Running a notebook with papermill, into a folder of its own."""
+
+import logging
+import os
+import re
+import sys
+from collections.abc import Iterable
+from datetime import datetime
+from pathlib import Path
+from unittest.mock import patch
+
+from harnesslab.errors import InputError, RunStopped
+from harnesslab.lab.parameters import declared, values_for
+from harnesslab.lab.session import NOTEBOOK_FOLDER, new_folder
+from harnesslab.running.store import RUN_FOLDER
+
+RESULTS = ("notebook.ipynb", "report.html", "summary.json", "attempts.csv")
+STORE = ("store.sqlite", "store.sqlite-journal")
+
+
+def _set_aside(folder: Path, names: Iterable[str]) -> None:
+    """Move an earlier run's files away, so that none is lost and none passes for this run's."""
+    if files := [folder / name for name in names if (folder / name).exists()]:
+        earlier = folder / "earlier" / f"{datetime.now():%Y%m%d-%H%M%S-%f}"
+        earlier.mkdir(parents=True)
+        for file in files:
+            file.rename(earlier / file.name)
+        print(f"The files of the last run are now in {earlier}.", file=sys.stderr)
+
+
+def _folder(notebook: Path, out: Path | None, resume: bool) -> Path:
+    if resume and not (out and out.is_dir()):
+        raise InputError("--resume needs --out with the folder of the run to continue.")
+    if out and notebook.resolve() == (out / RESULTS[0]).resolve():
+        raise InputError(f"{notebook} would be overwritten by its own run. Choose another --out.")
+    try:
+        folder = out or new_folder(notebook.stem)
+        folder.mkdir(parents=True, exist_ok=True)
+        _set_aside(folder, RESULTS if resume else RESULTS + STORE)
+    except OSError as error:
+        raise InputError(f"{error.filename}: cannot use it for the output: {error.strerror}.") from None
+    return folder
+
+
+def _literal(path: Path) -> str:
+    """papermill reads braces in a path as format fields."""
+    return str(path).replace("{", "{{").replace("}", "}}")
+
+
+def launch(notebook: Path, typed: Iterable[tuple[str, str]], out: Path | None, *, resume: bool) -> Path:
+    """Run a notebook in the working directory, and return its output folder."""
+    parameters = values_for(declared(notebook), typed)
+    folder = _folder(notebook, out, resume)
+
+    import papermill
+    from nbclient.exceptions import DeadKernelError
+
+    home = str(notebook.parent.resolve())
+    environment = {
+        RUN_FOLDER: str(folder.resolve()),
+        NOTEBOOK_FOLDER: home,
+        "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), home])),
+    }
+    again = f"To continue it, run the same command with --out {folder} --resume."
+    logging.getLogger("papermill").setLevel(logging.CRITICAL)
+    try:
+        with patch.dict(os.environ, environment):  # The kernel inherits it.
+            done = papermill.execute_notebook(
+                _literal(notebook),
+                _literal(folder / RESULTS[0]),
+                parameters=parameters,
+                kernel_name="python3",
+                language="python",
+                progress_bar=False,
+                stderr_file=sys.stderr,
+                store_widget_state=False,
+                extra_arguments=["--IPKernelApp.log_level=ERROR"],
+            )
+    except papermill.PapermillExecutionError as error:
+        if error.ename == InputError.__name__:
+            raise InputError(error.evalue) from None
+        if error.ename == RunStopped.__name__:
+            raise RunStopped(f"{error.evalue}\n{again}") from None
+        trace = re.sub(r"\x1b\[[\d;]*m", "", "\n".join(error.traceback))
+        raise RunStopped(f"{trace}\nThe notebook failed; see {folder / RESULTS[0]}. {again}") from None
+    except (DeadKernelError, KeyboardInterrupt):
+        raise RunStopped(f"The run was stopped. {again}") from None
+    if any(cell.metadata.papermill.status != "completed" for cell in done.cells if cell.cell_type == "code"):
+        raise RunStopped(f"The notebook exited before its last cell; see {folder / RESULTS[0]}.")
+    return folder

@@ -1,0 +1,88 @@
+"""A notebook's parameters, and values for them as typed on a command line."""
+
+import ast
+import json
+import math
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from harnesslab.errors import InputError, choices
+
+_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+
+
+def declared(notebook: Path) -> dict[str, set[str]]:
+    """The names in the cell tagged `parameters`, each with the types of its annotation or default.
+
+    papermill's own inspection skips lines with a second "=", and it only warns of unknown names.
+    """
+    try:
+        cells = json.loads(notebook.read_bytes())["cells"]
+        tagged = [cell for cell in cells if "parameters" in cell.get("metadata", {}).get("tags", [])]
+        statements = ast.parse("".join(tagged[0]["source"])).body if tagged else []
+    except OSError as error:
+        raise InputError(f"{notebook}: cannot read the notebook: {error.strerror}.") from None
+    except (ValueError, LookupError, TypeError, SyntaxError) as error:
+        raise InputError(
+            f"{notebook} is not a notebook with a plain Python parameters cell: {error}."
+        ) from None
+    found = {}
+    for statement in statements:
+        match statement:
+            case ast.AnnAssign(target=ast.Name(id=name), annotation=annotation):
+                found[name] = {part.strip().partition("[")[0] for part in ast.unparse(annotation).split("|")}
+            case ast.Assign(
+                targets=[ast.Name(id=name)], value=ast.Constant(value=str() | bool() | float() as default)
+            ):
+                found[name] = {type(default).__name__}
+            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Constant(value=int())):
+                found[name] = {"int", "float"}
+            case ast.Assign(targets=[ast.Name(id=name)]):
+                found[name] = {"any"}
+    return found
+
+
+def _converted(text: str, types: set[str]) -> Any:
+    word = text.strip().lower()
+    if types & {"None", "any"} and word in ("none", "null"):
+        return None
+    if "str" in types:
+        return text
+    if "bool" in types:
+        return _FLAGS[word]
+    if "int" in types and word.lstrip("-").isdecimal():
+        return int(word)
+    if "float" in types and math.isfinite(float(word)):
+        return float(word)
+    if types & {"int", "float"}:
+        raise ValueError
+    try:
+        value = json.loads(word if word in _FLAGS else text)
+    except ValueError:
+        value = text
+    if types & {"list", "dict"} and type(value).__name__ not in types:
+        raise ValueError
+    return value
+
+
+def values_for(known: Mapping[str, set[str]], typed: Iterable[tuple[str, str]]) -> dict[str, Any]:
+    """Typed text as values of the parameters' types: "007" stays text, and "false" is False."""
+    values = {}
+    for name, text in typed:
+        if name not in known:
+            raise InputError(f"The notebook has no parameter {name!r}. {choices(name, known)}")
+        if name == "base_url" and "@" in urlsplit(text).netloc:
+            raise InputError("base_url holds a password, and parameters are saved. Use api_key_env.")
+        if name == "settings" and ("api_key" in text or "extra_headers" in text):
+            raise InputError(
+                "settings must hold no key or header, since parameters are saved. Use api_key_env."
+            )
+        try:
+            values[name] = _converted(text, known[name])
+        except (ValueError, KeyError):
+            raise InputError(
+                f"{name} must be of type {' or '.join(sorted(known[name]))}, not {text!r}."
+            ) from None
+    return values

@@ -1,0 +1,115 @@
+"""What a notebook calls to turn its parameters into objects, and to save its results."""
+
+import importlib.util
+import json
+import os
+import sys
+from datetime import datetime
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from harnesslab.errors import InputError
+from harnesslab.files.attempts_file import write_attempts
+from harnesslab.harness.pipeline import Pipeline
+from harnesslab.harness.step import Step
+from harnesslab.models.base import Model
+from harnesslab.models.openai_model import OpenAIModel
+from harnesslab.models.prices import Price
+from harnesslab.models.replay import Replay
+from harnesslab.running.store import RUN_FOLDER
+from harnesslab.stats.task import Task
+from harnesslab.views.report import report, require_goal
+
+NOTEBOOK_FOLDER = "HARNESSLAB_NOTEBOOKS"
+"""The environment variable in which `harnesslab run` tells a notebook where it lies."""
+
+
+def locate(path: str) -> Path:
+    """A file named by a parameter: relative to the working directory, or else to the notebook.
+
+    JupyterLab starts a notebook in its own folder, and `harnesslab run` where the command is typed.
+    """
+    for folder in (".", os.environ.get(NOTEBOOK_FOLDER, "notebooks")):
+        if (file := folder / Path(path).expanduser()).is_file():
+            return file
+    raise InputError(f"{path}: there is no such file.")
+
+
+def load_module(path: str) -> ModuleType:
+    """Run a Python file as it is now. It can import the files beside it."""
+    file = locate(path).resolve()
+    spec = importlib.util.spec_from_file_location(f"harnesslab_pipeline_{file.stem}", file)
+    if spec is None:
+        raise InputError(f"{path} is not a Python file.")
+    if str(file.parent) not in sys.path:
+        sys.path.append(str(file.parent))
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    # Cached bytecode can miss an edit made within a second, so the source is compiled each time.
+    exec(compile(file.read_bytes(), file, "exec"), vars(module))
+    return module
+
+
+def load(path: str) -> Pipeline | Step:
+    """The `pipeline` that a Python file defines."""
+    found = getattr(load_module(path), "pipeline", None)
+    if not isinstance(found, Pipeline | Step):
+        raise InputError(f"{path} must define `pipeline`, as in: pipeline = hl.Pipeline([first, second]).")
+    return found
+
+
+def pick_model(
+    name: str | None,
+    golden: Path,
+    *,
+    base_url: str | None = None,
+    api_key_env: str | None = None,
+    settings: dict[str, Any] | None = None,
+    price: list[float] | None = None,
+) -> Model | None:
+    """The live model `name`; or else recording.jsonl beside the golden set; or else no model.
+
+    `api_key_env` names the variable that holds the key, since parameters are saved with the notebook.
+    `settings` are request parameters. `price` is US dollars a million tokens, as [input, output].
+    """
+    if not name:
+        recording = golden.with_name("recording.jsonl")
+        live_only = {"base_url": base_url, "api_key_env": api_key_env, "settings": settings, "price": price}
+        if given := [key for key, value in live_only.items() if value]:
+            raise InputError(f"{given[0]} is for a live model. Name one with -p model NAME.")
+        return Replay(recording) if recording.is_file() else None
+    if api_key_env and not os.environ.get(api_key_env):
+        raise InputError("There is no API key: the variable that api_key_env names is not set.")
+    if price is not None and not (
+        len(price) in (2, 3) and all(isinstance(one, int | float) for one in price)
+    ):
+        raise InputError(f"price must be [input, output] in dollars a million tokens, not {price!r}.")
+    key = os.environ[api_key_env] if api_key_env else None
+    rates = Price(*price) if price else None
+    return OpenAIModel(name, base_url=base_url, api_key=key, price=rates, **(settings or {}))
+
+
+def new_folder(name: str) -> Path:
+    """A folder under reports/ that no run has used."""
+    stamp = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
+    number = 1
+    while True:
+        folder = Path("reports", stamp if number == 1 else f"{stamp}-{number}")
+        try:
+            folder.mkdir(parents=True)
+        except FileExistsError:
+            number += 1
+        else:
+            return folder
+
+
+def save(
+    task: Task, *, target: float | None = None, volume: int = 1000, title: str = "Reliability report"
+) -> str:
+    """Write report.html, summary.json and attempts.csv to the run's folder, and return the report's path."""
+    require_goal(target, volume)
+    folder = Path(os.environ.get(RUN_FOLDER) or new_folder("run"))
+    if task.attempts:
+        write_attempts(task.attempts, folder / "attempts.csv")
+    (folder / "summary.json").write_text(json.dumps(task.to_dict(), indent=2) + "\n", encoding="utf-8")
+    return str(report(task, folder / "report.html", target=target, volume=volume, title=title))

@@ -1,0 +1,1 @@
+"""Sources of replies: live, replayed, scripted and simulated."""

@@ -1,0 +1,96 @@
+"""What a model is asked, what it answers, and the interface that all models share."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+Request = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where in a run a call is made. Two calls in different places never share a reply."""
+
+    step: str
+    case: str
+    repeat: int = 1
+    attempt: int = 1
+    arm: str | None = None
+    item: int | None = None
+    vote: int | None = None
+    turn: int = 1
+    """Counts identical requests in one place, so it does not depend on which call ends first."""
+
+
+@dataclass(frozen=True)
+class Truth:
+    """What the lab knows about an episode. Only the simulated model looks at it."""
+
+    expected: Any
+    upstream_right: bool = True
+
+
+@dataclass(frozen=True)
+class Call:
+    place: Place
+    request: Request
+    truth: Truth | None = field(default=None, repr=False)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """One answer of a model. Unknown counts and costs are None."""
+
+    text: str
+    model: str
+    flaw: str | None = None
+    """'empty', 'refused' or 'cut off'."""
+    input_tokens: int | None = None
+    cached_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    output_tokens: int | None = None
+    service_tier: str | None = None
+    fingerprint: str | None = None
+    cost: float | None = None
+    priced_as: str | None = None
+    seconds: float = 0.0
+    at: str | None = None
+    """When the model replied, in UTC."""
+    body: Mapping[str, Any] | None = None
+    """The server's whole answer, kept for wrapped clients, which must be handed it again."""
+    source: str = "live"
+    reused: bool = False
+
+
+Send = Callable[[Call], Awaitable[Reply]]
+
+
+class Model:
+    """A source of replies. A subclass overrides `send`, or `connect` if it holds a connection."""
+
+    name: str
+    endpoint: str | None = None
+    """The address of a live model. Replies are stored only if there is one."""
+    settings: Request = {}
+    """What the model adds to every request."""
+
+    def prepare(self) -> None:
+        """Raise `InputError` now for whatever would fail on the first call."""
+
+    def priced(self, reply: Reply) -> Reply:
+        """The reply with its cost at this model's prices."""
+        return reply
+
+    def has_price(self) -> bool:
+        return True
+
+    async def send(self, call: Call) -> Reply:
+        raise NotImplementedError
+
+    @asynccontextmanager
+    async def connect(self) -> AsyncIterator[Send]:
+        yield self.send
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"

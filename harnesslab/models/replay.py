@@ -1,0 +1,89 @@
+"""Recordings: a real model's replies as JSON Lines, and the model that replays them."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from harnesslab.errors import InputError
+from harnesslab.models.base import Call, Model, Place, Reply, Request
+from harnesslab.values import digest
+
+# The version also covers the wording that `Prompt` adds to requests, since replies are found by it.
+HEADER = {"format": "harnesslab-recording", "version": 1}
+
+
+def filled(record: Place | Reply) -> dict[str, Any]:
+    """A record's fields as they are saved: without those that are empty or describe this run."""
+    return {k: v for k, v in vars(record).items() if v is not None and k not in ("source", "reused")}
+
+
+def write_recording(path: Path, records: Iterable[Mapping[str, Any]]) -> None:
+    """Write records of `place`, `settings`, `request` and `reply`."""
+    lines = [json.dumps(record, separators=(",", ":")) + "\n" for record in (HEADER, *records)]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(lines), encoding="utf-8")
+
+
+class Replay(Model):
+    """Serves the replies of a recording, through the real runner, checks and graders.
+
+    As the `model` of a run it also answers for steps with a model of their own and for wrapped
+    clients, so a replay never makes a live call. A request that was not recorded stops the run.
+
+    Parameters
+    ----------
+    path
+        A file written by `export_recording`.
+    **settings
+        Picks one model if several answered the same requests, such as `model="gpt-4o-mini"`.
+    """
+
+    def __init__(self, path: str | PathLike[str], **settings: Any) -> None:
+        self.name, self.settings = Path(path).name, settings
+        self._replies: dict[tuple[Place, str], list[tuple[Request, Reply]]] = defaultdict(list)
+        number = 1
+        try:
+            with Path(path).open(encoding="utf-8-sig") as lines:
+                if json.loads(next(lines, "null")) != HEADER:
+                    raise ValueError(f"it does not start with {json.dumps(HEADER)}")
+                for line in lines:
+                    number += 1
+                    if line.strip():
+                        self._add(json.loads(line))
+        except OSError as error:
+            raise InputError(f"{path}: cannot read the recording: {error.strerror}.") from None
+        except (ValueError, LookupError, TypeError) as error:
+            raise InputError(
+                f"{path}, line {number}: not a recording that this version reads: {error}"
+            ) from None
+
+    def _add(self, record: Mapping[str, Any]) -> None:
+        reply = replace(Reply(**record["reply"]), source="replayed")
+        self._replies[Place(**record["place"]), digest(record["request"])].append((record["settings"], reply))
+
+    def reply(self, call: Call, model: Model) -> Reply:
+        """What `model` answered to this call."""
+        found = [
+            (settings, reply)
+            for settings, reply in self._replies.get((call.place, digest(call.request)), [])
+            if (self.settings.items() <= settings.items() if model is self else model.settings == settings)
+        ]
+        where = f"step {call.place.step!r}, case {call.place.case!r}"
+        if not found:
+            raise InputError(
+                f"{self.name} has no reply for {where} (repeat {call.place.repeat}, attempt "
+                f"{call.place.attempt}). A changed prompt, input or check, or more repeats, need a live model."
+            )
+        if len(found) > 1:
+            raise InputError(
+                f"{self.name} has replies from several models for {where}: {[one for one, _ in found]}. "
+                "Pick one, as in Replay(path, model=NAME)."
+            )
+        return found[0][1]
+
+    async def send(self, call: Call) -> Reply:
+        return self.reply(call, self)

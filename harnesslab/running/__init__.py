@@ -1,0 +1,1 @@
+"""Running steps and pipelines, with storage, spending limits and progress."""

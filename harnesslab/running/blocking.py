@@ -1,0 +1,45 @@
+"""Waiting for async work from a script or a notebook cell, without touching the caller's loop."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable, Coroutine
+from concurrent.futures import wait
+from functools import cache
+from typing import Any, TypeVar
+
+from harnesslab.errors import InputError
+
+T = TypeVar("T")
+
+
+@cache
+def _loop(process: int) -> asyncio.AbstractEventLoop:
+    """One loop for the life of a process, since users' async clients stay tied to their first loop."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="harnesslab", daemon=True).start()
+    return loop
+
+
+def block_on(work: Callable[[], Coroutine[Any, Any, T]], tick: Callable[[], None] = lambda: None) -> T:
+    """Run `work` on the library's own thread, calling `tick` meanwhile. An interrupt cancels it."""
+    loop = _loop(os.getpid())
+    if asyncio._get_running_loop() is loop:
+        raise InputError("An async step cannot start another run. Make the step a sync function.")
+    ended = threading.Event()
+
+    async def watched() -> T:
+        try:
+            return await work()
+        finally:
+            ended.set()
+
+    future = asyncio.run_coroutine_threadsafe(watched(), loop)
+    try:
+        while not wait([future], timeout=0.2).done:
+            tick()
+    except BaseException:
+        future.cancel()
+        ended.wait(5)
+        raise
+    return future.result()

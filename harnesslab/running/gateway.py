@@ -1,0 +1,145 @@
+"""The one door that a run's model calls go through: store, limits, transport."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterable
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
+from os import PathLike
+from typing import Any, ClassVar
+
+from harnesslab.errors import InputError, RunStopped
+from harnesslab.harness.prompt import Prompt
+from harnesslab.harness.step import Step
+from harnesslab.models.base import Call, Model, Reply, Send
+from harnesslab.models.replay import Replay
+from harnesslab.models.transport import deliver
+from harnesslab.running.spending import Spending
+from harnesslab.running.store import Store
+
+
+def _no_model(step: str) -> InputError:
+    return InputError(
+        f"Step {step!r} calls a model, and none was given. Pass model=, such as hl.OpenAIModel(NAME)."
+    )
+
+
+class Gateway:
+    """Answers each call from a recording, from the store, or from a live model, in that order."""
+
+    measurements: ClassVar[set["Gateway"]] = set()
+    """The measurements under way, so that a wrapped client can tell that a call would go uncounted."""
+
+    def __init__(
+        self,
+        model: Model | None,
+        store: str | PathLike[str] | None,
+        *,
+        concurrency: int,
+        measuring: bool,
+        fresh: bool = False,
+        max_cost: float | None = None,
+    ) -> None:
+        if model is not None and not isinstance(model, Model):
+            raise InputError(
+                f"model must be a model such as hl.OpenAIModel('gpt-4o-mini'), not {model!r:.80}."
+            )
+        self.model, self.measuring, self.spending = model, measuring, Spending(max_cost)
+        self.replayed, self.reused = 0, 0
+        self.oldest_reused: str | None = None
+        # Threads start only when they are needed. The margin is for fan-out, and for functions that
+        # ran out of time and cannot be killed.
+        self.threads: Executor = ThreadPoolExecutor(2 * concurrency + 8, "harnesslab-step")
+        self.client_threads: Executor = ThreadPoolExecutor(concurrency, "harnesslab-client")
+        self._store_path, self._fresh = store, fresh
+        self._store: Store | None = None
+        self._slots = asyncio.Semaphore(concurrency)
+        self._stack = AsyncExitStack()
+        self._connections: dict[Model, Send] = {}
+        self._answering: set[str | None] = set()
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._closed = False
+
+    def prepare(self, steps: Iterable[Step]) -> None:
+        """Refuse, before any call, a missing model, key or price."""
+        if isinstance(self.model, Replay):
+            return
+        for step in steps:
+            model = step.model or self.model
+            if model is None and any(isinstance(work, Prompt) for work in step.works):
+                raise _no_model(step.name)
+            for one in (model, step.fallback):
+                if isinstance(one, Model):
+                    one.prepare()
+                    self.spending.require_price(one)
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        if self.measuring:
+            self.measurements.add(self)
+        async with self._stack:
+            try:
+                yield
+            finally:
+                self._closed = True
+                self.measurements.discard(self)
+                pending = self._tasks - {asyncio.current_task()}
+                for task in pending:  # Calls made from threads belong to no task group.
+                    task.cancel()
+                await asyncio.gather(*pending, return_exceptions=True)
+                self.threads.shutdown(wait=False, cancel_futures=True)
+                self.client_threads.shutdown(wait=False, cancel_futures=True)
+
+    async def reply(self, model: Model | None, call: Call) -> Reply:
+        if self._closed:
+            raise RunStopped("The run has ended.")
+        model = model or self.model
+        if model is None:
+            raise _no_model(call.place.step)
+        if isinstance(self.model, Replay):
+            self.replayed += 1
+            return self.model.reply(call, model)
+        if model.endpoint is None:
+            return await model.send(call)
+        if self._store is None and self._store_path is not None:
+            self._store = Store(self._store_path)
+            self._stack.callback(self._store.close)
+        if self._store and not self._fresh and (stored := self._store.get(model, call)):
+            self.reused += 1
+            self.oldest_reused = min(filter(None, (self.oldest_reused, stored.at)), default=None)
+            return model.priced(stored)
+        self.spending.require_price(model)
+        task = asyncio.current_task()
+        assert task is not None
+        self._tasks.add(task)
+        try:
+            async with self._slots:
+                return await self.spending.pay((call.place.step, model.name), lambda: self._live(model, call))
+        finally:
+            self._tasks.discard(task)
+
+    async def _sender(self, model: Model) -> Send:
+        if type(model).connect is Model.connect:
+            return model.send
+        if model not in self._connections:
+            self._connections[model] = await self._stack.enter_async_context(model.connect())
+        return self._connections[model]
+
+    async def _live(self, model: Model, call: Call) -> Reply:
+        send = await self._sender(model)
+
+        async def timed() -> Reply:
+            started = time.perf_counter()
+            reply = await send(call)
+            now = datetime.now(UTC).isoformat(timespec="seconds")
+            return replace(reply, seconds=round(time.perf_counter() - started, 3), at=now)
+
+        reply = model.priced(
+            await deliver(timed, endpoint=model.endpoint, patient=model.endpoint in self._answering)
+        )
+        self._answering.add(model.endpoint)
+        if self._store:
+            self._store.put(model, call, reply)
+        return reply

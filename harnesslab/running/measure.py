@@ -1,0 +1,132 @@
+"""Running a step or a pipeline against a golden set."""
+
+from dataclasses import replace
+from os import PathLike
+
+from harnesslab.attempts import Attempts
+from harnesslab.errors import InputError, RunStopped, require_count, require_positive
+from harnesslab.files.golden import Golden, as_cases
+from harnesslab.harness.pipeline import Pipeline, as_pipeline
+from harnesslab.harness.step import Step
+from harnesslab.models.base import Model
+from harnesslab.running.blocking import block_on
+from harnesslab.running.gateway import Gateway
+from harnesslab.running.labels import require_labels
+from harnesslab.running.measurement import Measurement
+from harnesslab.running.progress import Progress
+from harnesslab.running.rows import frame_of
+from harnesslab.running.spending import CapReached
+from harnesslab.running.store import default_store
+from harnesslab.values import digest
+
+
+def _harmless(step: Step) -> Step:
+    if step.double is not None:
+        fallback = step.fallback if step.fallback is None or isinstance(step.fallback, Model) else step.double
+        return replace(step, run=step.double, fallback=fallback, side_effects=False)
+    if step.side_effects:
+        raise InputError(
+            f"Step {step.name!r} has side effects. Give it a harmless double=, "
+            "or measure with allow_side_effects=True."
+        )
+    return step
+
+
+def measure(
+    work: Step | Pipeline,
+    golden: Golden,
+    *,
+    model: Model | None = None,
+    repeats: int = 1,
+    end_to_end: bool = False,
+    blind: bool = False,
+    concurrency: int = 8,
+    max_cost: float | None = None,
+    store: str | PathLike[str] | None = None,
+    fresh: bool = False,
+    variant: str | None = None,
+    allow_side_effects: bool = False,
+    seed: int = 0,
+    progress: bool = True,
+) -> Attempts:
+    """Run a step or a pipeline on every case of a golden set, and return the table of attempts.
+
+    Parameters
+    ----------
+    work
+        A step, or a pipeline. Its steps are each measured alone, on golden upstream values.
+    golden
+        A path, a DataFrame or a list of cases. They run in a random order, set by `seed`.
+    model
+        For every step that has none of its own. Plain code needs none.
+    repeats
+        Independent episodes of each case.
+    end_to_end
+        Runs whole tasks, with real outputs feeding later steps.
+    blind
+        After a rejected first attempt, also asks again unchanged. This probe shows what the
+        feedback adds, and never counts towards an outcome or the task's cost.
+    concurrency
+        The most episodes, and the most model calls, under way at once.
+    max_cost
+        US dollars that this call may newly spend. On reaching it, the finished cases are returned
+        and marked as partial.
+    store
+        The SQLite file that keeps each live reply as it arrives. Running again reuses them, so a
+        stopped run resumes. The default is `.harnesslab/store.sqlite`.
+    fresh
+        Draws new replies even where stored ones fit.
+    variant
+        A name for this set-up, for the table's `variant` column.
+    allow_side_effects
+        Runs steps with side effects for real, and not through their doubles.
+
+    Examples
+    --------
+    >>> from harnesslab import Case
+    >>> shout = Step("shout", lambda inputs: inputs["text"].upper())
+    >>> measure(shout, [Case("a", {"text": "hi"}, "HI")], progress=False).frame["correct"].tolist()
+    [True]
+    """
+    require_count("repeats", repeats, 1)
+    require_count("concurrency", concurrency, 1)
+    if max_cost is not None:
+        require_positive("max_cost", max_cost)
+    pipeline = as_pipeline(work)
+    if not allow_side_effects:
+        pipeline = Pipeline(map(_harmless, pipeline.steps), results=pipeline.results)
+    cases = as_cases(golden)
+    origin = f" in {golden}" if isinstance(golden, str | PathLike) else ""
+    for names, case in {tuple(case.inputs): case for case in reversed(cases)}.items():
+        pipeline.require_inputs(names, f"case {case.id!r}{origin}")
+    require_labels(cases, pipeline, end_to_end=end_to_end)
+    gateway = Gateway(
+        model,
+        store or default_store(),
+        concurrency=concurrency,
+        measuring=True,
+        fresh=fresh,
+        max_cost=max_cost,
+    )
+    gateway.prepare(pipeline.steps)
+
+    cases = sorted(cases, key=lambda case: digest([seed, case.id]))
+    run = Measurement(pipeline, cases, gateway, repeats=repeats, end_to_end=end_to_end, blind=blind)
+    display = Progress(gateway, len(cases)) if progress else None
+    stopped = ""
+    try:
+        block_on(lambda: run.run(concurrency), lambda: display.show(run.done) if display else None)
+    except CapReached as cap:
+        stopped = f"{cap}; run again to go on"
+    if display:
+        display.show(run.done, last=stopped)
+    if not (rows := run.rows()):
+        raise RunStopped(f"No case was finished: {stopped}.")
+
+    frame = frame_of(rows, pipeline.steps)
+    frame = frame.assign(
+        variant=variant, partial=bool(stopped), mode="end_to_end" if end_to_end else "isolated"
+    )
+    if end_to_end:
+        frame["result"] = frame["step"].isin(run.results())
+    return Attempts.of(frame)

@@ -1,0 +1,149 @@
+"""One measurement under way: its queue of episodes, their grades, and the rows so far."""
+
+import traceback
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from harnesslab.cases import Case
+from harnesslab.errors import RunStopped
+from harnesslab.harness.attempt import Attempt, Job, decide, together
+from harnesslab.harness.episode import Episode, run_episode
+from harnesslab.harness.pipeline import Pipeline
+from harnesslab.harness.step import Step
+from harnesslab.models.base import Truth
+from harnesslab.running.gateway import Gateway
+from harnesslab.running.labels import answer_for, golden_output, labels_of
+from harnesslab.running.rows import Row, input_shown, row_of
+from harnesslab.values import as_text
+
+SAME_CRASHES = 10
+
+
+@dataclass
+class _Slot:
+    """A case, in its place in the random order."""
+
+    case: Case
+    labels: dict[str, Any]
+    golden: dict[str, Any]
+    left: int
+    rows: list[Row] = field(default_factory=list)
+
+
+class Measurement:
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        cases: Sequence[Case],
+        gateway: Gateway,
+        *,
+        repeats: int,
+        end_to_end: bool,
+        blind: bool,
+    ) -> None:
+        self.pipeline, self.gateway = pipeline, gateway
+        self.repeats, self.end_to_end, self.blind = repeats, end_to_end, blind
+        self.done = 0
+        self._slots = []
+        for case in cases:
+            labels = labels_of(case, pipeline)
+            steps = () if end_to_end else pipeline.steps
+            golden = {step.name: golden_output(step, labels[step.name], case, pipeline) for step in steps}
+            self._slots.append(_Slot(case, labels, golden, repeats * (len(steps) or 1)))
+        self._first_cases = {case.id for case in cases[:SAME_CRASHES]}
+        self._crashes: dict[str, list[Exception]] = defaultdict(list)
+        self._read: dict[str, set[str]] = defaultdict(set)
+
+    async def run(self, concurrency: int) -> None:
+        queue = self._queue()
+
+        async def worker() -> None:
+            for slot, repeat, step in queue:
+                if step is None:
+                    await self._task(slot, repeat)
+                else:
+                    await self._episode(slot, repeat, step, slot.golden, upstream_right=True)
+                slot.left -= 1
+                self.done += not slot.left
+
+        async with self.gateway.opened():
+            await together(worker() for _ in range(concurrency))
+
+    def _queue(self) -> Iterator[tuple[_Slot, int, Step | None]]:
+        steps: Sequence[Step | None] = [None] if self.end_to_end else self.pipeline.steps
+        return ((slot, n + 1, step) for slot in self._slots for step in steps for n in range(self.repeats))
+
+    async def _task(self, slot: _Slot, repeat: int) -> None:
+        outputs: dict[str, Any] = {}
+        wrong: set[str] = set()
+        for step in self.pipeline.steps:
+            upstream_right = not wrong & self.pipeline.upstream[step.name]
+            episode, correct = await self._episode(slot, repeat, step, outputs, upstream_right=upstream_right)
+            if not episode.passes_on:
+                return
+            outputs[step.name] = episode.last.output
+            if correct is False:
+                wrong.add(step.name)
+
+    async def _episode(
+        self, slot: _Slot, repeat: int, step: Step, outputs: Mapping[str, Any], *, upstream_right: bool
+    ) -> tuple[Episode, bool | None]:
+        case = slot.case
+        truth = Truth(slot.labels[step.name], upstream_right) if step.name in slot.labels else None
+        job = Job(
+            self.gateway, step, self.pipeline.inputs_of(step, case.inputs, outputs), case.id, repeat, truth
+        )
+        episode = await run_episode(job, blind=self.blind)
+        self._read[step.name] |= job.read
+        if repeat == 1 and case.id in self._first_cases and (crash := episode.attempts[0].exception):
+            self._note_crash(step, crash)
+        for attempt in filter(None, [episode.probe, *episode.attempts]):
+            row = row_of(episode, attempt) | {"tags": ", ".join(case.tags), "correct": None}
+            if truth:
+                row |= await self._grade(attempt, step, truth.expected, case)
+            if row["correct"] is False or attempt.rejected_by or row["error"]:
+                row |= {"input": input_shown(episode), "expected": as_text(truth.expected) if truth else None}
+            slot.rows.append(row)
+        return episode, row["correct"]
+
+    async def _grade(self, attempt: Attempt, step: Step, label: Any, case: Case) -> Row:
+        if attempt.error and not attempt.error.startswith("check"):
+            return {}
+        if attempt.flaw or attempt.rejected_by in ("schema", "exception", "budget"):
+            return {"correct": False, "truth_from": "grader"}
+        expected = answer_for(attempt.output, label, case, step, alone=len(self.pipeline.steps) == 1)
+        place = replace(attempt.place, step=f"{step.name}: grader")
+        verdict, replies = await decide(self.gateway, place, step.grade, attempt.output, expected)
+        if isinstance(verdict, str):
+            return {"error": attempt.error or f"grader crashed: {verdict}"}
+        return {"correct": bool(verdict), "truth_from": "judge" if replies else "grader"}
+
+    def _note_crash(self, step: Step, crash: Exception) -> None:
+        crashes = self._crashes[step.name]
+        crashes.append(crash)
+        if len(crashes) == SAME_CRASHES and len(set(map(type, crashes))) == 1:
+            raise RunStopped(
+                f"Step {step.name!r} raised {type(crash).__name__} on each of the first {SAME_CRASHES} cases, "
+                f"so its code is probably broken:\n\n{''.join(traceback.format_exception(crash))}"
+            ) from crash
+
+    def results(self) -> set[str]:
+        """The steps by which a whole task is judged: the graded ones that no graded step builds on."""
+        if self.pipeline.results is not None:
+            return set(self.pipeline.results)
+        graded = {name for slot in self._slots for name in slot.labels}
+        used: set[str] = set()
+        for step in reversed(self.pipeline.steps):
+            if step.name in graded or step.name in used:
+                used |= self._read[step.name] & self.pipeline.upstream[step.name]
+        return graded - used
+
+    def rows(self) -> list[Row]:
+        """The rows of the cases before the first unfinished one.
+
+        Later cases may have finished too, but quick cases are the easy ones, so they are left out.
+        """
+        unfinished = next((n for n, slot in enumerate(self._slots) if slot.left), len(self._slots))
+        return [row for slot in self._slots[:unfinished] for row in slot.rows]

@@ -1,0 +1,76 @@
+"""Episodes as rows of the attempts table."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from harnesslab.harness.attempt import Attempt
+from harnesslab.harness.episode import Episode
+from harnesslab.harness.inputs import Inputs
+from harnesslab.harness.step import Step
+from harnesslab.values import as_text
+
+Row = dict[str, Any]
+INPUT_SHOWN = 2000
+
+
+def _total(values: Sequence[float | None]) -> float | None:
+    return None if None in values else sum(filter(None, values))
+
+
+def row_of(episode: Episode, attempt: Attempt) -> Row:
+    """Everything about an attempt that production would know too."""
+    step, place, replies = episode.job.step, attempt.place, attempt.replies
+    sources = {reply.source for reply in replies}
+    unanswered = [None] * bool(attempt.error and attempt.error.startswith("provider"))
+    return {
+        "step": step.name,
+        "case": place.case,
+        "repeat": place.repeat,
+        "attempt": place.attempt,
+        "arm": place.arm,
+        "check_passed": None if attempt.error else not attempt.rejected_by,
+        "fatal": attempt.fatal,
+        "error": attempt.error,
+        "rejected_by": attempt.rejected_by,
+        "flaw": attempt.flaw,
+        "reason": ": ".join(filter(None, (attempt.flaw, attempt.reason))),
+        "output": as_text(attempt.output) if attempt.has_output else None,
+        "max_attempts": step.max_attempts,
+        "on_fail": step.on_fail if attempt.has_output or attempt.error else "escalate",
+        "probe": attempt is episode.probe,
+        "source": next((s for s in ("simulated", "scripted", "replayed") if s in sources), "live"),
+        "calls": len(replies) + len(unanswered),
+        "reused": sum(reply.reused for reply in replies),
+        "input_tokens": _total([reply.input_tokens for reply in replies] + unanswered),
+        "output_tokens": _total([reply.output_tokens for reply in replies] + unanswered),
+        "cost": _total([reply.cost for reply in replies] + unanswered),
+        "seconds": round(attempt.seconds, 6),
+        "model": ", ".join(sorted({reply.model for reply in replies})),
+        "replied_at": min((reply.at for reply in replies if reply.at), default=None),
+    }
+
+
+def input_shown(episode: Episode) -> str:
+    """The inputs that a step looked at, for a person who reads its failures."""
+    job = episode.job
+    inputs = Inputs(job.inputs)
+    texts = {name: as_text(inputs[name]) for name in inputs if name in job.read or not job.read}
+    room = INPUT_SHOWN // max(len(texts), 1)
+    texts = {name: text if len(text) <= room else f"{text[:room]}\u2026" for name, text in texts.items()}
+    return next(iter(texts.values())) if len(texts) == 1 else "\n".join(f"{k}: {v}" for k, v in texts.items())
+
+
+def frame_of(rows: list[Row], steps: Sequence[Step]) -> pd.DataFrame:
+    """The rows in the pipeline's order. A step that nothing can reject has no `check_passed`."""
+    order = {step.name: index for index, step in enumerate(steps)}
+    rows = sorted(
+        rows, key=lambda row: (order[row["step"]], row["case"], row["repeat"], row["attempt"], row["probe"])
+    )
+    frame = pd.DataFrame(rows, dtype=object)
+    rejecting = {step.name for step in steps if step.can_reject} | {
+        r["step"] for r in rows if r["rejected_by"]
+    }
+    frame.loc[~frame["step"].isin(rejecting), "check_passed"] = None
+    return frame

@@ -1,0 +1,107 @@
+"""The SQLite file that keeps every paid reply."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from harnesslab.errors import InputError, RunStopped
+from harnesslab.models.base import Call, Model, Reply
+from harnesslab.models.replay import filled, write_recording
+from harnesslab.values import digest
+
+APPLICATION_ID, VERSION = 0x484C4142, 1
+RUN_FOLDER = "HARNESSLAB_RUN"
+"""The environment variable in which `harnesslab run` tells a notebook its output folder."""
+
+_CREATE = (
+    "CREATE TABLE replies (key TEXT NOT NULL, endpoint TEXT NOT NULL, record TEXT NOT NULL)",
+    "CREATE INDEX replies_by_key ON replies (key)",
+    f"PRAGMA application_id = {APPLICATION_ID}",
+    f"PRAGMA user_version = {VERSION}",
+)
+
+
+def default_store() -> Path:
+    return Path(os.environ.get(RUN_FOLDER) or ".harnesslab") / "store.sqlite"
+
+
+class Store:
+    """Replies by endpoint, request and place. Rows are only ever added, and the newest one counts.
+
+    It keeps SQLite's rollback journal, which is safe when several notebooks write at once.
+    """
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self._db = sqlite3.connect(self.path, timeout=60, isolation_level=None)
+        except (OSError, sqlite3.Error) as error:
+            raise InputError(f"{path}: cannot open the store: {error}.") from None
+        try:
+            self._set_up()
+        except sqlite3.Error as error:
+            self.close()
+            raise InputError(f"{path}: cannot use this file as a store: {error}. It is unchanged.") from None
+
+    def _set_up(self) -> None:
+        db = self._db
+        db.execute("PRAGMA synchronous = FULL")
+        db.execute("BEGIN IMMEDIATE")
+        if not db.execute("SELECT 1 FROM sqlite_master").fetchone():
+            for statement in _CREATE:
+                db.execute(statement)
+        if db.execute("PRAGMA application_id").fetchone() != (APPLICATION_ID,):
+            raise sqlite3.DatabaseError("it is another program's database")
+        if db.execute("PRAGMA user_version").fetchone() != (VERSION,):
+            raise sqlite3.DatabaseError("a newer harnesslab wrote it")
+        db.execute("COMMIT")
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            raise RunStopped(f"{self.path}: the store failed: {error}. Earlier replies are kept.") from None
+
+    @staticmethod
+    def _key(model: Model, call: Call) -> str:
+        return digest([model.endpoint, model.settings, call.request, filled(call.place)])
+
+    def get(self, model: Model, call: Call) -> Reply | None:
+        query = "SELECT record FROM replies WHERE key = ? ORDER BY rowid DESC LIMIT 1"
+        with self._guard():
+            row = self._db.execute(query, [self._key(model, call)]).fetchone()
+        return Reply(**json.loads(row[0])["reply"], reused=True) if row else None
+
+    def put(self, model: Model, call: Call, reply: Reply) -> None:
+        record = {"place": filled(call.place), "settings": model.settings, "request": call.request}
+        row = [self._key(model, call), model.endpoint, json.dumps(record | {"reply": filled(reply)})]
+        with self._guard():
+            self._db.execute("INSERT INTO replies VALUES (?, ?, ?)", row)
+
+    def records(self) -> list[dict[str, Any]]:
+        """The newest reply to each call, whatever its endpoint, oldest first."""
+        with self._guard():
+            rows = [
+                json.loads(row[0]) for row in self._db.execute("SELECT record FROM replies ORDER BY rowid")
+            ]
+        return list({digest([row["place"], row["settings"], row["request"]]): row for row in rows}.values())
+
+    def close(self) -> None:
+        self._db.close()
+
+
+def export_recording(store: str | PathLike[str], path: str | PathLike[str]) -> None:
+    """Write a store's replies as a recording that `Replay` serves. It names no endpoint and no key."""
+    if not Path(store).is_file():
+        raise InputError(f"{store}: there is no such store.")
+    if Path(path).resolve() == Path(store).resolve():
+        raise InputError(f"{path}: the recording would overwrite its store.")
+    with closing(Store(store)) as opened:
+        write_recording(Path(path), opened.records())

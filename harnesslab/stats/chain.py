@@ -1,0 +1,199 @@
+"""Steps in a row: the outcomes of the whole task, from groups of steps that share their cases."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from harnesslab.stats.assumed import Assumed
+from harnesslab.stats.episodes import Episodes, Lean
+from harnesslab.stats.estimate import Estimate, Precision, Unit, as_dict
+from harnesslab.stats.interval import Array, Block, Side, Target, limits
+from harnesslab.stats.outcomes import CALLS, CORRECT, COST, ESCALATED, SILENT, Index, mean_by
+
+# For each quantity and limit, how an unknown outcome is read.
+LEANS: dict[int, dict[Side, Lean]] = {
+    CORRECT: {"low": (SILENT, ESCALATED, CORRECT), "high": (CORRECT, SILENT, ESCALATED)},
+    SILENT: {"low": (ESCALATED, CORRECT, SILENT), "high": (SILENT, CORRECT, ESCALATED)},
+    ESCALATED: {"low": (CORRECT, SILENT, ESCALATED), "high": (ESCALATED, SILENT, CORRECT)},
+}
+LEANS[CALLS] = LEANS[COST] = {"low": LEANS[ESCALATED]["high"], "high": LEANS[ESCALATED]["low"]}
+NAMES = {CORRECT: "correct", SILENT: "silent_wrong", ESCALATED: "escalated", CALLS: "calls", COST: "cost"}
+UNITS: dict[int, Unit] = {CALLS: "calls", COST: "dollars"}
+
+
+@dataclass(frozen=True)
+class Link:
+    """A step within a group: its outcome vector for each of the group's units, and its phantoms."""
+
+    position: int
+    vectors: Callable[[Lean | None], Array]
+    kinds: Array
+
+
+@dataclass(frozen=True)
+class Group:
+    """Steps on the same cases. They are multiplied within each unit, and only then averaged.
+
+    A unit is a case, or for steps that were run end to end, one repeat of the case `unit_case`.
+    """
+
+    links: Sequence[Link]
+    cases: pd.Index
+    weights: Array
+    unit_case: Index | None = None
+    is_measured: bool = True
+
+    def block(self, columns: Callable[[Sequence[Array]], Array], lean: Lean | None) -> Block:
+        rows = columns([link.vectors(lean) for link in self.links])
+        if self.unit_case is not None:
+            rows = mean_by(self.unit_case, rows, len(self.cases))
+        # The phantoms: all steps clean; one step bad in each way; every step at its most costly.
+        picks = [{}, *({j: kind} for j, link in enumerate(self.links) for kind in range(1, len(link.kinds)))]
+        picks.append(dict.fromkeys(range(len(self.links)), -1))
+        phantoms = columns(
+            [link.kinds[[pick.get(j, 0) for pick in picks]] for j, link in enumerate(self.links)]
+        )
+        return Block(rows, phantoms, self.weights)
+
+    def before(self, position: int) -> "Group":
+        return replace(self, links=[link for link in self.links if link.position < position])
+
+
+def on_paper(position: int, step: Assumed) -> Group:
+    vector = np.array([[step.correct, step.silent_wrong, step.escalated, step.calls, np.nan]])
+    return Group([Link(position, lambda lean: vector, vector)], pd.Index([""]), np.ones(1), is_measured=False)
+
+
+def on_common_cases(steps: dict[int, Episodes], cases: pd.Index) -> Group:
+    """Steps that were each measured alone, by their position in the task."""
+
+    def link(position: int, step: Episodes) -> Link:
+        chosen = step.cases.get_indexer(cases)
+
+        @cache
+        def vectors(lean: Lean | None) -> Array:
+            if lean is not None and not step.unresolved.any():
+                return vectors(None)
+            return step.by_case(step.leaning(lean))[chosen]
+
+        return Link(position, vectors, step.kinds)
+
+    weighted = max(steps.values(), key=lambda step: bool(np.ptp(step.weights)))
+    weights = weighted.weights[weighted.cases.get_indexer(cases)]
+    return Group([link(*item) for item in steps.items()], cases, weights)
+
+
+def _times(one: Array, other: Array) -> Array:
+    """A product in which zero wins over unknown: nothing matters after a sure escalation."""
+    return np.where((one == 0) | (other == 0), 0.0, one * other)
+
+
+def _chances(vectors: Sequence[Array]) -> Array:
+    """The chances that a unit is correct, and that it is not escalated."""
+    result = np.ones((len(vectors[0]), 2))
+    for step in vectors:
+        result = _times(result, np.column_stack([step[:, CORRECT], 1 - step[:, ESCALATED]]))
+    return result
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """The task's three outcomes, calls and cost. Groups are taken to be independent."""
+
+    groups: Sequence[Group]
+    precision: Precision
+
+    def model(self, quantity: int) -> tuple[Target, Callable[[Side | None], list[Block]]]:
+        """The quantity as a function of block means, and the blocks for its value or a limit."""
+        target, columns = self._spending(quantity) if quantity >= CALLS else self._outcome(quantity)
+
+        def blocks(side: Side | None) -> list[Block]:
+            lean = LEANS[quantity][side] if side else None
+            return [group.block(one, lean) for group, one in zip(self.groups, columns, strict=True)]
+
+        return target, blocks
+
+    def _outcome(self, quantity: int) -> tuple[Target, list[Callable[[Sequence[Array]], Array]]]:
+        def target(means: Sequence[Array]) -> Array:
+            product = np.prod(means, axis=0)
+            correct, kept = product[..., 0], product[..., 1]
+            return np.clip((correct, kept - correct, 1 - kept)[quantity], 0, 1)
+
+        return target, [_chances] * len(self.groups)
+
+    def _spending(self, quantity: int) -> tuple[Target, list[Callable[[Sequence[Array]], Array]]]:
+        """A step spends only if no earlier one escalated.
+
+        Each unbroken run of one group's steps gets two columns: its spending, and the chance to get past it.
+        """
+        owner = {link.position: g for g, group in enumerate(self.groups) for link in group.links}
+        ends = [position for position in sorted(owner) if owner.get(position + 1) != owner[position]]
+
+        def columns_of(group: Group) -> Callable[[Sequence[Array]], Array]:
+            def columns(vectors: Sequence[Array]) -> Array:
+                spent, reach, found = np.zeros(len(vectors[0])), np.ones(len(vectors[0])), []
+                for link, step in zip(group.links, vectors, strict=True):
+                    spent, reach = (
+                        spent + _times(reach, step[:, quantity]),
+                        _times(reach, 1 - step[:, ESCALATED]),
+                    )
+                    if link.position in ends:
+                        found += [spent, reach]
+                        spent = np.zeros_like(spent)
+                return np.column_stack(found)
+
+            return columns
+
+        def target(means: Sequence[Array]) -> Array:
+            total, passed = np.zeros(means[0].shape[:-1]), [0] * len(means)
+            for g in (owner[position] for position in ends):
+                reach = [means[h][..., 2 * n - 1] for h, n in enumerate(passed) if n and h != g]
+                total = total + means[g][..., 2 * passed[g]] * np.prod(reach, axis=0)
+                passed[g] += 1
+            return total
+
+        return target, [columns_of(group) for group in self.groups]
+
+    def estimate(self, quantity: int) -> Estimate:
+        target, blocks = self.model(quantity)
+        value, unit = (
+            round(float(target([block.mean for block in blocks(None)])), 14),
+            UNITS.get(quantity, "share"),
+        )
+        if not any(group.is_measured for group in self.groups):
+            return Estimate.exact(value, unit)
+
+        def interval() -> tuple[float, float]:
+            low, high = limits(target, blocks, self.precision)
+            return round(low, 14), round(high, 14)
+
+        return Estimate(None if np.isnan(value) else value, interval, level=self.precision.level, unit=unit)
+
+    @cached_property
+    def correct(self) -> Estimate:
+        return self.estimate(CORRECT)
+
+    @cached_property
+    def silent_wrong(self) -> Estimate:
+        return self.estimate(SILENT)
+
+    @cached_property
+    def escalated(self) -> Estimate:
+        return self.estimate(ESCALATED)
+
+    @cached_property
+    def calls(self) -> Estimate:
+        return self.estimate(CALLS)
+
+    @cached_property
+    def cost(self) -> Estimate | None:
+        """None if the cost of any call is unknown."""
+        costs = (link.vectors(None)[:, COST] for group in self.groups for link in group.links)
+        return None if any(np.isnan(cost).any() for cost in costs) else self.estimate(COST)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: as_dict(getattr(self, name)) for name in NAMES.values()}

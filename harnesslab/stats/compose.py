@@ -1,0 +1,216 @@
+"""From attempts and assumed steps to a task."""
+
+from collections.abc import Iterable, Sequence
+from functools import reduce
+
+import pandas as pd
+
+from harnesslab.attempts import COLUMNS, Attempts
+from harnesslab.errors import InputError, choices
+from harnesslab.stats.assumed import Assumed
+from harnesslab.stats.chain import Chain, Group, on_common_cases, on_paper
+from harnesslab.stats.episodes import Episodes, episodes_of
+from harnesslab.stats.estimate import Precision
+from harnesslab.stats.origin import origins
+from harnesslab.stats.runs import Runs
+from harnesslab.stats.step import assumed_step, measured_step
+from harnesslab.stats.task import Task
+
+Part = Attempts | Assumed
+
+
+def compose(
+    parts: Part | Iterable[Part],
+    *,
+    shared_cases: bool = True,
+    variant: str | None = None,
+    level: float = 0.95,
+    draws: int = 3999,
+    seed: int = 0,
+) -> Task:
+    """Each step's rates, and the outcomes of the whole task.
+
+    Steps that were measured alone are multiplied, which assumes that a wrong step spoils the task
+    and that no later check catches it. Tasks that were run end to end are counted.
+
+    Parameters
+    ----------
+    parts
+        Attempts, or a list of attempts and `Assumed` steps in the task's order.
+    shared_cases
+        Steps with the same case ids are multiplied case by case, so hard cases that fail several
+        steps count once. False says that the ids are unrelated.
+    variant
+        The one to use, if the attempts hold several.
+    level, draws, seed
+        The intervals' coverage, and the number and seed of the draws behind them.
+
+    Examples
+    --------
+    >>> task = compose([Assumed(0.95, recall=0.7, retries=1)] * 5)
+    >>> round(task.correct.value, 4), round(task.silent_wrong.value, 4)
+    (0.919, 0.0749)
+    """
+    precision = Precision(level, draws, seed)
+    steps, tables = _steps(parts, variant)
+    measured = {n: step for n, (_, step) in enumerate(steps) if isinstance(step, Episodes)}
+    groups = [on_paper(n, step) for n, (_, step) in enumerate(steps) if isinstance(step, Assumed)]
+    notes: list[str] = []
+    runs = _as_runs(tables, list(measured.values()), shared_cases, notes, is_whole=not groups)
+    groups += [runs.group(0)] if runs else _grouped(measured, shared_cases, notes)
+    groups.sort(key=lambda group: group.links[0].position)
+    if len(steps) > 1 and not runs:
+        notes.append(
+            "This is a prediction from single steps. It assumes that a wrong step spoils the task and that "
+            "no later check catches it. Only a run from end to end can test that."
+        )
+    if len(groups) > 1:
+        notes.append("Steps that do not share their cases are assumed to fail independently.")
+
+    results = [
+        assumed_step(name, step, precision)
+        if isinstance(step, Assumed)
+        else measured_step(step, precision, needs_truth=not runs or runs.is_graded[n] or runs.is_result[n])
+        for n, (name, step) in enumerate(steps)
+    ]
+    attempts = Attempts(pd.concat(tables, ignore_index=True)) if tables else None
+    if attempts:
+        notes += _caveats(attempts)
+    sources = origins([step.attempts for step in measured.values()], any_assumed=len(measured) < len(steps))
+    return Task(results, Chain(groups, precision), attempts, sources, notes, runs)
+
+
+def _steps(
+    parts: Part | Iterable[Part], variant: str | None
+) -> tuple[list[tuple[str, Episodes | Assumed]], list[pd.DataFrame]]:
+    """The named steps in order, and the rows of each table that are used."""
+    is_one = isinstance(parts, Part | str | pd.DataFrame) or not isinstance(parts, Iterable)
+    listed: list[object] = list(parts) if isinstance(parts, Iterable) and not is_one else [parts]
+    if not listed or not all(isinstance(part, Part) for part in listed):
+        raise InputError(
+            "compose takes attempts from measure or read_attempts, Assumed steps, or a list of these."
+        )
+    known = [
+        one
+        for part in listed
+        if isinstance(part, Attempts)
+        for one in part.frame["variant"].dropna().unique()
+    ]
+    if variant is not None and variant not in known:
+        raise InputError(f"There is no variant {variant!r}. {choices(variant, dict.fromkeys(known))}")
+
+    steps: dict[str, Episodes | Assumed] = {}
+    tables: list[pd.DataFrame] = []
+    variants: dict[str, set[str]] = {}
+
+    def unique(name: str) -> str:
+        return name if name not in steps else f"{name} ({len(steps) + 1})"
+
+    for part in listed:
+        if isinstance(part, Assumed):
+            steps[unique(part.name or f"step {len(steps) + 1}")] = part
+        elif isinstance(part, Attempts):
+            table = part.frame
+            if variant is not None:
+                table = table[table["variant"].isna() | (table["variant"] == variant)]
+            renamed = {}
+            for name in table["step"].unique():
+                found = variants.setdefault(name, set())
+                found |= set(table["variant"].dropna().unique())
+                if len(found) > 1:
+                    raise InputError(
+                        f"The attempts hold several variants: {', '.join(sorted(found))}. "
+                        "Pick one with variant=NAME, or --variant NAME."
+                    )
+                if table["mode"].nunique(dropna=False) > 1:
+                    raise InputError(
+                        "The attempts mix isolated and end_to_end rows. Compose each mode by itself."
+                    )
+                renamed[name] = unique(name)
+                steps[renamed[name]] = episodes_of(renamed[name], table[table["step"] == name])
+            tables += [table.assign(step=table["step"].replace(renamed))] if len(table) else []
+    return list(steps.items()), tables
+
+
+def _as_runs(
+    tables: Sequence[pd.DataFrame],
+    steps: list[Episodes],
+    shared_cases: bool,
+    notes: list[str],
+    *,
+    is_whole: bool,
+) -> Runs | None:
+    """The attempts as whole tasks, if that is what they are."""
+    modes = [table["mode"].iloc[0] for table in tables]
+    is_whole = is_whole and len(tables) == 1
+    runs = Runs(steps)
+    if "end_to_end" not in modes:
+        # A production log has no rows after a failed step. Its common cases would be only the successes.
+        may_be_log = is_whole and shared_cases and pd.isna(modes[0]) and len({len(s.case) for s in steps}) > 1
+        if not (may_be_log and runs.stops_only_on_failure()):
+            return None
+        notes.append(
+            "Later steps are missing just where an earlier one failed, so these are read as whole runs."
+        )
+    elif not is_whole:
+        raise InputError("Attempts that were run end_to_end are a whole task. Compose them by themselves.")
+    if len(steps) > 1:
+        results = ", ".join(
+            step.name for step, is_result in zip(steps, runs.is_result, strict=True) if is_result
+        )
+        notes.append(
+            f"Whole tasks were counted. One is correct if it is not escalated and is right in: {results}."
+        )
+    return runs
+
+
+def _grouped(steps: dict[int, Episodes], shared_cases: bool, notes: list[str]) -> list[Group]:
+    """Groups of the steps whose case ids overlap."""
+    families: list[dict[int, Episodes]] = []
+    for position, step in steps.items():
+        kin = [
+            one for one in families if shared_cases and any(_overlap(step, other) for other in one.values())
+        ]
+        merged = {n: member for family in kin for n, member in family.items()} | {position: step}
+        families = [one for one in families if not any(one is other for other in kin)] + [
+            dict(sorted(merged.items()))
+        ]
+
+    groups = []
+    for family in families:
+        common = reduce(pd.Index.intersection, (step.cases for step in family.values())).sort_values()
+        names = ", ".join(step.name for step in family.values())
+        if common.empty:
+            raise InputError(
+                f"The steps {names} share some case ids, but no case is in them all. If the ids are unrelated, "
+                "use shared_cases=False, or --separate-cases."
+            )
+        if any(len(step.cases) > len(common) for step in family.values()):
+            notes.append(
+                f"The cases of {names} overlap in part. The task's numbers use the {len(common):,} that they "
+                "have in common; each step's own numbers use all of its cases."
+            )
+        groups.append(on_common_cases(family, common))
+    return groups
+
+
+def _overlap(one: Episodes, other: Episodes) -> bool:
+    return one.cases.equals(other.cases) or bool(one.cases.isin(other.cases).any())
+
+
+def _caveats(attempts: Attempts) -> list[str]:
+    frame, notes = attempts.frame, []
+    if attempts.partial:
+        notes.append(
+            "The run is partial: it reached its spending limit. The finished cases are a random sample."
+        )
+    if frame["weight"].notna().any():
+        notes.append("Cases are weighted by the table's weight column; the counts shown are unweighted.")
+    if (frame["truth_from"] == "judge").any():
+        notes.append("A model judged some answers. Its own mistakes are not in the ranges.")
+    if unused := [name for name in frame.columns if name not in COLUMNS]:
+        notes.append(f"These columns were not used: {', '.join(map(str, unused[:20]))}.")
+    notes.append(
+        "The ranges cover chance in the choice of cases. They do not cover cases unlike those in production."
+    )
+    return notes

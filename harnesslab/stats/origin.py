@@ -1,0 +1,32 @@
+"""Where the replies behind a result came from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+
+@dataclass(frozen=True)
+class Origin:
+    """One source of replies: live, replayed, simulated, scripted, imported, plain code or assumed."""
+
+    source: str
+    models: tuple[str, ...] = ()
+    first_day: str | None = None
+    last_day: str | None = None
+    reused: int = 0
+    """Replies that were taken from the store."""
+
+
+def origins(tables: Sequence[pd.DataFrame], *, any_assumed: bool) -> tuple[Origin, ...]:
+    found = []
+    if tables:
+        rows = pd.concat([table[["source", "model", "replied_at", "reused", "calls"]] for table in tables])
+        source = rows["source"].mask((rows["source"] == "live") & (rows["calls"] == 0), "code")
+        for name, own in rows.groupby(source.to_numpy()):
+            days = sorted({at[:10] for at in own["replied_at"].dropna().unique()}) or [None]
+            models = sorted(
+                {model for names in own["model"].dropna().unique() for model in names.split(", ")}
+            )
+            found.append(Origin(str(name), tuple(models), days[0], days[-1], int(own["reused"].sum())))
+    return (*found, *[Origin("assumed")] * any_assumed)

@@ -1,0 +1,1 @@
+"""Results as text, notebook output, charts and reports."""

@@ -1,0 +1,88 @@
+"""Numbers for people: no more digits than are known, and never 100% or 0 for almost."""
+
+import math
+
+from harnesslab.stats.estimate import Estimate
+
+NOT_MEASURED = "not measured"
+
+
+def percent(share: float, decimals: int = 0) -> str:
+    """A share as a percentage, with more decimals if these would show it as all or none.
+
+    Examples
+    --------
+    >>> percent(0.774), percent(0.9996), percent(0.0004), percent(1.0, 2)
+    ('77%', '99.96%', '0.04%', '100%')
+    """
+    if share in (0, 1):
+        return f"{share:.0%}"
+    while decimals < 12 and round(100 * share, decimals) in (0, 100):
+        decimals += 1
+    return f"{100 * share:.{decimals}f}%"
+
+
+def _decimals(width: float, exact: int) -> int:
+    """Enough to show an interval's width to two digits."""
+    return exact if width < 1e-11 else max(0, 1 - math.floor(math.log10(width)))
+
+
+def number(estimate: Estimate, value: float) -> str:
+    """The value or a limit of an estimate, in its unit."""
+    width = estimate.high - estimate.low
+    match estimate.unit:
+        case "share":
+            return percent(value, _decimals(100 * width, 2))
+        case "difference":
+            return f"{100 * value:+.{_decimals(100 * width, 2)}f}"
+        case "calls":
+            return f"{value:,.{min(3, _decimals(width, 0 if value % 1 == 0 else 2))}f}"
+        case "dollars":
+            return dollars(value, _decimals(width, 0))
+
+
+def dollars(amount: float, decimals: int = 0) -> str:
+    size = 1 - math.floor(math.log10(amount)) if amount > 0 else 0
+    return f"${amount:,.{max(2, size, min(decimals, size + 1))}f}"
+
+
+def value(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return NOT_MEASURED
+    if estimate.value is None:
+        return "bounds only"
+    return number(estimate, estimate.value) + " points" * (estimate.unit == "difference")
+
+
+def span(estimate: Estimate | None) -> str:
+    """The interval, or nothing if it has no width."""
+    if estimate is None or estimate.high - estimate.low < 1e-11:
+        return ""
+    return f"{number(estimate, estimate.low)} to {number(estimate, estimate.high)}"
+
+
+def counts(estimate: Estimate | None) -> str:
+    return f"{estimate.count:,} of {estimate.total:,}" if estimate and estimate.total else ""
+
+
+def full(estimate: Estimate | None) -> str:
+    detail = "; ".join(filter(None, (span(estimate), counts(estimate))))
+    return value(estimate) + (f" ({detail})" if detail else "")
+
+
+def out_of(share: float, volume: int) -> str:
+    """How many of `volume`, with a decimal where a whole number would say all or none.
+
+    Examples
+    --------
+    >>> out_of(0.7738, 1000), out_of(0.9996, 1000), out_of(0.0004, 1000)
+    ('774', '999.6', '0.4')
+    """
+    decimals = 0
+    while 0 < share < 1 and decimals < 12 and round(share * volume, decimals) in (0, volume):
+        decimals += 1
+    return f"{share * volume:,.{decimals}f}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"

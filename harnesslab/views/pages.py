@@ -1,0 +1,25 @@
+"""The templates behind notebook output and reports. They escape everything."""
+
+from functools import cache
+from typing import Any
+
+import jinja2
+
+from harnesslab.views import numbers, sentences
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("harnesslab.views"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(numbers=numbers, say=sentences)
+    return environment
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(**values)

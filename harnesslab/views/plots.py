@@ -1,0 +1,70 @@
+"""Charts. They use matplotlib without pyplot, so they leave the user's figures and backend alone."""
+
+import io
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from harnesslab.stats.task import Task
+from harnesslab.views.numbers import value
+from harnesslab.views.sentences import OUTCOMES, source
+
+INK, GREY = "#1c2733", "#5b6773"
+STYLES = {"correct": ("#2a6fb0", ""), "silent_wrong": ("#c2412d", "///"), "escalated": ("#f0c05a", "")}
+
+
+class Chart(Figure):
+    """A figure that shows itself in a notebook."""
+
+    def encoded(self, kind: str) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format=kind, dpi=110, metadata={"Date": None} if kind == "svg" else None)
+        return buffer.getvalue()
+
+    def _repr_png_(self) -> bytes:
+        return self.encoded("png")
+
+
+def bar_chart(names: list[str], caption: str, per_row: float = 0.5) -> tuple[Chart, Axes]:
+    """Empty axes with one row for each name, and the source of the numbers below them."""
+    figure = Chart(figsize=(7.6, 1.7 + per_row * len(names)), layout="constrained")
+    axes = figure.subplots()
+    shown = [name if len(name) < 34 else f"{name[:32]}\u2026" for name in names]
+    axes.set_yticks(range(len(names)), shown, parse_math=False, color=INK, fontsize=11)
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    axes.grid(axis="x", color="#e3e7eb")
+    axes.set_axisbelow(True)
+    figure.supxlabel(caption, fontsize=8, color=GREY, parse_math=False, wrap=True)
+    return figure, axes
+
+
+def legend_above(axes: Axes) -> None:
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, borderaxespad=0.2)
+
+
+def losses(task: Task, volume: int = 1000) -> Chart:
+    """The tasks that have failed so far, after each step."""
+    chains = list(task.after.values())
+    figure, axes = bar_chart([f"after {name}" for name in task.after], source(task))
+    rows, left = range(len(chains)), [0.0] * len(chains)
+    for outcome in ("silent_wrong", "escalated"):
+        widths = [volume * (getattr(chain, outcome).value or 0) for chain in chains]
+        colour, hatch = STYLES[outcome]
+        axes.barh(
+            rows, widths, 0.62, left, color=colour, hatch=hatch, edgecolor="white", label=OUTCOMES[outcome]
+        )
+        left = [a + b for a, b in zip(left, widths, strict=True)]
+    lows = [volume * (1 - chain.correct.high) for chain in chains]
+    highs = [volume * (1 - chain.correct.low) for chain in chains]
+    if task.cases:
+        axes.hlines(rows, lows, highs, color=INK, linewidth=1.2, label="range of the total")
+        axes.scatter([*lows, *highs], [*rows, *rows], marker="|", color=INK, linewidths=1.2, clip_on=False)
+    for row, chain in enumerate(chains):
+        text = f"{value(chain.correct)} correct" if chain.correct.value is not None else "range only"
+        axes.annotate(text, (1.02, row), xycoords=("axes fraction", "data"), va="center", color=INK)
+    axes.set_xlim(0, min(volume, 1.03 * max(highs)) or 1)
+    axes.set_xlabel(f"Failed so far, of {volume:,} tasks", color=INK)
+    legend_above(axes)
+    return figure

@@ -1,0 +1,166 @@
+"""What a task's numbers say, in words. Every view takes its sentences from here."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from harnesslab.stats.estimate import Estimate
+from harnesslab.stats.origin import Origin
+from harnesslab.stats.step import StepResult
+from harnesslab.stats.task import Task
+from harnesslab.views.numbers import dollars, full, number, out_of, percent, plural, span
+
+OUTCOMES = {"correct": "correct", "silent_wrong": "silently wrong", "escalated": "sent to a person"}
+_REJECTERS = {
+    "check": "the check",
+    "schema": "the schema",
+    "exception": "an exception",
+    "budget": "the budget",
+}
+
+
+def _source(origin: Origin) -> str:
+    models = ", ".join(origin.models)
+    days = " to ".join(dict.fromkeys(filter(None, (origin.first_day, origin.last_day))))
+    match origin.source:
+        case "live":
+            reused = f" ({origin.reused:,} reused from the store)" if origin.reused else ""
+            return f"Live replies{f' from {models}' * bool(models)}{f', {days}' * bool(days)}{reused}."
+        case "replayed":
+            return f"Replayed: real replies from {models}, recorded {days}."
+        case "simulated" | "scripted":
+            return f"{origin.source.capitalize()} replies: no real model answered."
+        case "code":
+            return "Plain code, run live with no metered model call."
+        case "assumed":
+            return "Assumed rates: not measured."
+        case other:
+            return f"Imported results{f' ({other})' * (other != 'imported')}{f' of {models}' * bool(models)}."
+
+
+def source(task: Task) -> str:
+    return " ".join(map(_source, task.origins))
+
+
+def gaps(task: Task) -> list[str]:
+    """What is missing from the data. This belongs beside the headline."""
+    found = [
+        f"{step.name}: {step.episodes - step.errors:,} of {step.episodes:,} graded; "
+        f"{plural(step.errors, 'error')} with no verdict."
+        for step in task.steps
+        if step.errors
+    ]
+    if found:
+        found.append("The ranges allow for every error to be a failure, or a success.")
+    if task.attempts and task.attempts.partial:
+        found.append("Partial run: it stopped at its spending limit.")
+    return found
+
+
+def basis(task: Task) -> str:
+    if not task.cases:
+        return "Exact arithmetic on assumed rates."
+    how = (
+        "Counted over whole runs of"
+        if task.runs
+        else "Predicted from"
+        if len(task.steps) > 1
+        else "Measured on"
+    )
+    return f"{how} {plural(task.cases, 'case')}. Ranges are {task.correct.level * 100:g}% intervals."
+
+
+def tally(estimate: Estimate, volume: int) -> str:
+    """How many of `volume` tasks, as a phrase."""
+    if estimate.value is None:
+        return f"between {out_of(estimate.low, volume)} and {out_of(estimate.high, volume)}"
+    return f"about {out_of(estimate.value, volume)}" if estimate.high else "none"
+
+
+def spending(task: Task, volume: int) -> str:
+    calls = task.calls
+    uncounted = task.attempts is not None and task.attempts.frame["calls"].isna().any()
+    if not calls.high:
+        return "No model calls were metered."
+    text = f"A task takes {full(calls)} {'attempts' if uncounted else 'model calls'}."
+    if task.cost is None or task.cost.value is None:
+        known = (
+            f" The calls with a known price cost {dollars(task.known_cost)} in this test."
+            if task.known_cost
+            else ""
+        )
+        return f"{text} Its cost is not known.{known}"
+    low, value, high = (dollars(volume * one) for one in (task.cost.low, task.cost.value, task.cost.high))
+    return f"{text} {volume:,} tasks cost about {value}{f' ({low} to {high})' * (low != high)}."
+
+
+@dataclass(frozen=True)
+class Standing:
+    status: Literal["met", "missed", "undecided"]
+    text: str
+
+
+def standing(task: Task, target: float) -> Standing:
+    correct, goal = task.correct, f"The target of {100 * target:g}% correct"
+    if correct.low >= target:
+        return Standing("met", f"{goal} is met: at least {number(correct, correct.low)} are correct.")
+    if correct.high < target:
+        return Standing("missed", f"{goal} is missed: at most {number(correct, correct.high)} are correct.")
+    return Standing(
+        "undecided", f"{goal} is undecided: the range is {span(correct)}. More cases would narrow it."
+    )
+
+
+def weakest(task: Task) -> str:
+    """The step that fails most by itself, and whether that is beyond doubt."""
+    rated = [
+        (step.correct.value, step) for step in task.steps if step.correct and step.correct.value is not None
+    ]
+    if len(rated) < 2 or task.runs or len({value for value, _ in rated}) == 1:
+        return ""
+    (value, step), *others = sorted(rated, key=lambda pair: pair[0])
+    assert step.correct and step.silent_wrong
+    rivals = [other.name for _, other in others if other.correct and other.correct.low <= step.correct.high]
+    text = f"The weakest step is \u201c{step.name}\u201d: it ends correct {number(step.correct, value)} of the time"
+    if step.silent_wrong.value:
+        text += f" and silently wrong {percent(step.silent_wrong.value)}"
+    doubt = f" Its range overlaps with: {', '.join(rivals)}." if rivals else ""
+    return f"{text}.{doubt}"
+
+
+def remarks(step: StepResult) -> list[str]:
+    """What the table of rates leaves out about a step."""
+    found = []
+    if set(step.rejections) - {"check"}:
+        by = ", ".join(
+            f"{count:,} by {_REJECTERS.get(name, 'a split vote')}" for name, count in step.rejections.items()
+        )
+        found.append(f"Rejected first attempts: {by}. The check's own recall: {full(step.check_recall)}.")
+    if step.flaws:
+        found.append(
+            f"First replies: {', '.join(f'{count:,} {flaw}' for flaw, count in step.flaws.items())}."
+        )
+    if step.retry_verdict in ("worse", "better"):
+        by_pass_rate = (
+            f", judged by the check's pass rate of {full(step.retry_pass_rate)}, since some have no grade"
+        )
+        found.append(
+            f"Retries do {step.retry_verdict} than first attempts{by_pass_rate * (step.retry_basis != 'accuracy')}."
+        )
+    if step.blind_accuracy:
+        found.append(f"Asked again without feedback, it is right {full(step.blind_accuracy)}.")
+    if len(step.pass_hat_k) > 1:
+        k = max(step.pass_hat_k)
+        found.append(
+            f"Correct in all of {k} repeats: {full(step.pass_hat_k[k])}; in at least one: {full(step.pass_at_k[k])}."
+        )
+    return found
+
+
+def assumptions(task: Task) -> list[str]:
+    if not task.correct_bounds:
+        return list(task.notes)
+    low, high = (percent(bound, 1) for bound in task.correct_bounds)
+    return [
+        *task.notes,
+        f"Without independence, the same step rates allow anything from {low} to {high} correct.",
+    ]

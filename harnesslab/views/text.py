@@ -1,0 +1,50 @@
+"""Results as plain text, for a terminal."""
+
+import re
+import textwrap
+from collections.abc import Iterable
+
+from harnesslab.stats.step import StepResult
+from harnesslab.stats.task import Task
+from harnesslab.views import sentences
+from harnesslab.views.numbers import full, plural
+
+LABELS = {
+    "accuracy": "accuracy",
+    "recall": "recall",
+    "false_alarm": "false alarms",
+    "retry_accuracy": "retry accuracy",
+    "correct": "ends correct",
+}
+
+
+def page(lines: Iterable[str]) -> str:
+    """Lines wrapped, and without the control characters by which a name could steer a terminal."""
+    clean = (re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line) for line in lines)
+    return "\n".join(textwrap.fill(line, 100, subsequent_indent="  ") for line in clean)
+
+
+def step_lines(step: StepResult) -> list[str]:
+    size = f"{plural(step.cases, 'case')}, {plural(step.episodes, 'episode')}, {plural(step.errors, 'error')}"
+    shown = LABELS if step.has_check else ("accuracy", "correct")
+    return [
+        f"{step.name}: {size if step.cases else 'assumed'}{', no check' * (not step.has_check)}",
+        *(f"  {LABELS[name]:<18}{full(getattr(step, name))}" for name in shown),
+        *(f"  {remark}" for remark in sentences.remarks(step)),
+    ]
+
+
+def headline(task: Task) -> list[str]:
+    return [
+        sentences.source(task),
+        sentences.basis(task),
+        *sentences.gaps(task),
+        *(f"  {label:<18}{full(getattr(task, name))}" for name, label in sentences.OUTCOMES.items()),
+        sentences.spending(task, 1000),
+        *filter(None, [sentences.weakest(task)]),
+    ]
+
+
+def task_lines(task: Task) -> list[str]:
+    steps = [line for step in task.steps for line in ("", *step_lines(step))]
+    return [*headline(task), *steps, "", *(f"- {note}" for note in sentences.assumptions(task))]
