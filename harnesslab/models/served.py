@@ -76,7 +76,8 @@ def read_chat(body: dict[str, Any], asked_for: str) -> Reply:
         flaw = "refused"
     elif empty:
         flaw = "empty"
-    return read_usage(body, asked_for, text, flaw)
+    # JSON can hold half a surrogate pair, which could not be sent back with a retry.
+    return read_usage(body, asked_for, text.encode(errors="replace").decode(), flaw)
 
 
 class ServedModel(Model):

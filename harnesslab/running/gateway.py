@@ -15,7 +15,7 @@ from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
 from harnesslab.models.base import Call, Model, Reply, Send
 from harnesslab.models.replay import Replay
-from harnesslab.models.transport import deliver
+from harnesslab.models.transport import NoAnswer, deliver
 from harnesslab.running.spending import Spending
 from harnesslab.running.store import Store
 
@@ -136,9 +136,13 @@ class Gateway:
             now = datetime.now(UTC).isoformat(timespec="seconds")
             return replace(reply, seconds=round(time.perf_counter() - started, 3), at=now)
 
-        reply = model.priced(
-            await deliver(timed, endpoint=model.endpoint, patient=model.endpoint in self._answering)
-        )
+        try:
+            reply = await deliver(timed, endpoint=model.endpoint, patient=model.endpoint in self._answering)
+        except (InputError, RunStopped, NoAnswer):
+            raise
+        except Exception as error:  # Whatever else goes wrong in sending is not the model's failure.
+            raise NoAnswer(f"{type(error).__name__}: {error}") from error
+        reply = model.priced(reply)
         self._answering.add(model.endpoint)
         if self._store:
             self._store.put(model, call, reply)

@@ -62,7 +62,11 @@ def span(estimate: Estimate | None) -> str:
 
 
 def counts(estimate: Estimate | None) -> str:
-    return f"{estimate.count:,} of {estimate.total:,}" if estimate and estimate.total else ""
+    return (
+        f"{estimate.count:,} of {estimate.total:,}"
+        if estimate and estimate.total and estimate.value is not None
+        else ""
+    )
 
 
 def full(estimate: Estimate | None) -> str:

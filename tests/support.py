@@ -1,0 +1,105 @@
+"""A loopback OpenAI-style server, and builders of small test data."""
+
+import json
+import os
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import harnesslab as hl
+
+ROOT = Path(__file__).parents[1]
+USAGE = {"prompt_tokens": 1000, "completion_tokens": 100, "prompt_tokens_details": {"cached_tokens": 800}}
+DROP = object()
+
+
+def completion(text, finish="stop", usage=USAGE, **message):
+    choice = {
+        "index": 0,
+        "finish_reason": finish,
+        "message": {"role": "assistant", "content": text, **message},
+    }
+    return {"id": "c", "object": "chat.completion", "created": 1, "choices": [choice], "usage": usage}
+
+
+def failure(status, message="no", headers=None, **detail):
+    return status, {"error": {"message": message, **detail}}, headers or {}
+
+
+def said(body):
+    """The first user message of a request."""
+    return next(turn["content"] for turn in body["messages"] if turn["role"] == "user")
+
+
+class Server:
+    """`answer(body)` returns text, a body, (status, body, headers) or DROP. The default echoes."""
+
+    def __init__(self):
+        self.answer, self.requests, self.headers = said, [], []
+        outer = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                outer.requests.append(body)
+                outer.headers.append(self.headers)
+                answer = outer.answer(body)
+                if answer is DROP:
+                    return
+                answer = completion(answer) if isinstance(answer, str) else answer
+                status, content, headers = answer if isinstance(answer, tuple) else (200, answer, {})
+                data = content if isinstance(content, bytes) else json.dumps(content).encode()
+                with suppress(ConnectionError):
+                    self.send_response(status)
+                    for name, value in {
+                        "Content-Type": "application/json",
+                        "Content-Length": len(data),
+                        **headers,
+                    }.items():
+                        self.send_header(name, str(value))
+                    self.end_headers()
+                    self.wfile.write(data)
+
+            def log_message(self, *arguments):
+                pass
+
+        class Listener(ThreadingHTTPServer):
+            request_queue_size = 128
+
+        self.http = Listener(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.http.server_port}/v1"
+        threading.Thread(target=self.http.serve_forever, args=[0.01], daemon=True).start()
+
+    def model(self, name="mock", **options):
+        return hl.OpenAIModel(name, base_url=self.url, **options)
+
+    def close(self):
+        self.http.shutdown()
+        self.http.server_close()
+
+
+def echo_cases(count):
+    return [hl.Case(f"c{n}", {"text": f"word{n}"}, f"word{n}") for n in range(count)]
+
+
+def measure(*arguments, **options):
+    return hl.measure(*arguments, progress=False, **options)
+
+
+def table(*rows, columns="case correct"):
+    return hl.read_attempts(pd.DataFrame(rows, columns=columns.split()))
+
+
+def scored(right, total, step="task", prefix="c"):
+    return table(*((step, f"{prefix}{n}", n < right) for n in range(total)), columns="step case correct")
+
+
+def outside(name):
+    """A file of the public data that is not part of this repository."""
+    if not (folder := os.environ.get("HARNESSLAB_OUTSIDE_DATA")):
+        pytest.skip("HARNESSLAB_OUTSIDE_DATA is not set")
+    return Path(folder, name)
