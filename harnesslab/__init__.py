@@ -6,6 +6,7 @@ from harnesslab.errors import InputError, RunStopped
 from harnesslab.files.attempts_file import read_attempts, write_attempts
 from harnesslab.files.golden import read_golden
 from harnesslab.harness import checks, graders
+from harnesslab.harness.context import Context
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Budget, Step, adapt
@@ -16,10 +17,13 @@ from harnesslab.models.replay import Replay
 from harnesslab.models.scripted import ScriptedModel
 from harnesslab.models.simulated import SimulatedModel
 from harnesslab.running.measure import measure
+from harnesslab.running.run import run
 from harnesslab.running.store import export_recording
 from harnesslab.running.wrap import wrap
 from harnesslab.stats.assumed import Assumed
+from harnesslab.stats.compare import compare
 from harnesslab.stats.compose import compose
+from harnesslab.stats.validate import validate
 from harnesslab.views.report import report
 
 __all__ = [
@@ -27,6 +31,7 @@ __all__ = [
     "Attempts",
     "Budget",
     "Case",
+    "Context",
     "InputError",
     "OpenAIModel",
     "Pipeline",
@@ -40,6 +45,7 @@ __all__ = [
     "Verdict",
     "adapt",
     "checks",
+    "compare",
     "compose",
     "export_recording",
     "graders",
@@ -47,6 +53,8 @@ __all__ = [
     "read_attempts",
     "read_golden",
     "report",
+    "run",
+    "validate",
     "wrap",
     "write_attempts",
 ]

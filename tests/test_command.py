@@ -13,6 +13,7 @@ import pytest
 from click.testing import CliRunner
 from jupyter_client.manager import start_new_kernel
 
+from harnesslab import lab
 from harnesslab.cli import main
 from harnesslab.lab.parameters import declared, values_for
 from support import ROOT, failure, said
@@ -71,6 +72,22 @@ def test_the_main_job_in_a_new_lab():
     assert json.loads(command("analyze", folder / "attempts.csv", "--json").stdout) == summary
     assert "image/png" in (folder / "notebook.ipynb").read_text(encoding="utf-8")
     assert (folder / "report.html").is_file()
+
+
+def test_the_invoices_notebook_replays():
+    done = process("run", ROOT / "notebooks/invoices.ipynb", "--out", "out")
+    assert (done.returncode, done.stderr) == (0, "")
+    summary = json.loads(Path("out/summary.json").read_text())
+    assert (summary["end_to_end"], summary["task"]["cases"], summary["task"]["errors"]) == (True, 60, 0)
+    posted = round(60 * (1 - summary["task"]["escalated"]["value"]))
+    assert f"{posted} of 60 invoices were posted" in Path("out/notebook.ipynb").read_text(encoding="utf-8")
+
+
+def test_a_pipeline_file_and_its_neighbours_are_loaded_as_they_are_now(own_files, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    assert lab.load("my/own.py")["echo"].check("word", {})
+    Path("my/helper.py").write_text("def is_word(output, inputs):\n    return False\n")
+    assert not lab.load("my/own.py")["echo"].check("word", {})
 
 
 def test_init_overwrites_nothing():

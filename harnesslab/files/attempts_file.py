@@ -35,7 +35,8 @@ def read_attempts(source: Source, *, columns: Mapping[str, str] | None = None) -
 
     Examples
     --------
-    >>> read_attempts(pd.DataFrame({"ticket": ["a", "b"], "correct": ["yes", "no"]}), columns={"case": "ticket"})
+    >>> log = pd.DataFrame({"ticket": ["a", "b"], "correct": ["yes", "no"]})
+    >>> read_attempts(log, columns={"case": "ticket"})
     Attempts(2 rows, 2 cases, steps: task; imported)
     """
     theirs = {_key(ours): name for ours, name in (columns or {}).items()}
@@ -53,8 +54,8 @@ def read_attempts(source: Source, *, columns: Mapping[str, str] | None = None) -
     for ours, name in needed.items():
         if _key(name) not in keys:
             raise InputError(
-                f"{table.name} has no column {name!r}. {choices(name, table.columns)} Name the one to use with "
-                f"--column {ours}=NAME, or columns={{{ours!r}: NAME}}."
+                f"{table.name} has no column {name!r}. {choices(name, table.columns)} "
+                f"Name the one to use with --column {ours}=NAME, or columns={{{ours!r}: NAME}}."
             )
     frame = pd.DataFrame(table.rows, columns=keys, index=list(table.lines), dtype=object)
     if not table.delimited:

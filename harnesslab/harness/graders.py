@@ -124,7 +124,8 @@ def fields(**graders: Compare) -> Compare:
 
     Examples
     --------
-    >>> fields(total=numeric(tolerance=0.5))({"total": 9.9, "shop": "A", "note": ""}, {"total": 10, "shop": "A"})
+    >>> grade = fields(total=numeric(tolerance=0.5))
+    >>> grade({"total": 9.9, "shop": "A", "note": ""}, {"total": 10, "shop": "A"})
     True
     """
 

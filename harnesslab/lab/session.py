@@ -44,6 +44,11 @@ def load_module(path: str) -> ModuleType:
         raise InputError(f"{path} is not a Python file.")
     if str(file.parent) not in sys.path:
         sys.path.append(str(file.parent))
+    for name, loaded in list(sys.modules.items()):  # Its neighbours may have been edited too.
+        if name != "__main__" and getattr(loaded, "__dict__", {}).get("__file__") == str(
+            file.with_name(f"{name}.py")
+        ):
+            del sys.modules[name]
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     # Cached bytecode can miss an edit made within a second, so the source is compiled each time.
     exec(compile(file.read_bytes(), file, "exec"), vars(module))

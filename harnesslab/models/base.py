@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any
 
 Request = Mapping[str, Any]
@@ -72,7 +73,7 @@ class Model:
     name: str
     endpoint: str | None = None
     """The address of a live model. Replies are stored only if there is one."""
-    settings: Request = {}
+    settings: Request = MappingProxyType({})
     """What the model adds to every request."""
 
     def prepare(self) -> None:

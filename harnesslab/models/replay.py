@@ -76,7 +76,8 @@ class Replay(Model):
         if not found:
             raise InputError(
                 f"{self.name} has no reply for {where} (repeat {call.place.repeat}, attempt "
-                f"{call.place.attempt}). A changed prompt, input or check, or more repeats, need a live model."
+                f"{call.place.attempt}). "
+                "A changed prompt, input or check, or more repeats, need a live model."
             )
         if len(found) > 1:
             raise InputError(

@@ -100,7 +100,7 @@ class Measurement:
         if repeat == 1 and case.id in self._first_cases and (crash := episode.attempts[0].exception):
             self._note_crash(step, crash)
         for attempt in filter(None, [episode.probe, *episode.attempts]):
-            row = row_of(episode, attempt) | {"tags": ", ".join(case.tags), "correct": None}
+            row: Row = row_of(episode, attempt) | {"tags": ", ".join(case.tags), "correct": None}
             if truth:
                 row |= await self._grade(attempt, step, truth.expected, case)
             if row["correct"] is False or attempt.rejected_by or row["error"]:
@@ -125,8 +125,8 @@ class Measurement:
         crashes.append(crash)
         if len(crashes) == SAME_CRASHES and len(set(map(type, crashes))) == 1:
             raise RunStopped(
-                f"Step {step.name!r} raised {type(crash).__name__} on each of the first {SAME_CRASHES} cases, "
-                f"so its code is probably broken:\n\n{''.join(traceback.format_exception(crash))}"
+                f"Step {step.name!r} raised {type(crash).__name__} on each of the first {SAME_CRASHES} "
+                f"cases, so its code is probably broken:\n\n{''.join(traceback.format_exception(crash))}"
             ) from crash
 
     def results(self) -> set[str]:

@@ -51,10 +51,14 @@ class Progress:
             self._display(f"{bar} {line}")
         if sys.stderr.isatty():
             print(f"\r{bar} {line}\x1b[K", end="\n" if ending else "", file=sys.stderr, flush=True)
-        elif not self._in_notebook or RUN_FOLDER in os.environ:
-            if time.monotonic() - self._logged > 60 or (ending and not self._in_notebook):
-                self._logged = time.monotonic()
-                print(line, file=sys.stderr, flush=True)
+        elif self._is_due(ending):
+            self._logged = time.monotonic()
+            print(line, file=sys.stderr, flush=True)
+
+    def _is_due(self, ending: bool) -> bool:
+        """Whether to log. A notebook does so only under `harnesslab run`, where nobody sees its cells."""
+        is_late = time.monotonic() - self._logged > 60
+        return is_late and RUN_FOLDER in os.environ if self._in_notebook else is_late or ending
 
     def _display(self, line: str) -> None:
         from IPython.display import display

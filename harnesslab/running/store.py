@@ -71,7 +71,7 @@ class Store:
 
     @staticmethod
     def _key(model: Model, call: Call) -> str:
-        return digest([model.endpoint, model.settings, call.request, filled(call.place)])
+        return digest([model.endpoint, dict(model.settings), call.request, filled(call.place)])
 
     def get(self, model: Model, call: Call) -> Reply | None:
         query = "SELECT record FROM replies WHERE key = ? ORDER BY rowid DESC LIMIT 1"
@@ -80,7 +80,7 @@ class Store:
         return Reply(**json.loads(row[0])["reply"], reused=True) if row else None
 
     def put(self, model: Model, call: Call, reply: Reply) -> None:
-        record = {"place": filled(call.place), "settings": model.settings, "request": call.request}
+        record = {"place": filled(call.place), "settings": dict(model.settings), "request": call.request}
         row = [self._key(model, call), model.endpoint, json.dumps(record | {"reply": filled(reply)})]
         with self._guard():
             self._db.execute("INSERT INTO replies VALUES (?, ?, ?)", row)

@@ -92,12 +92,20 @@ def _times(one: Array, other: Array) -> Array:
     return np.where((one == 0) | (other == 0), 0.0, one * other)
 
 
+def in_a_row(vectors: Sequence[Array]) -> Array:
+    """The outcome vectors of several steps as those of one. A step spends only if it is reached."""
+    correct, kept = np.ones((2, len(vectors[0])))
+    spent = np.zeros((len(correct), 2))
+    for step in vectors:
+        spent = spent + _times(kept[:, None], step[:, CALLS:])
+        correct, kept = _times(correct, step[:, CORRECT]), _times(kept, 1 - step[:, ESCALATED])
+    return np.column_stack([correct, kept - correct, 1 - kept, spent])
+
+
 def _chances(vectors: Sequence[Array]) -> Array:
     """The chances that a unit is correct, and that it is not escalated."""
-    result = np.ones((len(vectors[0]), 2))
-    for step in vectors:
-        result = _times(result, np.column_stack([step[:, CORRECT], 1 - step[:, ESCALATED]]))
-    return result
+    whole = in_a_row(vectors)
+    return np.column_stack([whole[:, CORRECT], 1 - whole[:, ESCALATED]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,7 +129,7 @@ class Chain:
         def target(means: Sequence[Array]) -> Array:
             product = np.prod(means, axis=0)
             correct, kept = product[..., 0], product[..., 1]
-            return np.clip((correct, kept - correct, 1 - kept)[quantity], 0, 1)
+            return np.asarray(np.clip((correct, kept - correct, 1 - kept)[quantity], 0, 1))
 
         return target, [_chances] * len(self.groups)
 

@@ -57,7 +57,7 @@ def compose(
     groups = [on_paper(n, step) for n, (_, step) in enumerate(steps) if isinstance(step, Assumed)]
     notes: list[str] = []
     runs = _as_runs(tables, list(measured.values()), shared_cases, notes, is_whole=not groups)
-    groups += [runs.group(0)] if runs else _grouped(measured, shared_cases, notes)
+    groups += [runs.group()] if runs else _grouped(measured, shared_cases, notes)
     groups.sort(key=lambda group: group.links[0].position)
     if len(steps) > 1 and not runs:
         notes.append(
@@ -182,13 +182,13 @@ def _grouped(steps: dict[int, Episodes], shared_cases: bool, notes: list[str]) -
         names = ", ".join(step.name for step in family.values())
         if common.empty:
             raise InputError(
-                f"The steps {names} share some case ids, but no case is in them all. If the ids are unrelated, "
-                "use shared_cases=False, or --separate-cases."
+                f"The steps {names} share some case ids, but no case is in them all. "
+                "If the ids are unrelated, use shared_cases=False, or --separate-cases."
             )
         if any(len(step.cases) > len(common) for step in family.values()):
             notes.append(
-                f"The cases of {names} overlap in part. The task's numbers use the {len(common):,} that they "
-                "have in common; each step's own numbers use all of its cases."
+                f"The cases of {names} overlap in part. The task's numbers use the {len(common):,} "
+                "that they have in common; each step's own numbers use all of its cases."
             )
         groups.append(on_common_cases(family, common))
     return groups
@@ -210,7 +210,5 @@ def _caveats(attempts: Attempts) -> list[str]:
         notes.append("A model judged some answers. Its own mistakes are not in the ranges.")
     if unused := [name for name in frame.columns if name not in COLUMNS]:
         notes.append(f"These columns were not used: {', '.join(map(str, unused[:20]))}.")
-    notes.append(
-        "The ranges cover chance in the choice of cases. They do not cover cases unlike those in production."
-    )
+    notes.append("The ranges cover chance in the choice of cases, but not a golden set unlike production.")
     return notes

@@ -165,7 +165,9 @@ def episodes_of(name: str, table: pd.DataFrame) -> Episodes:
         may_retry=may_retry,
         escalates=(rows["on_fail"] == "escalate").to_numpy()[is_last],
     )
-    spent = np.column_stack([np.bincount(episode, _numbers(rows, column)) for column in ("calls", "cost")])
+    spent = np.column_stack(
+        [np.bincount(episode, _numbers(rows, name)) for name in ("calls", "cost")]
+    ).astype(float)
 
     def turn(chosen: Mask) -> Turn:
         return Turn.of(count, episode[chosen], right[chosen], passed[chosen], errored[chosen])

@@ -59,6 +59,9 @@ class Estimate(Displayed):
     def high(self) -> float:
         return self._interval[1]
 
+    def excludes(self, value: float) -> bool:
+        return not self.low - 1e-12 <= value <= self.high + 1e-12
+
     def to_dict(self) -> dict[str, Any]:
         counts = {} if self.total is None else {"count": self.count, "total": self.total}
         return {"value": self.value, "low": self.low, "high": self.high, **counts, "method": self.method}

@@ -1,4 +1,4 @@
-"""The interval: a Bayesian bootstrap over cases (Rubin, 1981), plus one phantom case.
+"""The interval: a Bayesian bootstrap over cases, plus one phantom case.
 
 The phantom is an imaginary case of the kind that moves the estimate most, so 30 of 30 still has
 width. For one yes-or-no quantity this is the Clopper-Pearson interval. Beyond that its coverage is

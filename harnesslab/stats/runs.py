@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import product
 
 import numpy as np
 import pandas as pd
 
-from harnesslab.stats.chain import Group, Link
+from harnesslab.stats.chain import Group, Link, in_a_row
 from harnesslab.stats.episodes import Episodes, Lean, episodes_of
 from harnesslab.stats.interval import Array
-from harnesslab.stats.outcomes import CALLS, CORRECT, ESCALATED, SILENT, Mask
+from harnesslab.stats.outcomes import CALLS, CORRECT, COST, ESCALATED, SILENT
 
 UNKNOWN, ABSENT = 3, 4
 """What else a step's part in a task can be, beside the three outcomes."""
+_SKIPPED = np.eye(5)[CORRECT]
+"""The outcome vector of a step that changes nothing and spends nothing."""
 
 
 def _ungraded(step: Episodes) -> Episodes:
@@ -33,8 +36,8 @@ class Runs:
     @cached_property
     def keys(self) -> pd.MultiIndex:
         """The case and repeat of each task."""
-        frames = [step.keys.to_frame(index=False) for step in self.steps]
-        return pd.MultiIndex.from_frame(pd.concat(frames).drop_duplicates().sort_values([0, 1]))
+        frames = [step.keys.to_frame(index=False, name=["case", "repeat"]) for step in self.steps]
+        return pd.MultiIndex.from_frame(pd.concat(frames).drop_duplicates().sort_values(["case", "repeat"]))
 
     @cached_property
     def is_graded(self) -> list[bool]:
@@ -84,27 +87,55 @@ class Runs:
         failed = np.logical_or.accumulate((self.states != CORRECT) & ~absent, axis=1)
         return bool(absent.any() and not (absent & ~failed).any())
 
-    def group(self, start: int, count: int | None = None) -> Group:
+    def group(self, count: int | None = None) -> Group:
         """The tasks as one group; with `count`, as if they ended with that step and were judged by it."""
         steps = self._passing[:count]
         if count and count < len(self.steps) and self.is_graded[count - 1]:
             steps = [*steps[:-1], self.steps[count - 1]]
         unit_case, cases = pd.factorize(self.keys.get_level_values(0), sort=True)
-        weights = pd.concat([pd.Series(step.weights, step.cases) for step in steps]).groupby(level=0).first()
-        links = [self._link(start + j, step, self.endings != UNKNOWN) for j, step in enumerate(steps)]
-        return Group(links, cases, weights.reindex(cases, fill_value=1.0).to_numpy(dtype=float), unit_case)
-
-    def _link(self, position: int, step: Episodes, settled: Mask) -> Link:
-        reached = self.keys.get_indexer(step.keys)
+        by_case = pd.concat([pd.Series(step.weights, step.cases) for step in steps]).groupby(level=0).first()
+        weights = np.array(by_case.reindex(cases, fill_value=1.0), dtype=float)
 
         @cache
         def vectors(lean: Lean | None) -> Array:
-            # A task that an error kept from this step is given the step's average, or its leaning.
-            filler = np.average(step.by_case(step.vectors), axis=0, weights=step.weights)
-            if lean is not None:
-                filler[:CALLS] = np.eye(3)[next(one for one in lean if one != ESCALATED or step.can_escalate)]
-            result = np.where(settled[:, None], np.eye(5)[CORRECT], filler)
-            result[reached] = step.leaning(lean)
-            return result
+            found = np.stack([self._vectors(step, lean) for step in steps])
+            if lean is None:
+                self._finish_lost(found, steps, (weights / np.bincount(unit_case))[unit_case])
+            return found
 
-        return Link(position, vectors, step.kinds)
+        def link(j: int) -> Link:
+            return Link(j, lambda lean: vectors(lean)[j], steps[j].kinds)
+
+        return Group([link(j) for j in range(len(steps))], cases, weights, unit_case)
+
+    def _vectors(self, step: Episodes, lean: Lean | None) -> Array:
+        """The step's outcome vector in each task. Where an error kept a task from it, that leans."""
+        vectors = np.tile(_SKIPPED, (len(self.keys), 1))
+        if lean is not None:
+            outcome = next(one for one in lean if one != ESCALATED or step.can_escalate)
+            vectors[self.endings == UNKNOWN] = [*np.eye(3)[outcome], *step.vectors[:, CALLS:].mean(axis=0)]
+        vectors[self.keys.get_indexer(step.keys)] = step.leaning(lean)
+        return vectors
+
+    def _finish_lost(self, vectors: Array, steps: Sequence[Episodes], weights: Array) -> None:
+        """Give each task that broke off the average ending of the finished ones that began as it did."""
+        states, is_finished = self.states[:, : len(steps)], self.endings != UNKNOWN
+        is_open = (states == ABSENT) | (self._states(steps) == UNKNOWN)
+        broke_at = np.where(~is_finished & (states[:, -1] == ABSENT), is_open.argmax(axis=1), -1)
+        for j in np.unique(broke_at[broke_at >= 0]):
+            was_rejected = np.zeros(len(states), dtype=bool)
+            was_rejected[self.keys.get_indexer(steps[j].keys)] = steps[j].first.passed == 0
+            was_wrong = (states[:, :j] == SILENT).any(axis=1)
+            rest = in_a_row(list(vectors[j:]))
+            for wrong, rejected in product((False, True), repeat=2):
+                takers = (broke_at == j) & (was_wrong == wrong) & (was_rejected == rejected)
+                donors = (
+                    is_finished
+                    & (states[:, j] != ABSENT)
+                    & (was_wrong == wrong)
+                    & (was_rejected | (not rejected))
+                )
+                ending = np.average(rest[donors], axis=0, weights=weights[donors]) if donors.any() else np.nan
+                vectors[j, takers] = ending
+                vectors[j, takers & np.isnan(rest[:, COST]), COST] = np.nan
+                vectors[j + 1 :, takers] = _SKIPPED

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from harnesslab.stats.assumed import Assumed
-from harnesslab.stats.chain import NAMES, Chain, on_common_cases, on_paper
+from harnesslab.stats.chain import Chain, on_common_cases, on_paper
 from harnesslab.stats.display import Displayed
 from harnesslab.stats.episodes import Episodes, Turn
 from harnesslab.stats.estimate import Estimate, Precision, as_dict
@@ -95,7 +95,7 @@ class StepResult(Displayed):
 
     @cached_property
     def pass_hat_k(self) -> dict[int, Estimate]:
-        """The chance that all of k episodes of a case are correct, for k up to the repeats that all cases have."""
+        """The chance that all of k episodes of a case are correct, for k up to the fewest repeats."""
         return self._over_repeats(every=True)
 
     @cached_property
@@ -172,7 +172,7 @@ def measured_step(step: Episodes, precision: Precision, *, needs_truth: bool = T
 
     def outcome(which: int) -> Estimate:
         count, total = int((step.possible[:, which] & ~step.unresolved).sum()), int((~step.unresolved).sum())
-        return replace(getattr(chain, NAMES[which]), count=count, total=total)
+        return replace(chain.estimate(which), count=count, total=total)
 
     is_graded = not np.isnan(first.right).all()
     return StepResult(

@@ -100,7 +100,7 @@ class Task(Displayed):
         found = {}
         for count, step in enumerate(self.steps, start=1):
             groups = (
-                [self.runs.group(0, count)] if self.runs else [one.before(count) for one in self.chain.groups]
+                [self.runs.group(count)] if self.runs else [one.before(count) for one in self.chain.groups]
             )
             found[step.name] = Chain([group for group in groups if group.links], self.chain.precision)
         return found

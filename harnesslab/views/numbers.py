@@ -42,8 +42,8 @@ def number(estimate: Estimate, value: float) -> str:
 
 
 def dollars(amount: float, decimals: int = 0) -> str:
-    size = 1 - math.floor(math.log10(amount)) if amount > 0 else 0
-    return f"${amount:,.{max(2, size, min(decimals, size + 1))}f}"
+    size = 1 - math.floor(math.log10(abs(amount))) if amount else 0
+    return f"{'-' * (amount < 0)}${abs(amount):,.{max(2, size, min(decimals, size + 1))}f}"
 
 
 def value(estimate: Estimate | None) -> str:

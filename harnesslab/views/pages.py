@@ -5,7 +5,7 @@ from typing import Any
 
 import jinja2
 
-from harnesslab.views import numbers, sentences
+from harnesslab.views import comparison, numbers, sentences, validation
 
 
 @cache
@@ -17,7 +17,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(numbers=numbers, say=sentences)
+    environment.globals.update(numbers=numbers, say=sentences, validation=validation, comparison=comparison)
     return environment
 
 

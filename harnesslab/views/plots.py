@@ -1,13 +1,14 @@
 """Charts. They use matplotlib without pyplot, so they leave the user's figures and backend alone."""
 
 import io
+from collections.abc import Mapping, Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from harnesslab.stats.task import Task
-from harnesslab.views.numbers import value
-from harnesslab.views.sentences import OUTCOMES, source
+from harnesslab.views.numbers import span, value
+from harnesslab.views.sentences import OUTCOMES, source, sources
 
 INK, GREY = "#1c2733", "#5b6773"
 STYLES = {"correct": ("#2a6fb0", ""), "silent_wrong": ("#c2412d", "///"), "escalated": ("#f0c05a", "")}
@@ -44,6 +45,17 @@ def legend_above(axes: Axes) -> None:
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, borderaxespad=0.2)
 
 
+def whiskers(
+    axes: Axes, rows: Sequence[float], lows: list[float], highs: list[float], label: str = ""
+) -> None:
+    axes.hlines(rows, lows, highs, color=INK, linewidth=1.2, label=label)
+    axes.scatter([*lows, *highs], [*rows, *rows], marker="|", color=INK, linewidths=1.2, clip_on=False)
+
+
+def beside(axes: Axes, row: float, text: str) -> None:
+    axes.annotate(text, (1.02, row), xycoords=("axes fraction", "data"), va="center", color=INK)
+
+
 def losses(task: Task, volume: int = 1000) -> Chart:
     """The tasks that have failed so far, after each step."""
     chains = list(task.after.values())
@@ -59,12 +71,29 @@ def losses(task: Task, volume: int = 1000) -> Chart:
     lows = [volume * (1 - chain.correct.high) for chain in chains]
     highs = [volume * (1 - chain.correct.low) for chain in chains]
     if task.cases:
-        axes.hlines(rows, lows, highs, color=INK, linewidth=1.2, label="range of the total")
-        axes.scatter([*lows, *highs], [*rows, *rows], marker="|", color=INK, linewidths=1.2, clip_on=False)
+        whiskers(axes, rows, lows, highs, label="range of the total")
     for row, chain in enumerate(chains):
-        text = f"{value(chain.correct)} correct" if chain.correct.value is not None else "range only"
-        axes.annotate(text, (1.02, row), xycoords=("axes fraction", "data"), va="center", color=INK)
+        beside(
+            axes, row, f"{value(chain.correct)} correct" if chain.correct.value is not None else "range only"
+        )
     axes.set_xlim(0, min(volume, 1.03 * max(highs)) or 1)
     axes.set_xlabel(f"Failed so far, of {volume:,} tasks", color=INK)
+    legend_above(axes)
+    return figure
+
+
+def side_by_side(tasks: Mapping[str, Task]) -> Chart:
+    """The three outcomes of several tasks, with their ranges."""
+    figure, axes = bar_chart(list(tasks), sources(tasks.values()), per_row=1.0)
+    for offset, (outcome, label) in zip((-0.27, 0, 0.27), OUTCOMES.items(), strict=True):
+        estimates = [getattr(task, outcome) for task in tasks.values()]
+        rows, (colour, hatch) = [row + offset for row in range(len(tasks))], STYLES[outcome]
+        widths = [100 * (one.value or 0) for one in estimates]
+        axes.barh(rows, widths, 0.25, color=colour, hatch=hatch, edgecolor="white", label=label)
+        whiskers(axes, rows, [100 * one.low for one in estimates], [100 * one.high for one in estimates])
+        for row, one in zip(rows, estimates, strict=True):
+            beside(axes, row, f"{value(one)}  ({span(one)})" if span(one) else value(one))
+    axes.set_xlim(0, 100)
+    axes.set_xlabel("Share of tasks, %", color=INK)
     legend_above(axes)
     return figure

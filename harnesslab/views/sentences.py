@@ -1,5 +1,6 @@
 """What a task's numbers say, in words. Every view takes its sentences from here."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,11 +11,13 @@ from harnesslab.stats.task import Task
 from harnesslab.views.numbers import dollars, full, number, out_of, percent, plural, span
 
 OUTCOMES = {"correct": "correct", "silent_wrong": "silently wrong", "escalated": "sent to a person"}
+QUANTITIES = OUTCOMES | {"calls": "model calls"}
 _REJECTERS = {
     "check": "the check",
     "schema": "the schema",
     "exception": "an exception",
     "budget": "the budget",
+    "vote": "a split vote",
 }
 
 
@@ -38,7 +41,11 @@ def _source(origin: Origin) -> str:
 
 
 def source(task: Task) -> str:
-    return " ".join(map(_source, task.origins))
+    return sources([task])
+
+
+def sources(tasks: Iterable[Task]) -> str:
+    return " ".join(dict.fromkeys(_source(origin) for task in tasks for origin in task.origins))
 
 
 def gaps(task: Task) -> list[str]:
@@ -54,6 +61,18 @@ def gaps(task: Task) -> list[str]:
     if task.attempts and task.attempts.partial:
         found.append("Partial run: it stopped at its spending limit.")
     return found
+
+
+def named_gaps(tasks: Mapping[str, Task]) -> list[str]:
+    return [f"{name}: {' '.join(found)}" for name, task in tasks.items() if (found := gaps(task))]
+
+
+def beside(tasks: Mapping[str, Task]) -> list[str]:
+    """One line for each quantity, with every task's value."""
+    return [
+        f"  {label}: " + ", ".join(f"{side} {full(getattr(task, name))}" for side, task in tasks.items())
+        for name, label in QUANTITIES.items()
+    ]
 
 
 def basis(task: Task) -> str:
@@ -81,14 +100,14 @@ def spending(task: Task, volume: int) -> str:
     uncounted = task.attempts is not None and task.attempts.frame["calls"].isna().any()
     if not calls.high:
         return "No model calls were metered."
-    text = f"A task takes {full(calls)} {'attempts' if uncounted else 'model calls'}."
+    text = f"{'Attempts' if uncounted else 'Model calls'} a task: {full(calls)}."
     if task.cost is None or task.cost.value is None:
         known = (
             f" The calls with a known price cost {dollars(task.known_cost)} in this test."
             if task.known_cost
             else ""
         )
-        return f"{text} Its cost is not known.{known}"
+        return f"{text} The cost is not known.{known}"
     low, value, high = (dollars(volume * one) for one in (task.cost.low, task.cost.value, task.cost.high))
     return f"{text} {volume:,} tasks cost about {value}{f' ({low} to {high})' * (low != high)}."
 
@@ -120,7 +139,7 @@ def weakest(task: Task) -> str:
     (value, step), *others = sorted(rated, key=lambda pair: pair[0])
     assert step.correct and step.silent_wrong
     rivals = [other.name for _, other in others if other.correct and other.correct.low <= step.correct.high]
-    text = f"The weakest step is \u201c{step.name}\u201d: it ends correct {number(step.correct, value)} of the time"
+    text = f"The weakest step is “{step.name}”: it ends correct {number(step.correct, value)} of the time"
     if step.silent_wrong.value:
         text += f" and silently wrong {percent(step.silent_wrong.value)}"
     doubt = f" Its range overlaps with: {', '.join(rivals)}." if rivals else ""
@@ -131,28 +150,20 @@ def remarks(step: StepResult) -> list[str]:
     """What the table of rates leaves out about a step."""
     found = []
     if set(step.rejections) - {"check"}:
-        by = ", ".join(
-            f"{count:,} by {_REJECTERS.get(name, 'a split vote')}" for name, count in step.rejections.items()
-        )
+        by = ", ".join(f"{count:,} by {_REJECTERS[name]}" for name, count in step.rejections.items())
         found.append(f"Rejected first attempts: {by}. The check's own recall: {full(step.check_recall)}.")
     if step.flaws:
-        found.append(
-            f"First replies: {', '.join(f'{count:,} {flaw}' for flaw, count in step.flaws.items())}."
-        )
+        found.append(f"First replies: {', '.join(f'{n:,} {flaw}' for flaw, n in step.flaws.items())}.")
     if step.retry_verdict in ("worse", "better"):
-        by_pass_rate = (
-            f", judged by the check's pass rate of {full(step.retry_pass_rate)}, since some have no grade"
-        )
-        found.append(
-            f"Retries do {step.retry_verdict} than first attempts{by_pass_rate * (step.retry_basis != 'accuracy')}."
-        )
+        found.append(f"Retries do {step.retry_verdict} than first attempts.")
+        if step.retry_basis == "pass rate":
+            rate = full(step.retry_pass_rate)
+            found.append(f"Some have no grade, so this goes by how often they pass the check: {rate}.")
     if step.blind_accuracy:
-        found.append(f"Asked again without feedback, it is right {full(step.blind_accuracy)}.")
-    if len(step.pass_hat_k) > 1:
-        k = max(step.pass_hat_k)
-        found.append(
-            f"Correct in all of {k} repeats: {full(step.pass_hat_k[k])}; in at least one: {full(step.pass_at_k[k])}."
-        )
+        found.append(f"Mended when asked again without feedback: {full(step.blind_accuracy)}.")
+    if (k := len(step.pass_hat_k)) > 1:
+        every, once = full(step.pass_hat_k[k]), full(step.pass_at_k[k])
+        found.append(f"Correct in all of {k} repeats: {every}; in at least one: {once}.")
     return found
 
 

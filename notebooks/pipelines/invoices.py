@@ -124,7 +124,8 @@ code = hl.Step(
         system="Answer with the category only.",
         examples=[
             (
-                'Which category fits "Bus fare": Office supplies, Software, Travel, Repairs, Marketing, Catering?',
+                'Which category fits "Bus fare": '
+                "Office supplies, Software, Travel, Repairs, Marketing, Catering?",
                 "Travel",
             )
         ],

@@ -57,7 +57,9 @@ items = hl.Step(
     "items",
     hl.Prompt(
         "{text}",
-        system="List the items bought on the receipt as NAME = PRICE. Leave out totals, tax, cash and change.",
+        system=(
+            "List the items bought on the receipt as NAME = PRICE. Leave out totals, tax, cash and change."
+        ),
         examples=[(EXAMPLE, "NASI BAKAR = 30,000\nES JERUK = 12,000")],
         parse=read_prices,
         max_tokens=200,

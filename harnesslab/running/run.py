@@ -1,0 +1,113 @@
+"""Doing one real task with the same steps that are measured."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from harnesslab.attempts import Attempts
+from harnesslab.cases import id_from
+from harnesslab.errors import InputError, RunStopped, require_count
+from harnesslab.harness.attempt import Job
+from harnesslab.harness.episode import run_episode
+from harnesslab.harness.pipeline import Pipeline, as_pipeline
+from harnesslab.harness.step import Step
+from harnesslab.models.base import Model
+from harnesslab.running.blocking import block_on
+from harnesslab.running.gateway import Gateway
+from harnesslab.running.rows import Row, frame_of, row_of
+from harnesslab.running.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Escalation:
+    """What the person who takes over needs: the step, its last output, and why that was rejected."""
+
+    step: str
+    rejected_by: str
+    reason: str
+    output: Any
+
+
+@dataclass(frozen=True)
+class Run:
+    """One task's result. `outputs` holds those of the steps before any `escalation`."""
+
+    id: str
+    outputs: dict[str, Any]
+    escalation: Escalation | None
+    attempts: Attempts
+
+
+def run(
+    work: Step | Pipeline,
+    inputs: Mapping[str, Any],
+    *,
+    model: Model | None = None,
+    id: str | None = None,
+    workspace: str | PathLike[str] | None = None,
+    restart: str | None = None,
+    concurrency: int = 8,
+) -> Run:
+    """Run a pipeline on one input, for real: side effects happen, and nothing is graded.
+
+    A provider that stays down, or a check that crashes, raises `RunStopped`.
+
+    Parameters
+    ----------
+    id
+        Names the task, and so sets its idempotency keys. The default is derived from the inputs.
+    workspace
+        A folder for each step's output and each live reply. Running the same task again reuses
+        the replies, and so resumes it.
+    restart
+        The step to start from, with new replies. Earlier steps keep their saved outputs.
+    concurrency
+        The most model calls under way at once, in steps that fan out or vote.
+
+    Examples
+    --------
+    >>> words = Step("words", lambda inputs: inputs["text"].split())
+    >>> count = Step("count", lambda inputs: len(inputs["words"]))
+    >>> run(Pipeline([words, count]), {"text": "one two"}).outputs["count"]
+    2
+    """
+    require_count("concurrency", concurrency, 1)
+    pipeline = as_pipeline(work)
+    if not isinstance(inputs, Mapping):
+        raise InputError(f"inputs must map names to values, such as {{'text': ...}}, not be {inputs!r:.60}.")
+    pipeline.require_inputs(inputs, "the task")
+    task = id_from(inputs) if id is None else str(id).strip()
+    if not task:
+        raise InputError("The task's id is blank.")
+    folder = None if workspace is None else Path(workspace).expanduser()
+    saved = Workspace(folder, task, inputs) if folder else None
+    start = 0 if restart is None else list(pipeline.upstream).index(pipeline[restart].name)
+    if restart and not saved:
+        raise InputError("restart needs the workspace= of the earlier run.")
+    outputs = saved.keep(list(pipeline.steps[:start])) if saved else {}
+    store = folder / "store.sqlite" if folder else None
+    gateway = Gateway(model, store, concurrency=concurrency, measuring=False, fresh=restart is not None)
+    gateway.prepare(pipeline.steps[start:])
+    rows: list[Row] = []
+
+    async def steps() -> Escalation | None:
+        async with gateway.opened():
+            for step in pipeline.steps[start:]:
+                job = Job(gateway, step, pipeline.inputs_of(step, inputs, outputs), task)
+                episode = await run_episode(job)
+                last = episode.last
+                if last.error:
+                    raise RunStopped(f"Task {task!r} stopped at step {step.name!r}: {last.error}.")
+                rows.extend(row_of(episode, attempt) for attempt in episode.attempts)
+                if saved:
+                    saved.save(step, last.output, job.read, accepted=episode.passes_on)
+                if not episode.passes_on:
+                    return Escalation(step.name, str(last.rejected_by), last.reason, last.output)
+                outputs[step.name] = last.output
+        return None
+
+    escalation = block_on(steps)
+    frame = frame_of(rows, pipeline.steps).assign(correct=None, mode="end_to_end")
+    return Run(task, outputs, escalation, Attempts.of(frame))

@@ -1,0 +1,96 @@
+"""The saved outputs of one task, from which a run can restart."""
+
+import json
+import re
+import typing
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import PydanticUserError, TypeAdapter
+
+from harnesslab.errors import InputError
+from harnesslab.harness.prompt import Prompt
+from harnesslab.harness.step import Adapted, Step
+from harnesslab.values import digest, plain
+
+HEADER = {"format": "harnesslab-task", "version": 1}
+
+
+def _restored(step: Step, data: Any) -> Any:
+    """Saved JSON in the type of the step's schema, or of its function's return annotation."""
+    work = step.run.function if isinstance(step.run, Adapted) else step.run
+    if isinstance(work, Prompt) and not work.parse:
+        kind: Any = work.output or Any
+    else:
+        kind = typing.get_type_hints(work.parse if isinstance(work, Prompt) else work).get("return", Any)
+    if step.each and not (step.batch and typing.get_origin(kind) is list):
+        kind = list[kind]
+    return TypeAdapter(kind).validate_json(json.dumps(data))
+
+
+def _loaded(step: Step, data: Any, *, typed: bool) -> Any:
+    try:
+        return _restored(step, data) if typed else data
+    except (NameError, TypeError, PydanticUserError) as error:
+        raise ValueError(str(error)) from None
+
+
+def _survives(step: Step, output: Any, *, typed: bool) -> bool:
+    try:
+        return bool(_loaded(step, plain(output), typed=typed) == output)
+    except ValueError:
+        return False
+
+
+class Workspace:
+    """One JSON file for a task. A person may correct an output in it before a restart."""
+
+    def __init__(self, folder: Path, task: str, inputs: Mapping[str, Any]) -> None:
+        self.path = folder / f"{re.sub(r'[^A-Za-z0-9_-]', '_', task)[:60]}-{digest(task)[:8]}.json"
+        self._task = task
+        self._digests = {name: digest(plain(value))[:16] for name, value in inputs.items()}
+        self._steps: dict[str, Any] = {}
+
+    def save(self, step: Step, output: Any, read: set[str], *, accepted: bool) -> None:
+        form = next(
+            (form for form in ("typed", "json") if _survives(step, output, typed=form == "typed")), None
+        )
+        inputs = {name: one for name, one in self._digests.items() if name in read or not read}
+        self._steps[step.name] = {
+            "accepted": accepted,
+            "output": plain(output),
+            "form": form,
+            "inputs": inputs,
+        }
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        draft = self.path.with_suffix(".part")
+        draft.write_text(
+            json.dumps(HEADER | {"id": self._task, "steps": self._steps}, indent=2), encoding="utf-8"
+        )
+        draft.replace(self.path)
+
+    def keep(self, steps: list[Step]) -> dict[str, Any]:
+        """The saved outputs of these steps. Those of all others go with the next save."""
+        try:
+            saved: Any = json.loads(self.path.read_bytes()) if steps else HEADER | {"steps": {}}
+            if not HEADER.items() <= saved.items():
+                raise ValueError("it is not a task file that this version reads")
+            outputs = {step.name: self._output(step, saved["steps"].get(step.name)) for step in steps}
+        except OSError:
+            raise InputError(f"Task {self._task!r} has no saved outputs in {self.path.parent}.") from None
+        except (ValueError, LookupError, AttributeError) as error:
+            raise InputError(f"{self.path}: cannot restart: {error}.") from None
+        self._steps = {name: saved["steps"][name] for name in outputs}
+        return outputs
+
+    def _output(self, step: Step, saved: Mapping[str, Any] | None) -> Any:
+        if not saved or not saved["accepted"]:
+            raise ValueError(f"step {step.name!r} has no accepted output. Restart from there, or correct it")
+        if changed := [name for name, one in saved["inputs"].items() if self._digests.get(name) != one]:
+            raise ValueError(f"step {step.name!r} read the input {changed[0]!r}, which has changed since")
+        if saved["form"] is None:
+            raise ValueError(
+                f"the output of step {step.name!r} cannot be rebuilt from JSON. Annotate its return type"
+            )
+        return _loaded(step, saved["output"], typed=saved["form"] == "typed" and saved["output"] is not None)

@@ -1,0 +1,136 @@
+"""A prediction from single steps, set beside whole runs."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from harnesslab.attempts import Attempts
+from harnesslab.errors import InputError
+from harnesslab.stats.compose import Part, compose
+from harnesslab.stats.dependence import Pair, failing_together
+from harnesslab.stats.difference import Difference
+from harnesslab.stats.display import Displayed, views
+from harnesslab.stats.outcomes import CORRECT, ESCALATED, SILENT
+from harnesslab.stats.runs import ABSENT, UNKNOWN, Runs
+from harnesslab.stats.task import SCHEMA, Task
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+OUTCOMES = ("correct", "silent_wrong", "escalated")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Validation(Displayed):
+    """What `validate` returns. `predicted`, `observed` and `difference` each have `.correct` and the rest."""
+
+    predicted: Task
+    observed: Task
+    runs: Runs
+
+    @cached_property
+    def difference(self) -> Difference:
+        """Observed minus predicted."""
+        return Difference(self.predicted.chain, self.observed.chain)
+
+    @property
+    def differing(self) -> list[str]:
+        """The outcomes whose difference has an interval without 0."""
+        return [name for name in OUTCOMES if getattr(self.difference, name).excludes(0)]
+
+    @property
+    def verdict(self) -> Literal["differs", "cannot_tell"]:
+        """Finding no difference does not show that there is none: read the interval."""
+        return "differs" if self.differing else "cannot_tell"
+
+    @cached_property
+    def parts_at(self) -> str | None:
+        """If they differ, the first step after which they do."""
+        for name, chain in self.observed.after.items():
+            if self.differing and name in self.predicted.after and self.observed[name].correct:
+                so_far = Difference(self.predicted.after[name], chain)
+                if any(getattr(so_far, outcome).excludes(0) for outcome in self.differing):
+                    return name
+        return None
+
+    @cached_property
+    def pairs(self) -> list[Pair]:
+        """Every pair of steps that could be tested for failing on the same cases."""
+        return failing_together(self.predicted)
+
+    @property
+    def dependent(self) -> list[Pair]:
+        """The pairs that fail together beyond chance."""
+        return [pair for pair in self.pairs if pair.p < 1 - self.predicted.correct.level]
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """For each step, the whole runs that `reached` it, and those that `went_wrong_first` there.
+
+        The prediction expects `predicted_first` of those. The step `escalated` some; the wrong
+        outputs that it passed on were `caught_later`, `survived` to a correct result, or `spoiled` it.
+        """
+        states, endings = self.runs.states, self.runs.endings
+        failed = (states == SILENT) | (states == ESCALATED)
+        is_first = failed & (np.cumsum(failed, axis=1) == 1)
+        still_right = [1.0, *(chain.correct.value for chain in self.predicted.after.values())]
+        expected = dict(zip(self.predicted.after, -np.diff(np.array(still_right, dtype=float)), strict=True))
+        rows = {}
+        for j, step in enumerate(self.runs.steps):
+            passed_on = endings[is_first[:, j] & (states[:, j] == SILENT)]
+            rows[step.name] = {
+                "reached": int((states[:, j] != ABSENT).sum()),
+                "went_wrong_first": int(is_first[:, j].sum()),
+                "predicted_first": len(states) * abs(expected.get(step.name, np.nan)),
+                "escalated": int((is_first[:, j] & (states[:, j] == ESCALATED)).sum()),
+                "caught_later": int((passed_on == ESCALATED).sum()),
+                "survived": int((passed_on == CORRECT).sum()),
+                "spoiled": int((passed_on == SILENT).sum()),
+                "unknown": int((passed_on == UNKNOWN).sum()),
+            }
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("step")
+
+    def plot(self) -> "Figure":
+        """A chart of each outcome, predicted and observed."""
+        figure: Figure = views().side_by_side(
+            {"predicted from steps": self.predicted, "whole runs": self.observed}
+        )
+        return figure
+
+    def to_dict(self) -> dict[str, Any]:
+        steps = self.frame.reset_index().astype(object)
+        return {
+            "schema": SCHEMA,
+            "predicted": self.predicted.chain.to_dict(),
+            "observed": self.observed.chain.to_dict(),
+            "difference": self.difference.to_dict(),
+            "verdict": self.verdict,
+            "parts_at": self.parts_at,
+            "steps": steps.where(steps.notna(), None).to_dict("records"),
+            "dependent": [asdict(pair) for pair in self.dependent],
+        }
+
+
+def validate(steps: Part | Iterable[Part] | Task, whole: Attempts | Task) -> Validation:
+    """Test the prediction from single steps against tasks that were run end to end.
+
+    Parameters
+    ----------
+    steps
+        Whatever `compose` takes, or its result.
+    whole
+        Attempts from `measure(..., end_to_end=True)`. On the same cases as `steps` the two are
+        compared case by case; on other cases, as independent samples.
+    """
+    predicted = steps if isinstance(steps, Task) else compose(steps)
+    observed = whole if isinstance(whole, Task) else compose(whole, **asdict(predicted.chain.precision))
+    if predicted.runs or not observed.runs:
+        raise InputError(
+            "validate takes the steps measured alone, and then attempts from measure(..., end_to_end=True); "
+            "in a file, those have the mode end_to_end."
+        )
+    return Validation(predicted, observed, observed.runs)
