@@ -11,11 +11,12 @@ import numpy as np
 import pandas as pd
 
 from harnesslab.errors import InputError, choices
-from harnesslab.values import fold
+from harnesslab.values import fold, trimmed
 
 _TRUTH = dict.fromkeys(["1", "true", "t", "yes", "y", "pass", "passed", "correct", "right"], True)
 _TRUTH |= dict.fromkeys(["0", "false", "f", "no", "n", "fail", "failed", "incorrect", "wrong"], False)
 _UNKNOWN = {"", "na", "n/a", "nan", "null", "none", "<na>"}
+_AMBIGUOUS = "is ambiguous. Write numbers without a thousands separator"
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}([, \u00a0']\d{3})+")
 
 
@@ -31,7 +32,7 @@ def _number(value: Any) -> float | None:
     if text in _UNKNOWN:
         return None
     if _THOUSANDS.fullmatch(text):
-        raise ValueError("is ambiguous. Write numbers without a thousands separator")
+        raise ValueError(_AMBIGUOUS)
     try:
         number = float(text.replace(",", "."))
     except ValueError:
@@ -44,6 +45,8 @@ def _number(value: Any) -> float | None:
 def _whole(least: int) -> Callable[[Any], int | None]:
     def parse(value: Any) -> int | None:
         text = fold(value)
+        if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text):
+            raise ValueError(_AMBIGUOUS)
         number = _number(re.sub(r"\D", "", text) if _THOUSANDS.fullmatch(text) else text)
         if number is not None and (number % 1 or not least <= number < 2**53):
             raise ValueError(f"is not a whole number from {least} up")
@@ -63,7 +66,7 @@ def _word(*allowed: str) -> Callable[[Any], str | None]:
 
 
 def _name(value: Any) -> str | None:
-    return str(value).strip() or None
+    return trimmed(value) or None
 
 
 def _error(value: Any) -> str | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from harnesslab.errors import InputError
-from harnesslab.values import digest, fold, plain
+from harnesslab.values import digest, fold, plain, trimmed
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Case:
                 f"Case {self.id!r}: inputs must map names to values, such as {{'text': ...}}, "
                 f"not be a {type(self.inputs).__name__}."
             )
-        object.__setattr__(self, "id", str(self.id).strip())
+        object.__setattr__(self, "id", trimmed(self.id))
         object.__setattr__(self, "tags", (self.tags,) if isinstance(self.tags, str) else tuple(self.tags))
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import unicodedata
 from collections.abc import Iterable
 from typing import Any
 
@@ -32,9 +33,14 @@ def digest(data: Any) -> str:
     return hashlib.sha256(json.dumps(data).encode()).hexdigest()
 
 
+def trimmed(text: object) -> str:
+    """Text without outer spaces, and with one spelling of each accented letter."""
+    return unicodedata.normalize("NFC", str(text).strip())
+
+
 def fold(name: object) -> str:
     """A column name without its letter case and outer spaces."""
-    return str(name).strip().casefold()
+    return trimmed(name).casefold()
 
 
 def spelling(name: str, names: Iterable[str]) -> str | None:

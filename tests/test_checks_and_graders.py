@@ -36,6 +36,7 @@ BILL = Bill(total="9.50", day="2026-01-02")
         ("12345678901234567890", 12345678901234567891, False),
         (" billing\n", "billing", True),
         ("Billing", "billing", False),
+        ("caf\u00e9", "cafe\u0301", True),
         (True, "TRUE", True),
         (True, 1, False),
         (None, 0, False),

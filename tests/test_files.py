@@ -156,6 +156,7 @@ def test_attempts_as_people_type_them():
             "line 2: this attempt has a retry, but no check rejected it",
         ),
         ("case;correct;cost\na;1;1,250\n", "ambiguous"),
+        ("case,correct,input_tokens\na,1,15.000\n", "ambiguous"),
         ("case,correct,cost\na,1,-1\n", "0 or more"),
         (
             "step,case,correct\nroute,a,1\nRoute,b,1\n",

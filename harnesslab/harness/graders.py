@@ -8,7 +8,7 @@ from numbers import Number
 from typing import Any
 
 from harnesslab.errors import InputError
-from harnesslab.values import digest, plain
+from harnesslab.values import digest, plain, trimmed
 
 __all__ = ["exact", "fields", "numeric", "same_set"]
 
@@ -57,7 +57,7 @@ def exact(output: Any, expected: Any) -> bool:
         is_code = isinstance(expected, str) and _PADDED.match(expected.strip())
         return not is_code and as_number(expected) is not None and as_number(output) == as_number(expected)
     if isinstance(output, str) and isinstance(expected, str):
-        return output.strip() == expected.strip()
+        return trimmed(output) == trimmed(expected)
     if isinstance(output, Mapping) and isinstance(expected, Mapping):
         given, wanted = ({str(key): part for key, part in one.items()} for one in (output, expected))
         return given.keys() == wanted.keys() and all(exact(given[key], wanted[key]) for key in wanted)
@@ -96,7 +96,7 @@ def comparable(value: Any) -> Any:
         return [comparable(part) for part in data]
     if _is_number(data):
         return str(int(data) if data % 1 == 0 else data)
-    return data.strip() if isinstance(data, str) else data
+    return trimmed(data) if isinstance(data, str) else data
 
 
 def same_set(output: Any, expected: Any) -> bool:
