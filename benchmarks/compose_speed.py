@@ -20,7 +20,13 @@ def simulated(steps: int, cases: int) -> hl.Attempts:
         for attempt in (1, 2):
             right = rng.random(len(case)) < 0.9
             passed = rng.random(len(case)) > np.where(right, 0.02, 0.8)
-            rows = {"step": f"s{step}", "case": case, "attempt": attempt, "correct": right, "check_passed": passed}
+            rows = {
+                "step": f"s{step}",
+                "case": case,
+                "attempt": attempt,
+                "correct": right,
+                "check_passed": passed,
+            }
             frames.append(pd.DataFrame(rows | {"cost": rng.gamma(4, 0.001, len(case))}))
             case = case[~passed]
     return hl.read_attempts(pd.concat(frames))

@@ -195,7 +195,7 @@ def _column(table: pd.DataFrame, name: str, refuse: Refuse) -> pd.Series[Any]:
         except ValueError as error:
             refuse(pd.Series(codes == code), f"{name} {str(value)[:60]!r} {error}.")
     column = pd.Series([*values, None], dtype=dtype).iloc[codes].reset_index(drop=True)
-    if name == "case" or (name in ("variant", "step") and column.notna().any()):
+    if name == "case" or (name == "step" and column.notna().any()):
         refuse(column.isna(), f"{name} is blank.")
     if name in ("variant", "step"):
         first = column.groupby(column.str.casefold()).transform("first")
@@ -205,6 +205,8 @@ def _column(table: pd.DataFrame, name: str, refuse: Refuse) -> pd.Series[Any]:
 
 def _require_episodes(frame: pd.DataFrame, refuse: Refuse) -> None:
     """Refuse rows that do not line up as a first attempt and its retries."""
+    has_variant = frame["variant"].notna()
+    refuse(~has_variant & has_variant.groupby(frame["step"]).transform("any"), "variant is blank.")
     episode = frame.groupby([*EPISODE, "mode"], dropna=False, sort=False).ngroup()
     rows = frame[["attempt", "arm", "probe", "check_passed", "error", "max_attempts"]].assign(episode=episode)
     refuse(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from harnesslab.errors import InputError
-from harnesslab.values import digest, fold, plain, trimmed
+from harnesslab.values import Opaque, digest, fold, plain, trimmed
 
 
 @dataclass(frozen=True)
@@ -41,4 +41,9 @@ class Case:
 
 def id_from(inputs: Mapping[str, Any]) -> str:
     """An id that stays the same when rows or columns are reordered."""
-    return digest([[fold(name), plain(inputs[name])] for name in sorted(inputs, key=fold)])[:16]
+    try:
+        return digest([[fold(name), plain(inputs[name], strict=True)] for name in sorted(inputs, key=fold)])[
+            :16
+        ]
+    except Opaque as error:
+        raise InputError(f"An id cannot be derived from the inputs, because {error}. Give an id.") from None

@@ -12,7 +12,6 @@ import harnesslab as hl
 from harnesslab.lab.launch import launch
 from harnesslab.lab.starter import write_starter
 from harnesslab.stats.task import Task
-from harnesslab.views import text
 
 PATH = click.Path(path_type=Path)
 
@@ -55,8 +54,8 @@ def init(folder: Path) -> None:
 def run(notebook: Path, parameters: tuple[tuple[str, str], ...], out: Path | None, resume: bool) -> None:
     """Run NOTEBOOK, and save it with its report, summary, attempts and replies."""
     folder = launch(notebook, parameters, out, resume=resume)
-    if (folder / "attempts.csv").is_file():
-        click.echo(text.page(text.headline(hl.compose(hl.read_attempts(folder / "attempts.csv")))))
+    if (folder / "summary.txt").is_file():
+        click.echo((folder / "summary.txt").read_text(encoding="utf-8").partition("\n\n")[0])
     click.echo(
         f"Report: {folder / 'report.html'}" if (folder / "report.html").is_file() else f"Saved in {folder}"
     )

@@ -3,28 +3,54 @@
 import hashlib
 import json
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
+import pandas as pd
 from pydantic_core import to_jsonable_python
 
 
-def _unusual(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else str(value)
+class Opaque(ValueError):
+    """A value has no JSON form."""
 
 
-def plain(value: Any) -> Any:
-    """`value` in JSON's types: models become dicts, dates and decimals become text."""
-    if isinstance(value, str):
-        return value
-    if isinstance(value, set | frozenset):
-        return sorted(map(plain, value), key=repr)  # A set's own order changes between processes.
-    return to_jsonable_python(value, fallback=_unusual, bytes_mode="base64", by_alias=True)
+def plain(value: Any, *, strict: bool = False) -> Any:
+    """`value` in JSON's types: models and tables become dicts and lists, dates and decimals text.
+
+    Anything else becomes its `str`, or if `strict`, raises `Opaque`. An iterator is never read.
+    """
+    inner = partial(plain, strict=strict)
+
+    def unusual(part: Any) -> Any:
+        if isinstance(part, pd.DataFrame):
+            return inner(part.to_dict("records"))
+        if hasattr(part, "tolist"):
+            return inner(part.tolist())
+        if strict:
+            raise Opaque(f"a {type(part).__name__} has no JSON form")
+        return str(part)
+
+    match value:
+        case str() if type(value) is str:
+            return value
+        case Mapping():
+            return {as_text(key): inner(part) for key, part in value.items()}
+        case list() | tuple():
+            return list(map(inner, value))
+        case set() | frozenset():
+            return sorted(map(inner, value), key=repr)  # A set's own order changes between processes.
+        case Iterator():
+            return unusual(value)
+    return to_jsonable_python(value, fallback=unusual, bytes_mode="base64", by_alias=True)
 
 
 def as_text(value: Any) -> str:
     """Text as it is, anything else as JSON."""
-    data = plain(value)
+    try:
+        data = plain(value)
+    except (RecursionError, ValueError):  # It contains itself.
+        return repr(value)
     return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
 
 

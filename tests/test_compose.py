@@ -184,3 +184,27 @@ def test_humaneval_retries_with_ungraded_middle_attempts():
     assert [one.value for one in rates] == pytest.approx([617 / 820, 174 / 203, 10 / 617, 38 / 184])
     assert (round(task.calls.value, 3), step.errors) == (2.583, 0)
     assert (step.retry_accuracy.value, step.retry_verdict, step.retry_basis) == (None, "worse", "pass rate")
+
+
+def test_one_lost_row_does_not_hide_a_log_s_escalations():
+    rows = [("a", n, n < 70, n < 70) for n in range(100)] + [("b", n, 1, 1) for n in range(1, 70)]
+    task = hl.compose(table(*rows, columns="step case correct check_passed"))
+    assert (values(task), task.errors) == (pytest.approx([0.7, 0, 0.3]), 1)
+
+
+def test_an_error_column_that_holds_a_rejection_s_reason():
+    rows = [("a", 1, 1, 1, None), ("b", 1, 0, 0, "ValidationError"), ("b", 2, 1, 1, None)]
+    task = hl.compose(table(*rows, columns="case attempt correct check_passed error"))
+    assert (task["task"].accuracy.value, task.calls.value, task.errors) == (0.5, 1.5, 0)
+
+
+def test_timeouts_scored_as_zero_in_a_log_with_a_check():
+    rows = [(n, n < 12, 1, None) for n in range(15)] + [(n, 0, None, "timeout") for n in range(15, 20)]
+    task = hl.compose(table(*rows, columns="case correct check_passed error"))
+    assert (task["task"].accuracy.value, task.correct.value, task.errors) == (0.8, 0.8, 5)
+
+
+def test_a_variant_that_lacks_a_step_says_so():
+    rows = [("v1", "a", "c", 1), ("v2", "a", "c", 1), ("v1", "b", "c", 0)]
+    task = hl.compose(table(*rows, columns="variant step case correct"), variant="v2")
+    assert "The variant 'v2' has no step 'b', which others have." in task.notes

@@ -242,3 +242,73 @@ def test_bad_input_stops_before_any_call(work, options, message):
 def test_a_bad_step_is_refused(options, message):
     with pytest.raises(hl.InputError, match=message):
         hl.Step("s", **{"run": ECHO} | options)
+
+
+@pytest.mark.parametrize(
+    ("label", "output", "wrong"),
+    [
+        ("False", False, True),
+        ("3", 3, 4),
+        ("[1, 2]", [1, 2], []),
+        ('{"total": 2}', Bill(total=2), Bill(total=1)),
+    ],
+)
+def test_text_labels_reach_later_steps_in_the_type_of_real_outputs(label, output, wrong):
+    seen = []
+    steps = [
+        hl.Step("a", lambda inputs: wrong if inputs["n"] else output),
+        hl.Step("b", lambda inputs: seen.append(inputs["a"])),
+    ]
+    measure(hl.Pipeline(steps), [hl.Case(n, {"n": n}, {"a": label, "b": "x"}) for n in range(2)])
+    assert seen == [output, output]
+
+
+def test_a_list_of_schema_outputs_in_one_cell():
+    steps = [
+        hl.Step("a", hl.Prompt("{item}", output=Bill), each="ns"),
+        hl.Step("b", lambda inputs: inputs["a"][0].total),
+    ]
+    case = hl.Case("c", {"ns": [1]}, {"a": '[{"total": 2}]', "b": 2})
+    assert measure(hl.Pipeline(steps), [case], model=hl.ScriptedModel("junk")).frame["correct"].tolist() == [
+        False,
+        True,
+    ]
+
+
+def test_a_grader_that_crashes_on_rejected_outputs_does_not_give_a_bare_100_percent():
+    model = hl.ScriptedModel(
+        lambda call: "five" if call.place.attempt == 1 and int(call.place.case) % 2 else "5"
+    )
+    step = hl.Step(
+        "s",
+        hl.Prompt("?"),
+        check=hl.checks.matches("5"),
+        grade=lambda output, expected: float(output) == expected,
+        retries=1,
+    )
+    task = hl.compose(measure(step, [hl.Case(n, {}, 5) for n in range(40)], model=model))
+    assert (task.correct.value, task.errors, task["s"].accuracy.value) == (1, 20, None)
+    assert task["s"].accuracy.low < 0.5
+
+
+def test_unusual_values_are_neither_used_up_nor_cut_short():
+    table, loop = pd.DataFrame({"n": range(100)}), []
+    loop.append(loop)
+    outputs = {"lazy": (n for n in (1, 2)), "table": table.replace(50, -1), "loop": loop}
+    cases = [
+        hl.Case("lazy", {"id": "lazy"}, [1, 2]),
+        hl.Case("table", {"id": "table"}, table),
+        hl.Case("loop", {"id": "loop"}, "x"),
+    ]
+    frame = measure(hl.Step("s", lambda inputs: outputs[inputs["id"]]), cases).frame
+    assert frame["correct"].tolist() == [True, False, False]
+    assert '{"n": 50}' in hl.Prompt("{t}").request({"t": table})["messages"][0]["content"]
+
+
+def test_a_key_in_an_exception_is_not_saved(monkeypatch):
+    monkeypatch.setenv("VENDOR_API_KEY", "sk-very-secret")
+    step = hl.Step("s", lambda inputs: int("https://x/?key=sk-very-secret"))
+    assert measure(step, echo_cases(1)).frame["reason"][0].endswith("?key=[key]'")
+    with pytest.raises(hl.RunStopped) as stop:
+        measure(step, echo_cases(10))
+    assert "sk-very-secret" not in f"{stop.value} {stop.value.__cause__}"

@@ -1,5 +1,6 @@
 """Graphs of steps, run on one input and measured end to end."""
 
+import io
 import json
 from pathlib import Path
 
@@ -37,6 +38,7 @@ def test_a_step_sees_only_what_it_needs():
             [hl.Step("a", hl.Prompt("{text}")), hl.Step("b", hl.adapt(lambda txt: txt))],
             "needs the input 'txt'",
         ),
+        ([step("a"), hl.Step("b", hl.Prompt("{a.total}"))], "is not a field"),
         ([], "one or more Steps"),
     ],
 )
@@ -198,6 +200,8 @@ def test_a_person_can_correct_a_saved_output(looked_up):
     saved["steps"]["lookup"] |= {"output": "mended", "accepted": True}
     file.write_text(json.dumps(saved))
     assert run("done").outputs["done"] == "mended!"
+    with pytest.raises(hl.InputError, match="'lookup' was corrected"):
+        run()
 
 
 @pytest.mark.parametrize(
@@ -220,3 +224,43 @@ def test_an_output_that_json_would_change_is_not_restored():
     hl.run(pipeline, {}, workspace="w")
     with pytest.raises(hl.InputError, match="cannot be rebuilt from JSON"):
         hl.run(pipeline, {}, workspace="w", restart="b")
+
+
+@pytest.mark.parametrize(
+    ("expected", "message"),
+    [
+        ({"route": "x", "answer": "x"}, "'answer', which names no step"),
+        ({"rout": "x", "reply": "x"}, "Is 'rout' a misspelling"),
+    ],
+)
+def test_an_answer_that_no_step_would_be_held_to_is_refused(expected, message):
+    with pytest.raises(hl.InputError, match=message):
+        measure(hl.Pipeline([step("route"), step("reply")]), [hl.Case("c", {}, expected)], end_to_end=True)
+
+
+def test_a_side_effect_with_no_key_is_not_repeated_after_a_timeout():
+    payments = []
+
+    def pay(inputs):
+        payments.append(1)
+        raise TimeoutError
+
+    with pytest.raises(hl.RunStopped, match="TimeoutError"):
+        hl.run(hl.Step("pay", pay, side_effects=True), {})
+    assert payments == [1]
+
+
+def test_a_restart_notices_inputs_that_were_taken_all_at_once():
+    pipeline = hl.Pipeline(
+        [hl.Step("a", lambda inputs: inputs["lang"] + "{text}".format(**inputs)), step("b")]
+    )
+    hl.run(pipeline, {"lang": "en", "text": "old"}, id="t", workspace="w")
+    with pytest.raises(hl.InputError, match="'text', which has changed"):
+        hl.run(pipeline, {"lang": "en", "text": "new"}, id="t", workspace="w", restart="b")
+
+
+def test_an_input_with_no_json_form_needs_an_id_and_is_not_read():
+    reader, inputs = hl.Step("s", lambda inputs: inputs["file"].read()), {"file": io.StringIO("text")}
+    with pytest.raises(hl.InputError, match="Give an id"):
+        hl.run(reader, inputs)
+    assert hl.run(reader, inputs, id="t", workspace="w").outputs == {"s": "text"}

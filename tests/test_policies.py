@@ -170,3 +170,16 @@ def test_fanning_out_over_text_is_a_crash_and_not_a_call_a_letter():
     model = hl.ScriptedModel("x")
     result = hl.run(hl.Step("s", hl.Prompt("{item}"), each="words"), {"words": "xyz"}, model=model)
     assert ("must name a list" in result.escalation.reason, model.calls) == (True, [])
+
+
+def test_fan_out_obeys_the_concurrency():
+    running, most = [], []
+
+    def work(inputs):
+        running.append(1)
+        time.sleep(0.01)
+        most.append(len(running))
+        running.pop()
+
+    hl.run(hl.Step("s", work, each="ns"), {"ns": list(range(8))}, concurrency=1)
+    assert most == [1] * 8

@@ -45,6 +45,9 @@ def test_only_what_changed_is_called_again(server):
     measure(STEP, cases, model=server.model(temperature=1))
     measure(STEP, cases, model=server.model("another"))
     assert len(server.requests) == 21
+    for headers in ({"X-Route": "b"}, {"X-Route": "b", "X-Api-Key": "rotated"}):
+        measure(STEP, cases, model=server.model(extra_headers=headers))
+        assert (len(server.requests), "headers" in server.requests[-1]) == (26, False)
 
 
 def test_a_new_check_or_price_rescores_stored_replies(server):

@@ -15,7 +15,7 @@ from harnesslab.harness.prompt import Malformed, Prompt
 from harnesslab.harness.step import Step, Work, takes_context
 from harnesslab.harness.verdict import Check, Verdict, as_verdict
 from harnesslab.models.base import Model, Place, Reply, Truth
-from harnesslab.models.transport import NoAnswer, deliver
+from harnesslab.models.transport import SENDS, NoAnswer, deliver
 from harnesslab.values import digest
 
 T = TypeVar("T")
@@ -206,8 +206,11 @@ class Job:
             return await meter.run(work, given, Context(meter, place.attempt, feedback, key))
 
         transient = (step.transient,) if isinstance(step.transient, type) else tuple(step.transient)
+        # A fault can hide a success, so side effects are repeated only where an idempotency key guards them.
+        is_repeatable = not step.side_effects or isinstance(work, Prompt) or takes_context(work)
         try:
-            attempt.output, attempt.has_output = await deliver(once, transient=transient), True
+            attempt.output = await deliver(once, transient=transient, sends=SENDS if is_repeatable else 1)
+            attempt.has_output = True
         except STOPS:
             raise
         except NoAnswer as error:

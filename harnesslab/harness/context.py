@@ -3,10 +3,12 @@
 import asyncio
 import contextvars
 import inspect
+import io
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol
 
 from harnesslab.errors import InputError
@@ -21,6 +23,7 @@ class Runtime(Protocol):
     """What the harness needs from whoever runs it."""
 
     threads: Executor
+    thread_slots: asyncio.Semaphore
     measuring: bool
 
     async def reply(self, model: Model | None, call: Call) -> Reply: ...
@@ -125,20 +128,26 @@ class Meter:
 
     async def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call a user's function, sync or async, with this meter counting its model calls."""
+        if inspect.iscoroutinefunction(function):
+            return await self._run(partial(function, *arguments))
+
+        async def threaded() -> Any:
+            run = contextvars.copy_context().run
+            result = await self.loop.run_in_executor(
+                self.runtime.threads, run, _in_thread, function, arguments
+            )
+            return await result if inspect.isawaitable(result) else result
+
+        async with self.runtime.thread_slots:  # Taken before the budget's clock starts.
+            return await self._run(threaded)
+
+    async def _run(self, start: Callable[[], Awaitable[Any]]) -> Any:
         token = CURRENT.set(self)
         timer = asyncio.timeout(self._budget.seconds)
         self._timer = timer if self._budget.seconds else None
         try:
             async with timer:
-                if inspect.iscoroutinefunction(function):
-                    result = function(*arguments)
-                else:
-                    context = contextvars.copy_context()
-                    result = await self.loop.run_in_executor(
-                        self.runtime.threads, context.run, _in_thread, function, arguments
-                    )
-                if inspect.isawaitable(result):
-                    result = await result
+                result = _kept(await start())
         except Exception:
             if timer.expired():
                 self.fault = self._too_slow()
@@ -155,9 +164,14 @@ class Meter:
 CURRENT: contextvars.ContextVar[Meter | None] = contextvars.ContextVar("harnesslab_meter", default=None)
 
 
+def _kept(output: Any) -> Any:
+    """An iterator as a list, since the check, the grader and the next step all have to read it."""
+    return list(output) if isinstance(output, Iterator) and not isinstance(output, io.IOBase) else output
+
+
 def _in_thread(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     try:
-        return function(*arguments)
+        return _kept(function(*arguments))
     except (StopIteration, SystemExit) as error:  # These would hang or end the event loop.
         raise RuntimeError(f"the function raised {error!r}") from error
 

@@ -7,13 +7,16 @@ from decimal import Decimal
 from numbers import Number
 from typing import Any
 
+from pydantic import BaseModel
+
 from harnesslab.errors import InputError
-from harnesslab.values import digest, plain, trimmed
+from harnesslab.values import Opaque, digest, fold, plain, trimmed
 
 __all__ = ["exact", "fields", "numeric", "same_set"]
 
 Compare = Callable[[Any, Any], bool]
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,4})?")
+_BOOLS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 _PADDED = re.compile(r"[+-]?0\d")
 
 
@@ -36,7 +39,10 @@ def _structure(value: Any) -> Any:
             return value
     if isinstance(value, Mapping | list | tuple) or _is_number(value):
         return value
-    return value.model_dump(by_alias=True) if hasattr(value, "model_dump") else plain(value)
+    try:
+        return value.model_dump(by_alias=True) if isinstance(value, BaseModel) else plain(value, strict=True)
+    except Opaque:
+        return value
 
 
 def exact(output: Any, expected: Any) -> bool:
@@ -52,15 +58,16 @@ def exact(output: Any, expected: Any) -> bool:
     if not (isinstance(output, str) and isinstance(expected, str)):
         output, expected = _structure(output), _structure(expected)
     if isinstance(output, bool) or isinstance(expected, bool):
-        return str(output).strip().lower() == str(expected).strip().lower()
+        given, wanted = (_BOOLS.get(fold(one)) for one in (output, expected))
+        return given is wanted
     if _is_number(expected) or _is_number(output):
         is_code = isinstance(expected, str) and _PADDED.match(expected.strip())
         return not is_code and as_number(expected) is not None and as_number(output) == as_number(expected)
     if isinstance(output, str) and isinstance(expected, str):
         return trimmed(output) == trimmed(expected)
     if isinstance(output, Mapping) and isinstance(expected, Mapping):
-        given, wanted = ({str(key): part for key, part in one.items()} for one in (output, expected))
-        return given.keys() == wanted.keys() and all(exact(given[key], wanted[key]) for key in wanted)
+        ours, theirs = ({str(key): part for key, part in one.items()} for one in (output, expected))
+        return ours.keys() == theirs.keys() and all(exact(ours[key], theirs[key]) for key in theirs)
     if isinstance(output, list | tuple) and isinstance(expected, list | tuple):
         return len(output) == len(expected) and all(map(exact, output, expected))
     return bool(output == expected)

@@ -1,11 +1,14 @@
 """The mapping that a step is given."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pydantic import BaseModel
 
 from harnesslab.values import spelling
+
+EVERYTHING = "*"
+"""Among the names that a step has read: it took all its inputs at once, as `**inputs` does."""
 
 
 def _copied(value: Any) -> Any:
@@ -28,7 +31,7 @@ class Inputs(dict[str, Any]):
         self.read = set() if read is None else read
 
     def _spelt(self, name: Any) -> Any:
-        return name if super().__contains__(name) else spelling(name, self) or name
+        return name if super().__contains__(name) else spelling(name, super().keys()) or name
 
     def __contains__(self, name: object) -> bool:
         return super().__contains__(self._spelt(name))
@@ -37,5 +40,25 @@ class Inputs(dict[str, Any]):
         self.read.add(self._spelt(name))
         return super().__getitem__(self._spelt(name))
 
+    def __iter__(self) -> Iterator[str]:
+        self.read.add(EVERYTHING)
+        return super().__iter__()
+
+    def keys(self) -> Any:
+        self.read.add(EVERYTHING)
+        return super().keys()
+
+    def values(self) -> Any:
+        self.read.add(EVERYTHING)
+        return super().values()
+
+    def items(self) -> Any:
+        self.read.add(EVERYTHING)
+        return super().items()
+
     def get(self, name: str, default: Any = None) -> Any:
         return self[name] if name in self else default  # noqa: SIM401
+
+
+def may_have_used(name: str, read: set[str]) -> bool:
+    return name in read or EVERYTHING in read or not read

@@ -5,6 +5,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from harnesslab.errors import InputError, choices
+from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
 from harnesslab.values import fold, spelling
 
@@ -81,6 +82,13 @@ class Pipeline:
             for name in sorted(upstream):
                 if fold(name) in folded:
                     raise InputError(f"{owner} has an input named {name!r}, like a step. Rename one of them.")
+            for prompt in (work for work in step.works if isinstance(work, Prompt)):
+                for field in prompt.braced:
+                    if "." in field and field.partition(".")[0] in upstream:
+                        raise InputError(
+                            f"Step {step.name!r}: {{{field}}} is not a field. Use the whole output, or pick "
+                            "a part of it with Prompt(fields=...)."
+                        )
             for name in step.names:
                 if fold(name) in folded or spelling(name, upstream):
                     continue

@@ -72,10 +72,14 @@ class Prompt:
             require_count("max_tokens", self.max_tokens, 1)
 
     @property
+    def braced(self) -> list[str]:
+        """Whatever the templates hold in braces."""
+        return list(dict.fromkeys(_FIELD.findall(f"{self.system or ''}\n{self.template}")))
+
+    @property
     def names(self) -> list[str]:
         """The inputs that the templates need."""
-        found = _FIELD.findall(f"{self.system or ''}\n{self.template}")
-        return [name for name in dict.fromkeys(found) if name.isidentifier() and name not in self.fields]
+        return [name for name in self.braced if name.isidentifier() and name not in self.fields]
 
     def _fill(self, template: str, inputs: Inputs) -> str:
         def value(match: re.Match[str]) -> str:

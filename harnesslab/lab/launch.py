@@ -14,7 +14,7 @@ from harnesslab.lab.parameters import declared, values_for
 from harnesslab.lab.session import NOTEBOOK_FOLDER, new_folder
 from harnesslab.running.store import RUN_FOLDER
 
-RESULTS = ("notebook.ipynb", "report.html", "summary.json", "attempts.csv")
+RESULTS = ("notebook.ipynb", "report.html", "summary.json", "summary.txt", "attempts.csv")
 STORE = ("store.sqlite", "store.sqlite-journal")
 
 

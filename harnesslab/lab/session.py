@@ -111,10 +111,11 @@ def new_folder(name: str) -> Path:
 def save(
     task: Task, *, target: float | None = None, volume: int = 1000, title: str = "Reliability report"
 ) -> str:
-    """Write report.html, summary.json and attempts.csv to the run's folder, and return the report's path."""
+    """Write the report, summaries and attempts to the run's folder, and return the report's path."""
     require_goal(target, volume)
     folder = Path(os.environ.get(RUN_FOLDER) or new_folder("run"))
     if task.attempts:
         write_attempts(task.attempts, folder / "attempts.csv")
     (folder / "summary.json").write_text(json.dumps(task.to_dict(), indent=2) + "\n", encoding="utf-8")
+    (folder / "summary.txt").write_text(f"{task}\n", encoding="utf-8", errors="backslashreplace")
     return str(report(task, folder / "report.html", target=target, volume=volume, title=title))

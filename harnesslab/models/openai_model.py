@@ -3,17 +3,21 @@
 import asyncio
 import json
 import os
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
 from harnesslab.errors import InputError, require_positive
+from harnesslab.keys import redact
 from harnesslab.models.base import Call, Reply, Request, Send
 from harnesslab.models.prices import Price
 from harnesslab.models.served import ServedModel, address, read_body, read_chat
+from harnesslab.values import digest
 
 OPENAI = "https://api.openai.com/v1"
+_KEY_HEADER = r"(?i)auth|key|token|secret|cookie"
 
 
 class OpenAIModel(ServedModel):
@@ -61,6 +65,9 @@ class OpenAIModel(ServedModel):
         if parameters.get("stream"):
             raise InputError("OpenAIModel measures whole replies: leave out stream=True.")
         self.settings = {"model": name} | {k: v for k, v in sorted(parameters.items()) if v is not None}
+        # A header can pick the model, so it is part of what a stored reply answers. Keys are not.
+        if routing := sorted(item for item in self._headers.items() if not re.search(_KEY_HEADER, item[0])):
+            self.settings = {**self.settings, "headers": digest(routing)[:16]}
         if structured_output:
             self.settings = {**self.settings, "structured_output": True}
         try:
@@ -78,6 +85,7 @@ class OpenAIModel(ServedModel):
 
     def _body(self, request: Request) -> dict[str, Any]:
         body = {**self.settings, **request}
+        body.pop("headers", None)
         schema = body.pop("schema", None)
         if body.pop("structured_output", False) and schema:
             strict = {"name": "answer", "strict": True, "schema": _strict(schema)}
@@ -118,7 +126,7 @@ class OpenAIModel(ServedModel):
                     )
                 return read_chat(read_body(response.content), self.name)
             except Exception as error:
-                hide(key, error)
+                redact(error, key)
                 if isinstance(error, openai.AuthenticationError) and not key:
                     raise InputError(
                         f"{self.endpoint} needs a key. OPENAI_API_KEY goes to OPENAI_BASE_URL only; for "
@@ -128,12 +136,6 @@ class OpenAIModel(ServedModel):
 
         async with client:
             yield send
-
-
-def hide(key: str, error: Exception) -> None:
-    """Take a key out of an error's message, since some servers quote the one that they refused."""
-    if key:
-        error.args = tuple(arg.replace(key, "[key]") if isinstance(arg, str) else arg for arg in error.args)
 
 
 def _strict(schema: Any) -> Any:

@@ -8,6 +8,7 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import Any, TypeVar
 
 from harnesslab.errors import InputError, RunStopped
+from harnesslab.keys import redact
 
 T = TypeVar("T")
 
@@ -95,8 +96,9 @@ async def deliver(
     transient: tuple[type[Exception], ...] = (),
     endpoint: str | None = None,
     patient: bool = True,
+    sends: int = SENDS,
 ) -> T:
-    """Await `send`, again after each transient fault, up to `SENDS` times.
+    """Await `send`, again after each transient fault, up to `sends` times.
 
     A known `endpoint` that takes no connection stops the run, since every other call would fail
     too. That happens after two sends unless the caller is `patient` because it was up before.
@@ -107,14 +109,16 @@ async def deliver(
         try:
             return await send()
         except Exception as error:
+            for cause in _causes(error):
+                redact(cause)
             wait = _judge(error, transient)
             if wait is None:
                 raise
-            if endpoint and _kinds(error) & _UNREACHABLE and sent >= (SENDS if patient else 2):
+            if endpoint and _kinds(error) & _UNREACHABLE and sent >= (sends if patient else 2):
                 raise InputError(f"Cannot connect to {endpoint}. Is the server running there?") from None
-            if sent == SENDS:
+            if sent == sends:
                 status = _status(error)
                 fault = f"status {status}" if status else type(error).__name__
-                raise NoAnswer(f"{fault} after {SENDS} sends") from None
+                raise NoAnswer(f"{fault} after {sends} send{'s' * (sends > 1)}") from None
         backoff = min(LONGEST_BACKOFF, FIRST_WAIT * 2 ** (sent - 1)) * random.uniform(0.5, 1)
         await asyncio.sleep(max(wait, backoff))

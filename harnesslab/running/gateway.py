@@ -49,9 +49,10 @@ class Gateway:
         self.model, self.measuring, self.spending = model, measuring, Spending(max_cost)
         self.replayed, self.reused = 0, 0
         self.oldest_reused: str | None = None
-        # Threads start only when they are needed. The margin is for fan-out, and for functions that
-        # ran out of time and cannot be killed.
-        self.threads: Executor = ThreadPoolExecutor(2 * concurrency + 8, "harnesslab-step")
+        # The slots limit the threads. The pool's own limit is far off, since a function that has run
+        # out of time gives its slot back but cannot be killed.
+        self.thread_slots = asyncio.Semaphore(concurrency)
+        self.threads: Executor = ThreadPoolExecutor(concurrency + 1000, "harnesslab-step")
         self.client_threads: Executor = ThreadPoolExecutor(concurrency, "harnesslab-client")
         self._store_path, self._fresh = store, fresh
         self._store: Store | None = None

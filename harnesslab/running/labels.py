@@ -1,12 +1,15 @@
 """Which of a case's expected answers belongs to which step."""
 
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+from functools import cache
+from types import GenericAlias
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
 from harnesslab.cases import Case
-from harnesslab.errors import InputError, choices
+from harnesslab.errors import InputError
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
@@ -22,20 +25,25 @@ def labels_of(case: Case, pipeline: Pipeline) -> dict[str, Any]:
 
 
 def require_labels(cases: Sequence[Case], pipeline: Pipeline, *, end_to_end: bool) -> None:
+    """Refuse a case that lacks an answer which is needed, or has one that no step would be held to."""
     names = list(pipeline.upstream)
+    needed = (pipeline.results or []) if end_to_end else names
     for case in cases:
         labels = labels_of(case, pipeline)
         keys = list(map(str, case.expected)) if isinstance(case.expected, Mapping) else []
         spare = [key for key in keys if not spelling(key, names)]
-        needed = (pipeline.results or []) if end_to_end else names
         for name in names:
-            hint = choices(name, spare)
-            misspelt = hint.startswith("Did") and (len(spare) < len(keys) or name not in labels)
-            if (name not in labels and name in needed) or (misspelt and not spelling(name, keys)):
-                advice = hint if misspelt else f"Add expected.{name}, or measure with end_to_end=True."
-                if end_to_end and not misspelt:
-                    advice = "It is one of the pipeline's results."
-                raise InputError(f"Case {case.id!r} has no expected answer for step {name!r}. {advice}")
+            lacking = f"Case {case.id!r} has no expected answer for step {name!r}."
+            if not spelling(name, keys) and (close := get_close_matches(name, spare, 1, cutoff=0.85)):
+                raise InputError(f"{lacking} Is {close[0]!r} a misspelling of it?")
+            if name in needed and name not in labels:
+                advice = "It is a result." if end_to_end else f"Add expected.{name}, or use end_to_end=True."
+                raise InputError(f"{lacking} {advice}")
+        if spare and names[-1] not in labels:
+            raise InputError(
+                f"Case {case.id!r} has an expected answer {spare[0]!r}, which names no step, and none "
+                f"for the last step. Put the final answer under expected.{names[-1]}."
+            )
 
 
 def answer_for(output: Any, label: Any, case: Case, step: Step, *, alone: bool) -> Any:
@@ -58,14 +66,43 @@ def golden_output(step: Step, label: Any, case: Case, pipeline: Pipeline) -> Any
         return label
     schema = step.run.output
 
-    def typed(value: Any) -> Any:
-        return schema.model_validate_json(value) if isinstance(value, str) else schema.model_validate(value)
-
     try:
-        return [typed(one) for one in label] if step.each and isinstance(label, list) else typed(label)
+        return _as_type(label, GenericAlias(list, schema) if step.each else schema)
     except ValidationError as error:
         problem = error.errors()[0]
         raise InputError(
             f"Case {case.id!r}: expected.{step.name} is passed to later steps, but is not a valid "
             f"{schema.__name__}: {'.'.join(map(str, problem['loc']))} {problem['msg']}."
         ) from None
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)
+
+
+def _as_type(label: Any, kind: Any) -> Any:
+    try:
+        return _adapter(kind).validate_python(label)
+    except ValidationError:
+        if not isinstance(label, str):
+            raise
+        return _adapter(kind).validate_json(label)
+
+
+def like(output: Any, label: Any, *, is_right: bool) -> Any:
+    """The label in the type of a real output of its step.
+
+    A CSV cell is text, and a later step must not be measured on "False" where production gives it False.
+    """
+    if isinstance(output, str):
+        return str(label) if is_right and isinstance(label, int | float) else label
+    kind: Any = type(output)
+    if isinstance(output, list) and output and isinstance(output[0], BaseModel):
+        kind = GenericAlias(list, type(output[0]))
+    elif isinstance(label, kind) or not (is_right or isinstance(label, str | dict)):
+        return label
+    try:
+        return _as_type(label, kind)
+    except (ValidationError, PydanticUserError):
+        return output if is_right else label

@@ -67,7 +67,7 @@ def measure(
         After a rejected first attempt, also asks again unchanged. This probe shows what the
         feedback adds, and never counts towards an outcome or the task's cost.
     concurrency
-        The most episodes, and the most model calls, under way at once.
+        The most cases, model calls and sync functions under way at once.
     max_cost
         US dollars that this call may newly spend. On reaching it, the finished cases are returned
         and marked as partial.

@@ -2,7 +2,7 @@
 
 import traceback
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,11 +10,13 @@ from harnesslab.cases import Case
 from harnesslab.errors import RunStopped
 from harnesslab.harness.attempt import Attempt, Job, decide, together
 from harnesslab.harness.episode import Episode, run_episode
+from harnesslab.harness.inputs import EVERYTHING
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.step import Step
+from harnesslab.keys import redacted
 from harnesslab.models.base import Truth
 from harnesslab.running.gateway import Gateway
-from harnesslab.running.labels import answer_for, golden_output, labels_of
+from harnesslab.running.labels import answer_for, golden_output, labels_of, like
 from harnesslab.running.rows import Row, input_shown, row_of
 from harnesslab.values import as_text
 
@@ -51,31 +53,38 @@ class Measurement:
             labels = labels_of(case, pipeline)
             steps = () if end_to_end else pipeline.steps
             golden = {step.name: golden_output(step, labels[step.name], case, pipeline) for step in steps}
-            self._slots.append(_Slot(case, labels, golden, repeats * (len(steps) or 1)))
+            self._slots.append(_Slot(case, labels, golden, repeats))
         self._first_cases = {case.id for case in cases[:SAME_CRASHES]}
         self._crashes: dict[str, list[Exception]] = defaultdict(list)
+        self._samples: dict[str, Any] = {}
+        """Each step's latest output, which shows its type."""
         self._read: dict[str, set[str]] = defaultdict(set)
 
     async def run(self, concurrency: int) -> None:
-        queue = self._queue()
+        queue = ((slot, n + 1) for slot in self._slots for n in range(self.repeats))
 
         async def worker() -> None:
-            for slot, repeat, step in queue:
-                if step is None:
-                    await self._task(slot, repeat)
-                else:
-                    await self._episode(slot, repeat, step, slot.golden, upstream_right=True)
+            for slot, repeat in queue:
+                await (self._whole if self.end_to_end else self._step_by_step)(slot, repeat)
                 slot.left -= 1
                 self.done += not slot.left
 
         async with self.gateway.opened():
             await together(worker() for _ in range(concurrency))
 
-    def _queue(self) -> Iterator[tuple[_Slot, int, Step | None]]:
-        steps: Sequence[Step | None] = [None] if self.end_to_end else self.pipeline.steps
-        return ((slot, n + 1, step) for slot in self._slots for step in steps for n in range(self.repeats))
+    async def _step_by_step(self, slot: _Slot, repeat: int) -> None:
+        outputs: dict[str, Any] = {}
+        for step in self.pipeline.steps:
+            episode, correct = await self._episode(slot, repeat, step, outputs, upstream_right=True)
+            if step is self.pipeline.steps[-1]:
+                return
+            last, label = episode.last, slot.golden[step.name]
+            if last.has_output and last.output is not None and last.rejected_by in (None, "check"):
+                self._samples[step.name] = last.output
+            sample = last.output if correct else self._samples.get(step.name, label)
+            outputs[step.name] = like(sample, label, is_right=bool(correct))
 
-    async def _task(self, slot: _Slot, repeat: int) -> None:
+    async def _whole(self, slot: _Slot, repeat: int) -> None:
         outputs: dict[str, Any] = {}
         wrong: set[str] = set()
         for step in self.pipeline.steps:
@@ -117,16 +126,17 @@ class Measurement:
         place = replace(attempt.place, step=f"{step.name}: grader")
         verdict, replies = await decide(self.gateway, place, step.grade, attempt.output, expected)
         if isinstance(verdict, str):
-            return {"error": attempt.error or f"grader crashed: {verdict}"}
+            return {"error": attempt.error or redacted(f"grader crashed: {verdict}")}
         return {"correct": bool(verdict), "truth_from": "judge" if replies else "grader"}
 
     def _note_crash(self, step: Step, crash: Exception) -> None:
         crashes = self._crashes[step.name]
         crashes.append(crash)
         if len(crashes) == SAME_CRASHES and len(set(map(type, crashes))) == 1:
+            trace = redacted("".join(traceback.format_exception(crash)))
             raise RunStopped(
                 f"Step {step.name!r} raised {type(crash).__name__} on each of the first {SAME_CRASHES} "
-                f"cases, so its code is probably broken:\n\n{''.join(traceback.format_exception(crash))}"
+                f"cases, so its code is probably broken:\n\n{trace}"
             ) from crash
 
     def results(self) -> set[str]:
@@ -136,7 +146,8 @@ class Measurement:
         graded = {name for slot in self._slots for name in slot.labels}
         used: set[str] = set()
         for step in reversed(self.pipeline.steps):
-            if step.name in graded or step.name in used:
+            # Taking all the inputs at once does not show that a step builds on any one of them.
+            if step.name in graded | used and EVERYTHING not in self._read[step.name]:
                 used |= self._read[step.name] & self.pipeline.upstream[step.name]
         return graded - used
 

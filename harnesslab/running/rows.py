@@ -7,8 +7,9 @@ import pandas as pd
 
 from harnesslab.harness.attempt import Attempt
 from harnesslab.harness.episode import Episode
-from harnesslab.harness.inputs import Inputs
+from harnesslab.harness.inputs import may_have_used
 from harnesslab.harness.step import Step
+from harnesslab.keys import redacted
 from harnesslab.values import as_text
 
 Row = dict[str, Any]
@@ -23,6 +24,7 @@ def row_of(episode: Episode, attempt: Attempt) -> Row:
     """Everything about an attempt that production would know too."""
     step, place, replies = episode.job.step, attempt.place, attempt.replies
     sources = {reply.source for reply in replies}
+    flaw = attempt.flaw or (replies[-1].flaw if replies else None)
     unanswered = [None] * bool(attempt.error and attempt.error.startswith("provider"))
     return {
         "step": step.name,
@@ -32,10 +34,10 @@ def row_of(episode: Episode, attempt: Attempt) -> Row:
         "arm": place.arm,
         "check_passed": None if attempt.error else not attempt.rejected_by,
         "fatal": attempt.fatal,
-        "error": attempt.error,
+        "error": attempt.error and redacted(attempt.error),
         "rejected_by": attempt.rejected_by,
-        "flaw": attempt.flaw,
-        "reason": ": ".join(filter(None, (attempt.flaw, attempt.reason))),
+        "flaw": flaw,
+        "reason": ": ".join(filter(None, (flaw, attempt.reason and redacted(attempt.reason)))),
         "output": as_text(attempt.output) if attempt.has_output else None,
         "max_attempts": step.max_attempts,
         "on_fail": step.on_fail if attempt.has_output or attempt.error else "escalate",
@@ -55,8 +57,7 @@ def row_of(episode: Episode, attempt: Attempt) -> Row:
 def input_shown(episode: Episode) -> str:
     """The inputs that a step looked at, for a person who reads its failures."""
     job = episode.job
-    inputs = Inputs(job.inputs)
-    texts = {name: as_text(inputs[name]) for name in inputs if name in job.read or not job.read}
+    texts = {name: as_text(value) for name, value in job.inputs.items() if may_have_used(name, job.read)}
     room = INPUT_SHOWN // max(len(texts), 1)
     texts = {name: text if len(text) <= room else f"{text[:room]}\u2026" for name, text in texts.items()}
     return next(iter(texts.values())) if len(texts) == 1 else "\n".join(f"{k}: {v}" for k, v in texts.items())

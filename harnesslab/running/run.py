@@ -86,7 +86,7 @@ def run(
     start = 0 if restart is None else list(pipeline.upstream).index(pipeline[restart].name)
     if restart and not saved:
         raise InputError("restart needs the workspace= of the earlier run.")
-    outputs = saved.keep(list(pipeline.steps[:start])) if saved else {}
+    outputs = saved.keep(list(pipeline.steps[:start]), is_restart=bool(restart)) if saved else {}
     store = folder / "store.sqlite" if folder else None
     gateway = Gateway(model, store, concurrency=concurrency, measuring=False, fresh=restart is not None)
     gateway.prepare(pipeline.steps[start:])

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import PydanticUserError, TypeAdapter
 
 from harnesslab.errors import InputError
+from harnesslab.harness.inputs import may_have_used
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Adapted, Step
 from harnesslab.values import digest, plain
@@ -56,12 +57,13 @@ class Workspace:
         form = next(
             (form for form in ("typed", "json") if _survives(step, output, typed=form == "typed")), None
         )
-        inputs = {name: one for name, one in self._digests.items() if name in read or not read}
+        inputs = {name: one for name, one in self._digests.items() if may_have_used(name, read)}
         self._steps[step.name] = {
             "accepted": accepted,
             "output": plain(output),
             "form": form,
             "inputs": inputs,
+            "as_written": digest([accepted, plain(output)])[:16],
         }
         self.path.parent.mkdir(parents=True, exist_ok=True)
         draft = self.path.with_suffix(".part")
@@ -70,17 +72,25 @@ class Workspace:
         )
         draft.replace(self.path)
 
-    def keep(self, steps: list[Step]) -> dict[str, Any]:
+    def keep(self, steps: list[Step], *, is_restart: bool) -> dict[str, Any]:
         """The saved outputs of these steps. Those of all others go with the next save."""
+        if not steps and not self.path.exists():
+            return {}
         try:
-            saved: Any = json.loads(self.path.read_bytes()) if steps else HEADER | {"steps": {}}
+            saved: Any = json.loads(self.path.read_bytes())
             if not HEADER.items() <= saved.items():
                 raise ValueError("it is not a task file that this version reads")
+            for name, one in saved["steps"].items():
+                if not is_restart and one["as_written"] != digest([one["accepted"], one["output"]])[:16]:
+                    raise ValueError(
+                        f"the output of {name!r} was corrected, and running it all again would lose that. "
+                        "Pass restart= with the step to start from"
+                    )
             outputs = {step.name: self._output(step, saved["steps"].get(step.name)) for step in steps}
         except OSError:
             raise InputError(f"Task {self._task!r} has no saved outputs in {self.path.parent}.") from None
         except (ValueError, LookupError, AttributeError) as error:
-            raise InputError(f"{self.path}: cannot restart: {error}.") from None
+            raise InputError(f"{self.path}: {error}.") from None
         self._steps = {name: saved["steps"][name] for name in outputs}
         return outputs
 

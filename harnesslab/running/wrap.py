@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from harnesslab.errors import InputError
 from harnesslab.harness.context import CURRENT, Meter
+from harnesslab.keys import redact
 from harnesslab.models.base import Call, Reply
-from harnesslab.models.openai_model import hide
 from harnesslab.models.prices import Price
 from harnesslab.models.served import ServedModel, read_body, read_chat, read_usage
 from harnesslab.running.gateway import Gateway
@@ -41,7 +41,7 @@ class _Request(ServedModel):
         try:
             body = read_body((await self.start()).content)
         except Exception as error:
-            hide(self.key, error)
+            redact(error, self.key)
             raise
         read = read_chat if self.request["path"] == "/chat/completions" else read_usage
         reply = replace(read(body, self.name), body=body)

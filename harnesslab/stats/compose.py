@@ -52,7 +52,7 @@ def compose(
     (0.919, 0.0749)
     """
     precision = Precision(level, draws, seed)
-    steps, tables = _steps(parts, variant)
+    steps, tables, absent = _steps(parts, variant)
     measured = {n: step for n, (_, step) in enumerate(steps) if isinstance(step, Episodes)}
     groups = [on_paper(n, step) for n, (_, step) in enumerate(steps) if isinstance(step, Assumed)]
     notes: list[str] = []
@@ -73,6 +73,7 @@ def compose(
         else measured_step(step, precision, needs_truth=not runs or runs.is_graded[n] or runs.is_result[n])
         for n, (name, step) in enumerate(steps)
     ]
+    notes += [f"The variant {variant!r} has no step {name!r}, which others have." for name in absent]
     attempts = Attempts(pd.concat(tables, ignore_index=True)) if tables else None
     if attempts:
         notes += _caveats(attempts)
@@ -82,8 +83,8 @@ def compose(
 
 def _steps(
     parts: Part | Iterable[Part], variant: str | None
-) -> tuple[list[tuple[str, Episodes | Assumed]], list[pd.DataFrame]]:
-    """The named steps in order, and the rows of each table that are used."""
+) -> tuple[list[tuple[str, Episodes | Assumed]], list[pd.DataFrame], list[str]]:
+    """The named steps in order, each table's rows that are used, and the steps that the variant lacks."""
     is_one = isinstance(parts, Part | str | pd.DataFrame) or not isinstance(parts, Iterable)
     listed: list[object] = list(parts) if isinstance(parts, Iterable) and not is_one else [parts]
     if not listed or not all(isinstance(part, Part) for part in listed):
@@ -129,7 +130,10 @@ def _steps(
                 renamed[name] = unique(name)
                 steps[renamed[name]] = episodes_of(renamed[name], table[table["step"] == name])
             tables += [table.assign(step=table["step"].replace(renamed))] if len(table) else []
-    return list(steps.items()), tables
+    everywhere = (
+        name for part in listed if isinstance(part, Attempts) for name in part.frame["step"].unique()
+    )
+    return list(steps.items()), tables, [name for name in dict.fromkeys(everywhere) if name not in steps]
 
 
 def _as_runs(
@@ -147,11 +151,9 @@ def _as_runs(
     if "end_to_end" not in modes:
         # A production log has no rows after a failed step. Its common cases would be only the successes.
         may_be_log = is_whole and shared_cases and pd.isna(modes[0]) and len({len(s.case) for s in steps}) > 1
-        if not (may_be_log and runs.stops_only_on_failure()):
+        if not (may_be_log and runs.stops_on_failure()):
             return None
-        notes.append(
-            "Later steps are missing just where an earlier one failed, so these are read as whole runs."
-        )
+        notes.append("Later steps are missing where an earlier one failed, so these are read as whole runs.")
     elif not is_whole:
         raise InputError("Attempts that were run end_to_end are a whole task. Compose them by themselves.")
     if len(steps) > 1:

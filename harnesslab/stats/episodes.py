@@ -124,11 +124,17 @@ def _counted(rows: pd.DataFrame, has_check: bool) -> pd.DataFrame:
     rows = rows.assign(case_number=pd.factorize(rows["case"], sort=True)[0], calls=rows["calls"].fillna(1.0))
     rows = rows.sort_values(["case_number", "repeat", "attempt"])
     if (errored := rows["error"].notna()).any():
-        # A failed call is often scored as 0. But half a verdict beside an error is a crashed check or grader.
-        void = errored & rows["correct"].notna() & (rows["check_passed"].notna() | (not has_check))
+        is_last = ~rows.duplicated(["case_number", "repeat"], keep="last")
+        # An "error" that was graded, rejected and retried is the reason for a rejection.
+        is_reason = errored & ~is_last & rows["correct"].notna() & ~rows["check_passed"].fillna(True)
+        # A failed call is often scored as 0. But the grade stands where only the check crashed.
+        is_check = rows["error"].str.contains("check", case=False) | (
+            rows["correct"].fillna(False) & has_check
+        )
+        void = errored & ~is_reason & rows["correct"].notna() & ~(is_check & rows["check_passed"].isna())
+        rows.loc[is_reason, "error"] = None
         rows.loc[void, ["correct", "check_passed"]] = pd.NA
         # A failed send may be listed before the one that was answered. That is no retry.
-        is_last = ~rows.duplicated(["case_number", "repeat"], keep="last")
         rows = rows[is_last | ~(errored & rows["correct"].isna() & rows["check_passed"].isna())]
     return rows
 

@@ -81,11 +81,18 @@ class Runs:
             [*conditions, (states == CORRECT).all(axis=1)], [ESCALATED, SILENT, CORRECT], UNKNOWN
         )
 
-    def stops_only_on_failure(self) -> bool:
-        """Whether later steps are missing, and only where an earlier one failed."""
+    def stops_on_failure(self) -> bool:
+        """Whether tasks break off after an escalation, or after any failure, and seldom otherwise."""
         absent = self.states == ABSENT
-        failed = np.logical_or.accumulate((self.states != CORRECT) & ~absent, axis=1)
-        return bool(absent.any() and not (absent & ~failed).any())
+        failed, escalated = (
+            np.logical_or.accumulate(ended, axis=1)[:, :-1]
+            for ended in ((self.states != CORRECT) & ~absent, self.states == ESCALATED)
+        )
+        later = absent[:, 1:]
+        if absent[:, 0].any() or not later.any() or later[~failed].sum() > 0.2 * (~failed).sum():
+            return False
+        is_exact = not later[~failed].any()
+        return is_exact or any(after.any() and later[after].mean() >= 0.8 for after in (failed, escalated))
 
     def group(self, count: int | None = None) -> Group:
         """The tasks as one group; with `count`, as if they ended with that step and were judged by it."""

@@ -34,7 +34,7 @@ class StepResult(Displayed):
     Attributes
     ----------
     cases, episodes, errors
-        How many there were. `errors` are the episodes with no verdict.
+        How many there were. `errors` are the episodes that lack a verdict on their outcome or an attempt.
     accuracy
         First attempts that are right.
     recall, false_alarm
@@ -127,6 +127,12 @@ def _after_catch(first: Turn, retry: Turn) -> Share:
     return Share(retry.right, np.where(retry.made, 1 - first.right, 0.0))
 
 
+def _graded_by_verdict(first: Turn) -> bool:
+    """Whether the check's verdict mostly decided which attempts have a grade. Those are then no sample."""
+    sides = [np.isnan(first.right[first.passed == verdict]) for verdict in (0, 1)]
+    return all(map(len, sides)) and bool(abs(sides[0].mean() - sides[1].mean()) > 0.5)
+
+
 def assumed_step(name: str, step: Assumed, precision: Precision) -> StepResult:
     chain, exact = Chain([on_paper(0, step)], precision), Estimate.exact
     return StepResult(
@@ -158,8 +164,11 @@ def measured_step(step: Episodes, precision: Precision, *, needs_truth: bool = T
     first_rows = step.attempts.drop_duplicates(["case_number", "repeat"])
     rejected_by = first_rows["rejected_by"].fillna("check")
 
+    is_selected = _graded_by_verdict(first)
+    lacks_verdict = step.unresolved | first.lost | step.retry.lost
+
     def rejected(given: Array) -> Estimate | None:
-        found = rate(step, Share(1 - first.passed, given), precision)
+        found = rate(step, Share(1 - first.passed, given), precision, bounds_only=is_selected)
         if found is None or step.has_check:
             return found
         return replace(Estimate.exact(0.0), count=0, total=found.total)
@@ -179,9 +188,11 @@ def measured_step(step: Episodes, precision: Precision, *, needs_truth: bool = T
         name=step.name,
         cases=len(step.cases),
         episodes=len(step.case),
-        errors=int(step.unresolved.sum() if needs_truth else step.attempts["error"].notna().sum()),
+        errors=int(lacks_verdict.sum() if needs_truth else step.attempts["error"].notna().sum()),
         has_check=step.has_check,
-        accuracy=rate(step, Share(first.right, np.ones(len(step.case))), precision) if is_graded else None,
+        accuracy=rate(step, Share(first.right, np.ones(len(step.case))), precision, bounds_only=is_selected)
+        if is_graded
+        else None,
         recall=rejected(1 - first.right),
         false_alarm=rejected(first.right),
         check_recall=rejected(np.where(rejected_by == "check", 1 - first.right, 0.0)),
