@@ -123,7 +123,13 @@ def test_a_user_s_pipeline_live_stopped_resumed_and_run_anew(server, own_files):
     assert not [file for file in Path().rglob("*") if file.is_file() and b"sk-secret" in file.read_bytes()]
 
 
-def test_bad_input_inside_the_notebook_is_one_message(own_files):
+def test_bad_input_inside_the_notebook_is_one_message(own_files, server):
+    server.close()
+    done = process(*OWN_JOB, "--out", "down", "-p", "model", "m", "-p", "base_url", server.url)
+    assert (done.returncode, done.stderr) == (
+        2,
+        f"Error: Cannot connect to {server.url}. Is the server running there?\n",
+    )
     done = process(*OWN_JOB, "-p", "model", "gpt-4o-mini", "-p", "golden", "my/gone.csv")
     assert (done.returncode, done.stderr) == (2, "Error: my/gone.csv: there is no such file.\n")
 

@@ -61,8 +61,10 @@ async def together(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
             tasks = [group.create_task(one) for one in work]
     except ExceptionGroup as errors:
         first = errors.exceptions[0]
-        raise first from first.__cause__
-    return [task.result() for task in tasks]
+    else:
+        return [task.result() for task in tasks]
+    # Raised out here so that the group is not its context, which would keep a kernel from reporting it.
+    raise first
 
 
 async def decide(

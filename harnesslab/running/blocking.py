@@ -8,7 +8,7 @@ from concurrent.futures import wait
 from functools import cache
 from typing import Any, TypeVar
 
-from harnesslab.errors import InputError
+from harnesslab.errors import InputError, RunStopped
 
 T = TypeVar("T")
 
@@ -42,4 +42,6 @@ def block_on(work: Callable[[], Coroutine[Any, Any, T]], tick: Callable[[], None
         future.cancel()
         ended.wait(5)
         raise
+    if isinstance(error := future.exception(), InputError | RunStopped):
+        raise error.with_traceback(None)  # The message says it all, and the frames are the library's.
     return future.result()
