@@ -1,5 +1,6 @@
 """Measure the steps of an LLM pipeline, and predict how often the whole task succeeds."""
 
+from harnesslab import plan
 from harnesslab.attempts import Attempts
 from harnesslab.cases import Case
 from harnesslab.errors import InputError, RunStopped
@@ -50,6 +51,7 @@ __all__ = [
     "export_recording",
     "graders",
     "measure",
+    "plan",
     "read_attempts",
     "read_golden",
     "report",

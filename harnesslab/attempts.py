@@ -102,6 +102,7 @@ COLUMNS: dict[str, tuple[Callable[[Any], Any], str, Any]] = {
     "mode": (_word("isolated", "end_to_end"), "str", None),
     "result": (_truth, "boolean", None),
     "partial": (_truth, "boolean", False),
+    "sequential": (_truth, "boolean", False),
     "weight": (_number, "float64", None),
     "tags": (_text, "str", None),
     "truth_from": (_word("grader", "label", "judge"), "str", None),
@@ -138,7 +139,7 @@ class Attempts:
             if bad.any():
                 raise InputError(f"{where(labels[bad[bad].index.min()])}: {cause}")
 
-        frame = pd.DataFrame({name: _column(table, name, refuse) for name in COLUMNS})
+        frame = pd.DataFrame({name: _column(table, name, refuse) for name in COLUMNS}, copy=False)
         _require_episodes(frame, refuse)
         return cls(pd.concat([frame, table.drop(columns=list(COLUMNS), errors="ignore")], axis=1))
 

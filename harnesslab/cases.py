@@ -1,5 +1,6 @@
 """One whole task with its known answer."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -37,6 +38,19 @@ class Case:
             )
         object.__setattr__(self, "id", trimmed(self.id))
         object.__setattr__(self, "tags", (self.tags,) if isinstance(self.tags, str) else tuple(self.tags))
+
+
+def split_tags(text: str) -> tuple[str, ...]:
+    """The tags in a cell: separated by commas, semicolons or bars, or written as a list.
+
+    Examples
+    --------
+    >>> split_tags("hard; long"), split_tags('["hard", "long"]')
+    (('hard', 'long'), ('hard', 'long'))
+    """
+    if listed := re.fullmatch(r"\s*\[(.*)\]\s*", text):
+        text = re.sub(r"""(^|,)\s*["']|["']\s*(?=,|$)""", r"\1", listed[1])
+    return tuple(filter(None, map(trimmed, re.split("[,;|]", text))))
 
 
 def id_from(inputs: Mapping[str, Any]) -> str:

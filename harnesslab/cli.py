@@ -63,6 +63,7 @@ def run(notebook: Path, parameters: tuple[tuple[str, str], ...], out: Path | Non
 
 def _reads_attempts(command: Callable[..., None]) -> Callable[..., None]:
     for decorate in (
+        click.option("--mix", multiple=True, metavar="TAG=SHARE", help="A tag's share of production."),
         click.option("--variant", metavar="NAME", help="The variant to use, if the file holds several."),
         click.option(
             "--separate-cases", is_flag=True, help="Equal case ids in different steps are unrelated."
@@ -76,12 +77,18 @@ def _reads_attempts(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def _task(file: Path, column: tuple[str, ...], separate_cases: bool, variant: str | None) -> Task:
+def _task(
+    file: Path, column: tuple[str, ...], separate_cases: bool, variant: str | None, mix: tuple[str, ...]
+) -> Task:
     pairs = [one.partition("=") for one in column]
     if not all(ours and theirs for ours, _, theirs in pairs):
         raise hl.InputError("--column takes OURS=THEIRS, such as --column case=task_id.")
+    try:
+        shares = {tag: float(share) for tag, share in (one.rsplit("=", 1) for one in mix)}
+    except ValueError:
+        raise hl.InputError("--mix takes TAG=SHARE, such as --mix hard=0.1.") from None
     attempts = hl.read_attempts(file, columns={ours: theirs for ours, _, theirs in pairs})
-    return hl.compose(attempts, shared_cases=not separate_cases, variant=variant)
+    return hl.compose(attempts, shared_cases=not separate_cases, variant=variant, mix=shares or None)
 
 
 @main.command()

@@ -72,7 +72,7 @@ def test_what_became_of_each_first_error():
 def test_the_paired_interval_by_hand():
     # 7 of 98 cases fixed: centre 7/100, variance (9/100 - 0.07^2)/100.
     reach = 1.959964 * 0.000851**0.5
-    assert paired_limits(np.repeat([1.0, 0.0], [7, 91]), 0.95) == pytest.approx((0.07 - reach, 0.07 + reach))
+    assert list(paired_limits(7, 7, 98, 0.95)) == pytest.approx((0.07 - reach, 0.07 + reach))
 
 
 def as_attempts(right, prefix, mode):
@@ -85,7 +85,7 @@ def as_attempts(right, prefix, mode):
 
 def test_the_pair_test_is_fisher_s():
     right = np.array([[0] * 6 + [1] * 24, [0] * 4 + [1] * 23 + [0] * 3])
-    [pair] = hl.validate(as_attempts(right, "s", "isolated"), as_attempts(right, "w", "end_to_end")).pairs
+    [pair] = hl.compose(as_attempts(right, "s", "isolated")).correlation.pairs
     assert (pair.both, pair.expected) == (4, 1.4)
     assert pair.p == pytest.approx(fisher_exact([[4, 2], [3, 21]], alternative="greater").pvalue)
 

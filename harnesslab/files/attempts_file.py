@@ -58,6 +58,7 @@ def read_attempts(source: Source, *, columns: Mapping[str, str] | None = None) -
                 f"Name the one to use with --column {ours}=NAME, or columns={{{ours!r}: NAME}}."
             )
     frame = pd.DataFrame(table.rows, columns=keys, index=list(table.lines), dtype=object)
+    table.rows.clear()  # The frame has them now, and a large file should not be held twice.
     if not table.delimited:
         frame = frame.map(_cell).dropna(how="all") if len(frame) else frame
     if VERSION_COLUMN in frame:

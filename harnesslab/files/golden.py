@@ -1,13 +1,12 @@
 """Golden sets: cases with known answers."""
 
-import re
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from typing import Any
 
 import pandas as pd
 
-from harnesslab.cases import Case, id_from
+from harnesslab.cases import Case, id_from, split_tags
 from harnesslab.errors import InputError, choices
 from harnesslab.files.table import ABSENT, Source, read_table
 from harnesslab.values import fold, spelling
@@ -18,8 +17,8 @@ def _blank(cell: Any) -> bool:
 
 
 def _tags(cell: Any) -> tuple[str, ...]:
-    parts = () if _blank(cell) else cell if isinstance(cell, list | tuple) else re.split("[,;|]", str(cell))
-    return tuple(str(part).strip() for part in parts if not _blank(part))
+    parts = cell if isinstance(cell, list | tuple) else [cell]
+    return tuple(tag for part in parts if not _blank(part) for tag in split_tags(str(part)))
 
 
 def read_golden(source: Source, *, id: str | None = None, expected: str = "expected") -> list[Case]:

@@ -142,7 +142,7 @@ def _from_delimited(name: str, text: str, is_header: IsHeader) -> Table:
                 if not header[index] and cell.strip() and not (index == 0 and cell.isdecimal()):
                     raise InputError(f"{name}, line {line}: column {index + 1} has a value but no header.")
             row = [row[index] for index in named]
-        rows.append(row)
+        rows.append(tuple(row))  # Smaller than a list, and no work for the garbage collector.
         lines.append(line)
     return Table(name, [header[index] for index in named], rows, lines, delimited=True)
 

@@ -16,6 +16,7 @@ from harnesslab.running.measurement import Measurement
 from harnesslab.running.progress import Progress
 from harnesslab.running.rows import frame_of
 from harnesslab.running.spending import CapReached
+from harnesslab.running.stopping import StopAt, Stopping
 from harnesslab.running.store import default_store
 from harnesslab.values import digest
 
@@ -42,6 +43,7 @@ def measure(
     blind: bool = False,
     concurrency: int = 8,
     max_cost: float | None = None,
+    stop_at: StopAt | None = None,
     store: str | PathLike[str] | None = None,
     fresh: bool = False,
     variant: str | None = None,
@@ -71,6 +73,10 @@ def measure(
     max_cost
         US dollars that this call may newly spend. On reaching it, the finished cases are returned
         and marked as partial.
+    stop_at
+        Stops as soon as the share that ends correct is clearly above or below this target. For a
+        pipeline that is the task's share; `{"route": 0.95}` waits for those steps instead. Every
+        later interval allows for the stop, and is wider than a fixed sample's.
     store
         The SQLite file that keeps each live reply as it arrives. Running again reuses them, so a
         stopped run resumes. The default is `.harnesslab/store.sqlite`.
@@ -95,6 +101,9 @@ def measure(
     pipeline = as_pipeline(work)
     if not allow_side_effects:
         pipeline = Pipeline(map(_harmless, pipeline.steps), results=pipeline.results)
+    stopping = None
+    if stop_at is not None:
+        stopping = Stopping(stop_at, list(pipeline.upstream), repeats=repeats, end_to_end=end_to_end)
     cases = as_cases(golden)
     origin = f" in {golden}" if isinstance(golden, str | PathLike) else ""
     for names, case in {tuple(case.inputs): case for case in reversed(cases)}.items():
@@ -111,15 +120,20 @@ def measure(
     gateway.prepare(pipeline.steps)
 
     cases = sorted(cases, key=lambda case: digest([seed, case.id]))
-    run = Measurement(pipeline, cases, gateway, repeats=repeats, end_to_end=end_to_end, blind=blind)
+    run = Measurement(
+        pipeline, cases, gateway, repeats=repeats, end_to_end=end_to_end, blind=blind, stopping=stopping
+    )
     display = Progress(gateway, len(cases)) if progress else None
     stopped = ""
     try:
         block_on(lambda: run.run(concurrency), lambda: display.show(run.done) if display else None)
     except CapReached as cap:
         stopped = f"{cap}; run again to go on"
+    settled = ""
+    if stopping and stopping.verdict:
+        stopped, settled = "", f"stopped, since after {stopping.cases:,} cases {stopping.verdict}"
     if display:
-        display.show(run.done, last=stopped)
+        display.show(run.done, last=stopped or settled)
     if not (rows := run.rows()):
         raise RunStopped(f"No case was finished: {stopped}.")
 
@@ -127,6 +141,9 @@ def measure(
     frame = frame.assign(
         variant=variant, partial=bool(stopped), mode="end_to_end" if end_to_end else "isolated"
     )
+    frame["sequential"] = (
+        stopping is not None
+    )  # A run that could have stopped, and did not, chose its size too.
     if end_to_end:
         frame["result"] = frame["step"].isin(run.results())
     return Attempts.of(frame)

@@ -18,6 +18,7 @@ from harnesslab.models.base import Truth
 from harnesslab.running.gateway import Gateway
 from harnesslab.running.labels import answer_for, golden_output, labels_of, like
 from harnesslab.running.rows import Row, input_shown, row_of
+from harnesslab.running.stopping import Stopping
 from harnesslab.values import as_text
 
 SAME_CRASHES = 10
@@ -44,16 +45,18 @@ class Measurement:
         repeats: int,
         end_to_end: bool,
         blind: bool,
+        stopping: Stopping | None,
     ) -> None:
         self.pipeline, self.gateway = pipeline, gateway
         self.repeats, self.end_to_end, self.blind = repeats, end_to_end, blind
-        self.done = 0
+        self.stopping, self.done = stopping, 0
         self._slots = []
         for case in cases:
             labels = labels_of(case, pipeline)
             steps = () if end_to_end else pipeline.steps
             golden = {step.name: golden_output(step, labels[step.name], case, pipeline) for step in steps}
             self._slots.append(_Slot(case, labels, golden, repeats))
+        self._graded = {name for slot in self._slots for name in slot.labels}
         self._first_cases = {case.id for case in cases[:SAME_CRASHES]}
         self._crashes: dict[str, list[Exception]] = defaultdict(list)
         self._samples: dict[str, Any] = {}
@@ -68,9 +71,21 @@ class Measurement:
                 await (self._whole if self.end_to_end else self._step_by_step)(slot, repeat)
                 slot.left -= 1
                 self.done += not slot.left
+                if self._is_settled():
+                    return
 
         async with self.gateway.opened():
             await together(worker() for _ in range(concurrency))
+
+    def _is_settled(self) -> bool:
+        """Judge the cases in their random order, and not as they finish: the easy ones finish first."""
+        if not (stopping := self.stopping):
+            return False
+        while not stopping.verdict and stopping.cases < len(self._slots):
+            if (slot := self._slots[stopping.cases]).left:
+                break
+            stopping.add(slot.rows, self.results() if self.end_to_end else self._graded)
+        return bool(stopping.verdict)
 
     async def _step_by_step(self, slot: _Slot, repeat: int) -> None:
         outputs: dict[str, Any] = {}
@@ -143,8 +158,7 @@ class Measurement:
         """The steps by which a whole task is judged: the graded ones that no graded step builds on."""
         if self.pipeline.results is not None:
             return set(self.pipeline.results)
-        graded = {name for slot in self._slots for name in slot.labels}
-        used: set[str] = set()
+        graded, used = self._graded, set[str]()
         for step in reversed(self.pipeline.steps):
             # Taking all the inputs at once does not show that a step builds on any one of them.
             if step.name in graded | used and EVERYTHING not in self._read[step.name]:
@@ -157,4 +171,5 @@ class Measurement:
         Later cases may have finished too, but quick cases are the easy ones, so they are left out.
         """
         unfinished = next((n for n, slot in enumerate(self._slots) if slot.left), len(self._slots))
-        return [row for slot in self._slots[:unfinished] for row in slot.rows]
+        count = self.stopping.cases if self.stopping and self.stopping.verdict else unfinished
+        return [row for slot in self._slots[:count] for row in slot.rows]

@@ -1,7 +1,7 @@
 """Steps in a row: the outcomes of the whole task, from groups of steps that share their cases."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ import pandas as pd
 from harnesslab.stats.assumed import Assumed
 from harnesslab.stats.episodes import Episodes, Lean
 from harnesslab.stats.estimate import Estimate, Precision, Unit, as_dict
-from harnesslab.stats.interval import Array, Block, Side, Target, limits
+from harnesslab.stats.interval import Array, Block, Side, Target, limits, method, share_limits
 from harnesslab.stats.outcomes import CALLS, CORRECT, COST, ESCALATED, SILENT, Index, mean_by
 
 # For each quantity and limit, how an unknown outcome is read.
@@ -22,7 +22,10 @@ LEANS: dict[int, dict[Side, Lean]] = {
 }
 LEANS[CALLS] = LEANS[COST] = {"low": LEANS[ESCALATED]["high"], "high": LEANS[ESCALATED]["low"]}
 NAMES = {CORRECT: "correct", SILENT: "silent_wrong", ESCALATED: "escalated", CALLS: "calls", COST: "cost"}
+OUTCOMES = ("correct", "silent_wrong", "escalated")
 UNITS: dict[int, Unit] = {CALLS: "calls", COST: "dollars"}
+Columns = Callable[[Sequence[Array]], Array]
+"""From the outcome vectors of a group's steps to the columns of its block."""
 
 
 @dataclass(frozen=True)
@@ -34,11 +37,12 @@ class Link:
     kinds: Array
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Group:
     """Steps on the same cases. They are multiplied within each unit, and only then averaged.
 
     A unit is a case, or for steps that were run end to end, one repeat of the case `unit_case`.
+    Cases of weight 0 are left out.
     """
 
     links: Sequence[Link]
@@ -46,18 +50,29 @@ class Group:
     weights: Array
     unit_case: Index | None = None
     is_measured: bool = True
+    is_sequential: bool = False
+    has_unknowns: bool = True
+    _blocks: dict[tuple[Columns, Lean | None], Block] = field(default_factory=dict, init=False)
 
-    def block(self, columns: Callable[[Sequence[Array]], Array], lean: Lean | None) -> Block:
-        rows = columns([link.vectors(lean) for link in self.links])
-        if self.unit_case is not None:
-            rows = mean_by(self.unit_case, rows, len(self.cases))
-        # The phantoms: all steps clean; one step bad in each way; every step at its most costly.
+    def block(self, columns: Columns, lean: Lean | None) -> Block:
+        lean = lean if self.has_unknowns else None
+        if (columns, lean) not in self._blocks:
+            rows = columns([link.vectors(lean) for link in self.links])
+            if self.unit_case is not None:
+                rows = mean_by(self.unit_case, rows, len(self.cases))
+            kept = slice(None) if self.weights.all() else self.weights > 0
+            block = Block(rows[kept], columns(self._phantoms), self.weights[kept], self.is_sequential)
+            self._blocks[columns, lean] = block
+        return self._blocks[columns, lean]
+
+    @cached_property
+    def _phantoms(self) -> list[Array]:
+        """All steps clean; one step bad in each way; every step at its most costly; every step wrong."""
         picks = [{}, *({j: kind} for j, link in enumerate(self.links) for kind in range(1, len(link.kinds)))]
-        picks.append(dict.fromkeys(range(len(self.links)), -1))
-        phantoms = columns(
-            [link.kinds[[pick.get(j, 0) for pick in picks]] for j, link in enumerate(self.links)]
-        )
-        return Block(rows, phantoms, self.weights)
+        if len(self.links) > 1:
+            picks.append(dict.fromkeys(range(len(self.links)), -1))
+            picks.append({j: 1 for j, link in enumerate(self.links) if len(link.kinds) > 1})
+        return [link.kinds[[pick.get(j, 0) for pick in picks]] for j, link in enumerate(self.links)]
 
     def before(self, position: int) -> "Group":
         return replace(self, links=[link for link in self.links if link.position < position])
@@ -68,11 +83,15 @@ def on_paper(position: int, step: Assumed) -> Group:
     return Group([Link(position, lambda lean: vector, vector)], pd.Index([""]), np.ones(1), is_measured=False)
 
 
+def _among(step: Episodes, cases: pd.Index) -> Index | slice:
+    return slice(None) if step.cases.equals(cases) else step.cases.get_indexer(cases)
+
+
 def on_common_cases(steps: dict[int, Episodes], cases: pd.Index) -> Group:
     """Steps that were each measured alone, by their position in the task."""
 
     def link(position: int, step: Episodes) -> Link:
-        chosen = step.cases.get_indexer(cases)
+        chosen = _among(step, cases)
 
         @cache
         def vectors(lean: Lean | None) -> Array:
@@ -83,8 +102,14 @@ def on_common_cases(steps: dict[int, Episodes], cases: pd.Index) -> Group:
         return Link(position, vectors, step.kinds)
 
     weighted = max(steps.values(), key=lambda step: bool(np.ptp(step.weights)))
-    weights = weighted.weights[weighted.cases.get_indexer(cases)]
-    return Group([link(*item) for item in steps.items()], cases, weights)
+    weights = weighted.weights[_among(weighted, cases)]
+    return Group(
+        [link(*item) for item in steps.items()],
+        cases,
+        weights,
+        is_sequential=any(step.is_sequential for step in steps.values()),
+        has_unknowns=any(step.unresolved.any() for step in steps.values()),
+    )
 
 
 def _times(one: Array, other: Array) -> Array:
@@ -104,8 +129,9 @@ def in_a_row(vectors: Sequence[Array]) -> Array:
 
 def _chances(vectors: Sequence[Array]) -> Array:
     """The chances that a unit is correct, and that it is not escalated."""
-    whole = in_a_row(vectors)
-    return np.column_stack([whole[:, CORRECT], 1 - whole[:, ESCALATED]])
+    steps = np.stack([step[:, [CORRECT, ESCALATED]] for step in vectors])
+    steps[..., 1] = 1 - steps[..., 1]
+    return np.where((steps == 0).any(axis=0), 0.0, steps.prod(axis=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +151,7 @@ class Chain:
 
         return target, blocks
 
-    def _outcome(self, quantity: int) -> tuple[Target, list[Callable[[Sequence[Array]], Array]]]:
+    def _outcome(self, quantity: int) -> tuple[Target, list[Columns]]:
         def target(means: Sequence[Array]) -> Array:
             product = np.prod(means, axis=0)
             correct, kept = product[..., 0], product[..., 1]
@@ -133,7 +159,7 @@ class Chain:
 
         return target, [_chances] * len(self.groups)
 
-    def _spending(self, quantity: int) -> tuple[Target, list[Callable[[Sequence[Array]], Array]]]:
+    def _spending(self, quantity: int) -> tuple[Target, list[Columns]]:
         """A step spends only if no earlier one escalated.
 
         Each unbroken run of one group's steps gets two columns: its spending, and the chance to get past it.
@@ -141,7 +167,7 @@ class Chain:
         owner = {link.position: g for g, group in enumerate(self.groups) for link in group.links}
         ends = [position for position in sorted(owner) if owner.get(position + 1) != owner[position]]
 
-        def columns_of(group: Group) -> Callable[[Sequence[Array]], Array]:
+        def columns_of(group: Group) -> Columns:
             def columns(vectors: Sequence[Array]) -> Array:
                 spent, reach, found = np.zeros(len(vectors[0])), np.ones(len(vectors[0])), []
                 for link, step in zip(group.links, vectors, strict=True):
@@ -175,11 +201,32 @@ class Chain:
         if not any(group.is_measured for group in self.groups):
             return Estimate.exact(value, unit)
 
+        def as_share(side: Side) -> Block:
+            [block] = blocks(side)
+            rows, phantoms = (
+                np.column_stack([target([part]), np.ones(len(part))]) for part in (block.rows, block.phantoms)
+            )
+            return Block(rows, phantoms, block.weights, block.is_sequential)
+
         def interval() -> tuple[float, float]:
-            low, high = limits(target, blocks, self.precision)
+            if self.is_sequential and len(self.groups) == 1 and quantity < CALLS:
+                low, high = share_limits(as_share, self.precision)
+            else:
+                low, high = limits(target, blocks, self.precision)
             return round(low, 14), round(high, 14)
 
-        return Estimate(None if np.isnan(value) else value, interval, level=self.precision.level, unit=unit)
+        known = None if np.isnan(value) else value
+        return Estimate(known, interval, method(self.is_sequential), self.precision.level, unit)
+
+    def stricter(self, looks: int) -> "Chain":
+        """The same, with intervals that hold for that many looks at once (Bonferroni)."""
+        outside = (1 - self.precision.level) / looks
+        draws = max(self.precision.draws, round(20 / outside))
+        return replace(self, precision=replace(self.precision, level=1 - outside, draws=draws))
+
+    @property
+    def is_sequential(self) -> bool:
+        return any(group.is_sequential for group in self.groups)
 
     @cached_property
     def correct(self) -> Estimate:

@@ -1,7 +1,7 @@
 """From attempts and assumed steps to a task."""
 
 from collections.abc import Iterable, Sequence
-from functools import reduce
+from dataclasses import replace
 
 import pandas as pd
 
@@ -11,9 +11,12 @@ from harnesslab.stats.assumed import Assumed
 from harnesslab.stats.chain import Chain, Group, on_common_cases, on_paper
 from harnesslab.stats.episodes import Episodes, episodes_of
 from harnesslab.stats.estimate import Precision
+from harnesslab.stats.grouping import grouped
+from harnesslab.stats.interval import Array
 from harnesslab.stats.origin import origins
 from harnesslab.stats.runs import Runs
 from harnesslab.stats.step import assumed_step, measured_step
+from harnesslab.stats.tags import Mix, mixed, tags_of
 from harnesslab.stats.task import Task
 
 Part = Attempts | Assumed
@@ -24,6 +27,7 @@ def compose(
     *,
     shared_cases: bool = True,
     variant: str | None = None,
+    mix: Mix | None = None,
     level: float = 0.95,
     draws: int = 3999,
     seed: int = 0,
@@ -42,6 +46,9 @@ def compose(
         steps count once. False says that the ids are unrelated.
     variant
         The one to use, if the attempts hold several.
+    mix
+        Each tag's share of production, such as `{"hard": 0.1}`, where the golden set has another.
+        Cases with none of these tags share the rest.
     level, draws, seed
         The intervals' coverage, and the number and seed of the draws behind them.
 
@@ -54,10 +61,18 @@ def compose(
     precision = Precision(level, draws, seed)
     steps, tables, absent = _steps(parts, variant)
     measured = {n: step for n, (_, step) in enumerate(steps) if isinstance(step, Episodes)}
-    groups = [on_paper(n, step) for n, (_, step) in enumerate(steps) if isinstance(step, Assumed)]
+    paper = [on_paper(n, step) for n, (_, step) in enumerate(steps) if isinstance(step, Assumed)]
+    attempts = Attempts(pd.concat(tables, ignore_index=True)) if tables else None
     notes: list[str] = []
-    runs = _as_runs(tables, list(measured.values()), shared_cases, notes, is_whole=not groups)
-    groups += [runs.group()] if runs else _grouped(measured, shared_cases, notes)
+    runs = _as_runs(tables, list(measured.values()), shared_cases, notes, is_whole=not paper)
+    groups = [runs.group()] if runs else grouped(measured, shared_cases, notes)
+    if mix is not None:
+        if attempts is None:
+            raise InputError("mix weights measured cases, and assumed steps have none.")
+        measured, runs, groups = _to_mix(mix, measured, attempts.frame, runs, groups)
+        shares = ", ".join(f"{100 * share:g}% {tag}" for tag, share in mix.items())
+        notes.append(f"Cases are weighted to production's mix: {shares}. The counts shown are unweighted.")
+    groups += paper
     groups.sort(key=lambda group: group.links[0].position)
     if len(steps) > 1 and not runs:
         notes.append(
@@ -70,15 +85,19 @@ def compose(
     results = [
         assumed_step(name, step, precision)
         if isinstance(step, Assumed)
-        else measured_step(step, precision, needs_truth=not runs or runs.is_graded[n] or runs.is_result[n])
+        else measured_step(
+            measured[n],
+            precision,
+            needs_truth=not runs or runs.is_graded[n] or runs.is_result[n],
+            is_alone=not runs or n == 0,
+        )
         for n, (name, step) in enumerate(steps)
     ]
     notes += [f"The variant {variant!r} has no step {name!r}, which others have." for name in absent]
-    attempts = Attempts(pd.concat(tables, ignore_index=True)) if tables else None
     if attempts:
         notes += _caveats(attempts)
     sources = origins([step.attempts for step in measured.values()], any_assumed=len(measured) < len(steps))
-    return Task(results, Chain(groups, precision), attempts, sources, notes, runs)
+    return Task(results, Chain(groups, precision), attempts, sources, notes, runs, dict(mix or {}))
 
 
 def _steps(
@@ -166,38 +185,34 @@ def _as_runs(
     return runs
 
 
-def _grouped(steps: dict[int, Episodes], shared_cases: bool, notes: list[str]) -> list[Group]:
-    """Groups of the steps whose case ids overlap."""
-    families: list[dict[int, Episodes]] = []
-    for position, step in steps.items():
-        kin = [
-            one for one in families if shared_cases and any(_overlap(step, other) for other in one.values())
-        ]
-        merged = {n: member for family in kin for n, member in family.items()} | {position: step}
-        families = [one for one in families if not any(one is other for other in kin)] + [
-            dict(sorted(merged.items()))
-        ]
-
-    groups = []
-    for family in families:
-        common = reduce(pd.Index.intersection, (step.cases for step in family.values())).sort_values()
-        names = ", ".join(step.name for step in family.values())
-        if common.empty:
-            raise InputError(
-                f"The steps {names} share some case ids, but no case is in them all. "
-                "If the ids are unrelated, use shared_cases=False, or --separate-cases."
-            )
-        if any(len(step.cases) > len(common) for step in family.values()):
-            notes.append(
-                f"The cases of {names} overlap in part. The task's numbers use the {len(common):,} "
-                "that they have in common; each step's own numbers use all of its cases."
-            )
-        groups.append(on_common_cases(family, common))
-    return groups
+def _weighted(step: Episodes, table: pd.DataFrame, cases: pd.Index, weights: Array) -> Episodes:
+    rows = table[table["step"] == step.name]
+    return episodes_of(
+        step.name, rows.assign(weight=pd.Series(weights, cases).reindex(rows["case"], fill_value=0.0).array)
+    )
 
 
-def _overlap(one: Episodes, other: Episodes) -> bool:
-    return one.cases.equals(other.cases) or bool(one.cases.isin(other.cases).any())
+def _to_mix(
+    mix: Mix, steps: dict[int, Episodes], table: pd.DataFrame, runs: Runs | None, groups: list[Group]
+) -> tuple[dict[int, Episodes], Runs | None, list[Group]]:
+    """The same, with cases weighted to production's mix.
+
+    A step that was measured alone gets that mix on its own cases. In whole runs, only the tasks do.
+    """
+    found, weighted = {}, []
+    for group in groups:
+        own = {link.position: steps[link.position] for link in group.links}
+        tags, names = tags_of(step.attempts for step in own.values()), ", ".join(s.name for s in own.values())
+        weights = mixed(group.cases, group.weights, tags, mix, names)
+        for n, step in own.items():
+            alone = weights if runs else mixed(step.cases, step.weights, tags, mix, step.name)
+            found[n] = _weighted(step, table, group.cases if runs else step.cases, alone)
+        if not runs:
+            common = on_common_cases({n: found[n] for n in own}, group.cases[weights > 0])
+            weighted.append(replace(common, weights=weights[weights > 0]))
+    found = dict(sorted(found.items()))
+    runs = runs and Runs(list(found.values()))
+    return found, runs, [runs.group()] if runs else weighted
 
 
 def _caveats(attempts: Attempts) -> list[str]:
@@ -205,6 +220,11 @@ def _caveats(attempts: Attempts) -> list[str]:
     if attempts.partial:
         notes.append(
             "The run is partial: it reached its spending limit. The finished cases are a random sample."
+        )
+    if frame["sequential"].any():
+        notes.append(
+            "The run could stop as soon as its result was clear. Its ranges allow for that, and are wider. "
+            "Its values may lean away from the target."
         )
     if frame["weight"].notna().any():
         notes.append("Cases are weighted by the table's weight column; the counts shown are unweighted.")

@@ -6,25 +6,23 @@ from statistics import NormalDist
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from harnesslab.stats.chain import NAMES, UNITS, Chain
+from harnesslab.stats.chain import NAMES, OUTCOMES, UNITS, Chain
 from harnesslab.stats.estimate import Estimate, as_dict
-from harnesslab.stats.interval import Array, Side, leaning_draws, tail
+from harnesslab.stats.interval import OTHER, SIDES, Array, Side, leaning_draws, method, tail
 from harnesslab.stats.outcomes import CALLS, CORRECT, COST, ESCALATED, SILENT
 
-_OTHER: dict[Side, Side] = {"low": "high", "high": "low"}
 
-
-def paired_limits(differences: Array, level: float) -> tuple[float, float]:
-    """The interval for a mean of per-case differences from -1 to 1.
+def paired_limits(total: ArrayLike, squares: ArrayLike, cases: int, level: float) -> Array:
+    """The limits for a mean of per-case differences from -1 to 1, given their sum and sum of squares.
 
     Two imaginary cases, at +1 and -1, give it width when no case differs.
     """
-    count = len(differences) + 2
-    centre = float(differences.sum()) / count
-    error = (((float(differences @ differences) + 2) / count - centre**2) / count) ** 0.5
-    reach = NormalDist().inv_cdf((1 + level) / 2) * error
-    return max(-1.0, centre - reach), min(1.0, centre + reach)
+    count = cases + 2
+    centre = np.divide(total, count)
+    reach = NormalDist().inv_cdf((1 + level) / 2) * np.sqrt((np.add(squares, 2) / count - centre**2) / count)
+    return np.asarray(np.clip([centre - reach, centre + reach], -1, 1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +34,9 @@ class Difference:
 
     @cached_property
     def is_paired(self) -> bool:
-        """Whether both rest on the same, unweighted cases."""
+        """Whether both rest on the same, unweighted cases, whose number was fixed."""
         groups = [*self.first.groups, *self.second.groups]
-        alike = all(group.is_measured and not np.ptp(group.weights) for group in groups)
+        alike = all(one.is_measured and not (one.is_sequential or np.ptp(one.weights)) for one in groups)
         return len(groups) == 2 and alike and groups[0].cases.equals(groups[1].cases)
 
     def _limit(self, quantity: int, side: Side) -> float:
@@ -46,15 +44,16 @@ class Difference:
             self.first.model(quantity),
             self.second.model(quantity),
         )
-        ones, others, precision = first_blocks(_OTHER[side]), second_blocks(side), self.second.precision
+        ones, others, precision = first_blocks(OTHER[side]), second_blocks(side), self.second.precision
         if self.is_paired and quantity < CALLS:
-            return paired_limits(second([others[0].rows]) - first([ones[0].rows]), precision.level)[
-                side == "high"
-            ]
+            gains = second([others[0].rows]) - first([ones[0].rows])
+            return float(
+                paired_limits(gains.sum(), gains @ gains, len(gains), precision.level)[SIDES.index(side)]
+            )
         # Independent draws, each with its own phantom.
         apart = replace(precision, seed=precision.seed + 1)
         draws = leaning_draws(second, others, side, precision) - leaning_draws(
-            first, ones, _OTHER[side], apart
+            first, ones, OTHER[side], apart
         )
         return tail(draws, side, precision)
 
@@ -63,7 +62,9 @@ class Difference:
         return Estimate(
             None if first is None or second is None else second - first,
             lambda: (self._limit(quantity, "low"), self._limit(quantity, "high")),
-            method="paired" if self.is_paired and quantity < CALLS else "phantom bootstrap",
+            method="paired"
+            if self.is_paired and quantity < CALLS
+            else method(self.first.is_sequential or self.second.is_sequential),
             level=self.second.precision.level,
             unit=UNITS.get(quantity, "difference"),
         )
@@ -87,6 +88,15 @@ class Difference:
     @cached_property
     def cost(self) -> Estimate | None:
         return self._estimate(COST) if self.first.cost and self.second.cost else None
+
+    @cached_property
+    def differing(self) -> list[str]:
+        """The outcomes that differ beyond chance, corrected for looking at all three (Bonferroni)."""
+        found = [name for name in OUTCOMES if getattr(self, name).excludes(0)]
+        if not found or not (self.first.escalated.high or self.second.escalated.high):
+            return found  # With no escalations, the other two outcomes are one test.
+        strict = Difference(self.first.stricter(len(OUTCOMES)), self.second.stricter(len(OUTCOMES)))
+        return [name for name in found if getattr(strict, name).excludes(0)]
 
     def to_dict(self) -> dict[str, Any]:
         return {name: as_dict(getattr(self, name)) for name in NAMES.values()}

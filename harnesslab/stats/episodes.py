@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from harnesslab.errors import InputError
-from harnesslab.stats.interval import Array
+from harnesslab.stats.interval import Array, Block
 from harnesslab.stats.outcomes import (
     CALLS,
     CORRECT,
@@ -23,6 +24,20 @@ from harnesslab.stats.outcomes import (
 
 Lean = tuple[int, int, int]
 """An order of the three outcomes. An unknown outcome is read as the first that it could be."""
+_READ = [
+    "case",
+    "repeat",
+    "attempt",
+    "arm",
+    "correct",
+    "check_passed",
+    "fatal",
+    "error",
+    "rejected_by",
+    "flaw",
+]
+_READ += ["max_attempts", "on_fail", "probe", "result", "sequential", "weight", "tags"]
+_READ += ["source", "calls", "reused", "cost", "model", "replied_at"]
 
 
 @dataclass(frozen=True)
@@ -48,6 +63,12 @@ class Turn:
         )
         return turn
 
+    @property
+    def is_graded_by_verdict(self) -> bool:
+        """Whether the check's verdict mostly decided which attempts have a grade, so they are no sample."""
+        sides = [np.isnan(self.right[self.passed == verdict]) for verdict in (0, 1)]
+        return all(map(len, sides)) and bool(abs(sides[0].mean() - sides[1].mean()) > 0.5)
+
 
 @dataclass(frozen=True, eq=False)
 class Episodes:
@@ -69,6 +90,11 @@ class Episodes:
     has_check: bool
     max_attempts: int
     can_escalate: bool
+    spend: Array
+    """The calls and cost of an average attempt."""
+    arm: str | None = None
+    """What kind of retry comes first, if the table says."""
+    is_sequential: bool = False
 
     @cached_property
     def unresolved(self) -> Mask:
@@ -86,18 +112,28 @@ class Episodes:
         return np.column_stack([np.eye(3)[chosen], self.vectors[:, CALLS:]])
 
     def by_case(self, values: Array) -> Array:
-        return mean_by(self.case, values, len(self.cases))
+        return values if len(values) == len(self.cases) else mean_by(self.case, values, len(self.cases))
+
+    def block(self, values: Array, phantoms: ArrayLike) -> Block:
+        """The cases, from columns with a value for each episode."""
+        return Block(self.by_case(values), np.array(phantoms, dtype=float), self.weights, self.is_sequential)
+
+    @cached_property
+    def position(self) -> Index:
+        """How many episodes of the same case come before each one."""
+        repeats = np.bincount(self.case)
+        return np.asarray(np.arange(len(self.case)) - (np.cumsum(repeats) - repeats)[self.case])
 
     @cached_property
     def kinds(self) -> Array:
         """The outcome vectors of a clean case, then of each bad one that the policy can produce."""
-        spend = np.array([self.attempts["calls"].mean(), self.attempts["cost"].mean()])
         kinds = [(CORRECT, 1), (SILENT, 1)]
         if self.can_escalate:
             kinds.append((ESCALATED, self.max_attempts))
         if self.has_check and self.max_attempts > 1:
             kinds += [(SILENT, self.max_attempts), (CORRECT, self.max_attempts)]
-        return np.array([[*np.eye(3)[outcome], *(spend * attempts)] for outcome, attempts in kinds])
+        outcomes, attempts = np.array(kinds).T
+        return np.hstack([np.eye(3)[outcomes], np.outer(attempts, self.spend)])
 
 
 def _numbers(rows: pd.DataFrame, column: str) -> Array:
@@ -141,7 +177,7 @@ def _counted(rows: pd.DataFrame, has_check: bool) -> pd.DataFrame:
 
 def episodes_of(name: str, table: pd.DataFrame) -> Episodes:
     """Read the rows of one step, in one variant and mode."""
-    table, weights = _sampled(name, table)
+    table, weights = _sampled(name, table[_READ])
     rows = table[~table["probe"]]
     if rows.empty:
         raise InputError(f"Step {name!r} has only probes, and no attempt that counts.")
@@ -202,4 +238,7 @@ def episodes_of(name: str, table: pd.DataFrame) -> Episodes:
         has_check=has_check,
         max_attempts=int(max(ends.number.max(), np.nan_to_num(allowed).max())),
         can_escalate=has_check and bool(ends.escalates.any()),
+        spend=np.array([rows["calls"].mean(), rows["cost"].mean()]),
+        arm=next(iter(rows["arm"][number == 2].mode()), None),
+        is_sequential=bool(rows["sequential"].any()),
     )

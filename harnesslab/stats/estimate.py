@@ -8,7 +8,7 @@ from typing import Any, Literal
 from harnesslab.errors import InputError, require_count
 from harnesslab.stats.display import Displayed
 
-Unit = Literal["share", "difference", "calls", "dollars"]
+Unit = Literal["share", "difference", "correlation", "calls", "dollars"]
 
 
 @dataclass(frozen=True)

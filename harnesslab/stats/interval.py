@@ -6,37 +6,57 @@ simulated, not proved. docs/methods.md has the whole method.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
+from harnesslab.stats import sequence
 from harnesslab.stats.estimate import Precision
 
 Array = NDArray[np.float64]
 Target = Callable[[Sequence[Array]], Array]
 """From each block's column means, in the last axis, to the quantity of interest."""
 Side = Literal["low", "high"]
+SIDES: tuple[Side, Side] = ("low", "high")
+OTHER: dict[Side, Side] = {"low": "high", "high": "low"}
 
 MOST_GROUPS = 600
 _CELLS_AT_ONCE = 4_000_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Block:
     """Cases that were sampled together: one row a case, holding its means over repeats.
 
     `phantoms` are the extreme rows that a case could have. The first of them is the clean one.
+    `is_sequential` says that the results could decide how many cases there are.
     """
 
     rows: Array
     phantoms: Array
     weights: Array
+    is_sequential: bool = False
+    _drawn: dict[tuple[Precision, int], tuple[Array, Array]] = field(default_factory=dict, init=False)
 
-    @property
+    @cached_property
     def mean(self) -> Array:
         return np.asarray(self.weights @ self.rows / self.weights.sum())
+
+    @cached_property
+    def nudged(self) -> Array:
+        """The mean with each of the phantoms in turn."""
+        share = self.weights.max() / (self.weights.sum() + self.weights.max())
+        return np.asarray(self.mean + share * (self.phantoms - self.mean))
+
+    def drawn(self, precision: Precision, stream: int, phantom: int | None) -> Array:
+        """Draws of the mean, with that phantom if any. All quantities and both limits share the weights."""
+        if (precision, stream) not in self._drawn:
+            self._drawn[precision, stream] = _resample(self, precision, stream)
+        means, share = self._drawn[precision, stream]
+        return means if phantom is None else means + share * (self.phantoms[phantom] - means)
 
 
 def _patterns(rows: Array) -> NDArray[np.intp]:
@@ -58,12 +78,14 @@ def _groups(rows: Array) -> NDArray[np.intp]:
     return groups
 
 
-def _resample(block: Block, draws: int, rng: np.random.Generator) -> tuple[Array, Array]:
+def _resample(block: Block, precision: Precision, stream: int) -> tuple[Array, Array]:
     """Draws of the block's means under Exp(1) weights, and of a phantom's share of the weight.
 
     The weights of n identical rows add up to one Gamma(n) draw, so the work does not grow with the
     number of cases. What differs within a group is drawn as one normal term with the same variance.
     """
+    rng, draws = np.random.default_rng([precision.seed, stream]), precision.draws
+    worth = sequence.discount(len(block.rows), precision.level) if block.is_sequential else 1.0
     phantom = rng.standard_exponential((draws, 1)) * block.weights.max()
     rows = np.column_stack([block.rows * block.weights[:, None], block.weights])
     groups = _groups(rows)
@@ -71,10 +93,11 @@ def _resample(block: Block, draws: int, rng: np.random.Generator) -> tuple[Array
     centres = np.column_stack([np.bincount(groups, column) / sizes for column in rows.T])
     chunk = max(1, _CELLS_AT_ONCE // len(sizes))
     shapes = [(min(chunk, draws - start), len(sizes)) for start in range(0, draws, chunk)]
-    sums = np.concatenate([rng.standard_gamma(sizes, shape) @ centres for shape in shapes])
+    sums = np.concatenate([rng.standard_gamma(worth * sizes, shape) @ centres for shape in shapes])
     rest = rows - centres[groups]
     if np.abs(rest).max() > 1e-9 * np.abs(rows).max():
-        sums += rng.multivariate_normal(np.zeros(rows.shape[1]), rest.T @ rest, draws, check_valid="ignore")
+        spread = worth * rest.T @ rest
+        sums += rng.multivariate_normal(np.zeros(len(spread)), spread, draws, check_valid="ignore")
     means = np.clip(sums[:, :-1] / sums[:, -1:], block.rows.min(axis=0), block.rows.max(axis=0))
     return means, phantom / (phantom + sums[:, -1:])
 
@@ -84,27 +107,17 @@ def leaning_draws(target: Target, blocks: Sequence[Block], side: Side, precision
 
     The candidates are one bad case in one block, and one clean case in every block.
     """
-
-    def haunted(means: Sequence[Array], shares: Sequence[Array], plan: dict[int, int]) -> Array:
-        return target(
-            [
-                mean + shares[j] * (blocks[j].phantoms[plan[j]] - mean) if j in plan else mean
-                for j, mean in enumerate(means)
-            ]
-        )
-
-    plans = [dict.fromkeys(range(len(blocks)), 0)]
-    plans += [{j: kind} for j, block in enumerate(blocks) for kind in range(1, len(block.phantoms))]
-    means = [block.mean for block in blocks]
-    shares = [np.array(block.weights.max() / (block.weights.sum() + block.weights.max())) for block in blocks]
+    plans = [(j, kind) for j, block in enumerate(blocks) for kind in range(1, len(block.phantoms))]
+    tried, start = [], 1
+    for block in blocks:  # Row 0 is the clean plan, and the others follow `plans`.
+        means, end = np.repeat(block.mean[None], 1 + len(plans), axis=0), start + len(block.phantoms) - 1
+        means[0], means[start:end], start = block.nudged[0], block.nudged[1:], end
+        tried.append(means)
     with np.errstate(divide="ignore", invalid="ignore"):  # A ratio may have no denominator under one plan.
-        moved = np.array([haunted(means, shares, plan) for plan in plans])
-    plan = plans[np.nanargmin(moved) if side == "low" else np.nanargmax(moved)]
-    drawn = [
-        _resample(block, precision.draws, np.random.default_rng([precision.seed, j]))
-        for j, block in enumerate(blocks)
-    ]
-    return haunted([mean for mean, _ in drawn], [share for _, share in drawn], plan)
+        moved = target(tried)
+    best = int(np.nanargmin(moved) if side == "low" else np.nanargmax(moved))
+    plan = dict([plans[best - 1]]) if best else dict.fromkeys(range(len(blocks)), 0)
+    return target([block.drawn(precision, j, plan.get(j)) for j, block in enumerate(blocks)])
 
 
 def tail(draws: Array, side: Side, precision: Precision) -> float:
@@ -122,4 +135,19 @@ def limits(
     return low, high
 
 
-SIDES: tuple[Side, Side] = ("low", "high")
+def share_limits(block: Callable[[Side], Block], precision: Precision) -> tuple[float, float]:
+    """Both limits of a share. Its block has two columns from 0 to 1: the hits, and what they are out of."""
+    blocks = {side: block(side) for side in SIDES}
+    if not blocks["low"].is_sequential or np.ptp(blocks["low"].weights):
+        return limits(
+            lambda means: means[0][..., 0] / means[0][..., 1], lambda side: [blocks[side]], precision
+        )
+    (few, of_few), (many, of_many) = (blocks[side].rows.sum(axis=0) for side in SIDES)
+    low = sequence.lower_limit(few, of_few - few, precision.level)
+    high = 1 - sequence.lower_limit(of_many - many, many, precision.level)
+    possible = blocks["low"].phantoms[:, 0]
+    return max(low, float(possible.min())), min(high, float(possible.max()))
+
+
+def method(is_sequential: bool) -> str:
+    return "confidence sequence" if is_sequential else "phantom bootstrap"

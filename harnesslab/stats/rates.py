@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
-from harnesslab.stats.episodes import Episodes
+from harnesslab.stats.episodes import Episodes, Turn
 from harnesslab.stats.estimate import Estimate, Precision
-from harnesslab.stats.interval import Array, Block, Side, limits
-from harnesslab.stats.outcomes import CORRECT, ESCALATED, SILENT, Mask
+from harnesslab.stats.interval import OTHER, Array, Block, Side, limits, method, share_limits
+from harnesslab.stats.outcomes import Mask
+
+HIT_OR_MISS = [[1, 1], [0, 1]]
+"""The phantoms of a share."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,11 @@ class Share:
     def known(self) -> Mask:
         return np.asarray((self.given == 1) & ~np.isnan(self.event))
 
+    @property
+    def counts(self) -> tuple[int, int]:
+        """The hits, and the episodes that they are out of."""
+        return int((self.event[self.known] == 1).sum()), int(self.known.sum())
+
     def columns(self, side: Side | None) -> Array:
         """Numerator and denominator. For a limit, what is unknown counts against the other side."""
         hit, miss = (self.known & (self.event == value) for value in (1, 0))
@@ -31,6 +38,16 @@ class Share:
         if side == "high":
             hit = (self.given != 0) & (self.event != 0)
         return np.column_stack([hit, hit | miss]).astype(float)
+
+
+def after_catch(first: Turn, retry: Turn) -> Share:
+    """The retries that are right, of those that follow a wrong first attempt."""
+    return Share(retry.right, np.where(retry.made, 1 - first.right, 0.0))
+
+
+def lacks_grades(first: Turn, retry: Turn) -> bool:
+    """Logs tend to grade a retry only if it passed, so the graded ones are no sample of them all."""
+    return bool((retry.made & (first.right == 0) & np.isnan(retry.right) & ~retry.lost).any())
 
 
 def rate(
@@ -43,65 +60,33 @@ def rate(
     if (share.given == 1).all():  # Each case counts once, however many of its repeats were graded.
         rows = np.divide(rows, rows[:, 1:], out=np.zeros_like(rows), where=rows[:, 1:] > 0)
     hits, total = episodes.weights @ rows
-
-    def blocks(side: Side) -> list[Block]:
-        return [Block(episodes.by_case(share.columns(side)), np.array([[1.0, 1], [0, 1]]), episodes.weights)]
-
+    count, known = share.counts
     return Estimate(
         float(hits / total) if total and not bounds_only else None,
-        lambda: limits(lambda means: means[0][..., 0] / means[0][..., 1], blocks, precision),
-        level=precision.level,
-        count=int((share.event[share.known] == 1).sum()),
-        total=int(share.known.sum()),
+        lambda: share_limits(lambda side: episodes.block(share.columns(side), HIT_OR_MISS), precision),
+        method(episodes.is_sequential),
+        precision.level,
+        count=count,
+        total=known,
     )
 
 
-def gap(episodes: Episodes, one: Share, other: Share, precision: Precision) -> tuple[float, float]:
-    """The interval for one share minus another, on the same cases."""
+def gap(episodes: Episodes, retry: Share, first: Share, precision: Precision) -> Estimate:
+    """A share of retries minus a share of first attempts, on the same cases."""
 
-    def blocks(side: Side) -> list[Block]:
-        columns = np.column_stack([one.columns(side), other.columns("high" if side == "low" else "low")])
+    def blocks(side: Side | None) -> list[Block]:
+        columns = np.column_stack([retry.columns(side), first.columns(side and OTHER[side])])
         # A clean first attempt; then a failed one, with a retry that fails or works.
-        phantoms = np.array([[0.0, 0, 1, 1], [0, 1, 0, 1], [1, 1, 0, 1]])
-        return [Block(episodes.by_case(columns), phantoms, episodes.weights)]
+        return [episodes.block(columns, [[0, 0, 1, 1], [0, 1, 0, 1], [1, 1, 0, 1]])]
 
     def difference(means: Sequence[Array]) -> Array:
         return means[0][..., 0] / means[0][..., 1] - means[0][..., 2] / means[0][..., 3]
 
-    return limits(difference, blocks, precision)
-
-
-MOST_REPEATS = 100
-
-
-def over_repeats(episodes: Episodes, precision: Precision, *, every: bool) -> dict[int, Estimate]:
-    """pass^k if `every` one of k episodes of a case must be correct, or pass@k if any one will do.
-
-    For x correct of R repeats these are C(x,k)/C(R,k) and 1 - C(R-x,k)/C(R,k).
-    """
-    repeats = np.bincount(episodes.case)
-    most = min(int(repeats.min()), MOST_REPEATS)
-    position = np.arange(len(episodes.case)) - (np.cumsum(repeats) - repeats)[episodes.case]
-
-    @cache
-    def table(side: Side | None) -> Array:
-        """Column k: the mean, over all sets of k repeats, of the product of their chances."""
-        lean = {"low": (SILENT, ESCALATED, CORRECT), "high": (CORRECT, SILENT, ESCALATED), None: None}[side]
-        chance = episodes.leaning(lean)[:, CORRECT]
-        chance = chance if every else 1 - chance
-        means, k = np.eye(1, most + 1).repeat(len(repeats), axis=0), np.arange(1, most + 1)
-        order = np.argsort(position, kind="stable")
-        for n, chosen in enumerate(np.split(order, np.cumsum(np.bincount(position))[:-1]), start=1):
-            case = episodes.case[chosen]
-            means[case, 1:] = ((n - k) * means[case, 1:] + k * chance[chosen, None] * means[case, :-1]) / n
-        return np.round(means if every else 1 - means, 12)
-
-    def estimate(k: int) -> Estimate:
-        def blocks(side: Side) -> list[Block]:
-            return [Block(table(side)[:, k : k + 1], np.array([[1.0], [0.0]]), episodes.weights)]
-
-        value = float(np.average(table(None)[:, k], weights=episodes.weights))
-        interval = lambda: limits(lambda means: means[0][..., 0], blocks, precision)  # noqa: E731
-        return Estimate(None if np.isnan(value) else value, interval, level=precision.level)
-
-    return {k: estimate(k) for k in range(1, most + 1)}
+    means = blocks(None)[0].mean
+    return Estimate(
+        float(difference([means])) if means[1] and means[3] else None,
+        lambda: limits(difference, blocks, precision),
+        method(episodes.is_sequential),
+        precision.level,
+        "difference",
+    )

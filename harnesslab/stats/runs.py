@@ -113,7 +113,10 @@ class Runs:
         def link(j: int) -> Link:
             return Link(j, lambda lean: vectors(lean)[j], steps[j].kinds)
 
-        return Group([link(j) for j in range(len(steps))], cases, weights, unit_case)
+        is_sequential = any(step.is_sequential for step in steps)
+        return Group(
+            list(map(link, range(len(steps)))), cases, weights, unit_case, is_sequential=is_sequential
+        )
 
     def _vectors(self, step: Episodes, lean: Lean | None) -> Array:
         """The step's outcome vector in each task. Where an error kept a task from it, that leans."""

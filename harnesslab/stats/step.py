@@ -2,20 +2,21 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from harnesslab.stats.assumed import Assumed
 from harnesslab.stats.chain import Chain, on_common_cases, on_paper
+from harnesslab.stats.diagnosis import Basis, Diagnosis, RetryVerdict
 from harnesslab.stats.display import Displayed
 from harnesslab.stats.episodes import Episodes, Turn
 from harnesslab.stats.estimate import Estimate, Precision, as_dict
 from harnesslab.stats.interval import Array
 from harnesslab.stats.outcomes import CORRECT, ESCALATED, SILENT
-from harnesslab.stats.rates import Share, gap, over_repeats, rate
+from harnesslab.stats.rates import Share, after_catch, lacks_grades, rate
+from harnesslab.stats.repeats import Repeats
 
-RetryVerdict = Literal["worse", "better", "cannot_tell"]
 RATES = (
     "accuracy",
     "recall",
@@ -49,6 +50,10 @@ class StepResult(Displayed):
         How episodes end.
     rejections, flaws
         Counts of first attempts, by what rejected them and by what was amiss with the reply.
+    diagnosis
+        Whether retries work, why not, and what to do. None for an assumed step.
+    repeats
+        How the same case fares from one episode to the next. None for an assumed or ungraded step.
     """
 
     name: str
@@ -69,45 +74,28 @@ class StepResult(Displayed):
     rejections: dict[str, int]
     flaws: dict[str, int]
     data: Episodes | Assumed
-    precision: Precision
+    diagnosis: Diagnosis | None = None
+    repeats: Repeats | None = None
 
-    @cached_property
-    def retry_basis(self) -> Literal["accuracy", "pass rate"] | None:
-        """What `retry_verdict` compares: accuracy, or the check's pass rate if retries lack grades."""
-        if isinstance(self.data, Assumed) or self.retry_pass_rate is None:
-            return None
-        if self.retry_accuracy is not None and self.retry_accuracy.value is not None:
-            return "accuracy"
-        return "pass rate" if self.retry_accuracy or not self.accuracy else None
-
-    @cached_property
+    @property
     def retry_verdict(self) -> RetryVerdict | None:
         """Whether retries do worse or better than first attempts, beyond chance."""
-        if isinstance(self.data, Assumed) or self.retry_basis is None:
-            return None
-        first, retry, everywhere = self.data.first, self.data.retry, np.ones(self.episodes)
-        if self.retry_basis == "accuracy":
-            shares = _after_catch(first, retry), Share(first.right, everywhere)
-        else:
-            shares = Share(retry.passed, retry.made.astype(float)), Share(first.passed, everywhere)
-        low, high = gap(self.data, *shares, self.precision)
-        return "worse" if high < 0 else "better" if low > 0 else "cannot_tell"
+        return self.diagnosis.retry_verdict if self.diagnosis else None
+
+    @property
+    def retry_basis(self) -> Basis | None:
+        """What `retry_verdict` compares: accuracy, or the check's pass rate if retries lack grades."""
+        return self.diagnosis.retry.basis if self.diagnosis and self.diagnosis.retry else None
 
     @cached_property
     def pass_hat_k(self) -> dict[int, Estimate]:
         """The chance that all of k episodes of a case are correct, for k up to the fewest repeats."""
-        return self._over_repeats(every=True)
+        return (self.repeats.pass_hat_k if self.repeats else {}) | ({1: self.correct} if self.correct else {})
 
     @cached_property
     def pass_at_k(self) -> dict[int, Estimate]:
         """The chance that at least one of k episodes of a case is correct."""
-        return self._over_repeats(every=False)
-
-    def _over_repeats(self, *, every: bool) -> dict[int, Estimate]:
-        if self.correct is None:
-            return {}
-        more = {} if isinstance(self.data, Assumed) else over_repeats(self.data, self.precision, every=every)
-        return more | {1: self.correct}
+        return (self.repeats.pass_at_k if self.repeats else {}) | ({1: self.correct} if self.correct else {})
 
     def to_dict(self) -> dict[str, Any]:
         names = ("name", "cases", "episodes", "errors", "retry_verdict", "retry_basis", "rejections", "flaws")
@@ -120,17 +108,9 @@ class StepResult(Displayed):
             },
             "pass_hat_k": {str(k): one.to_dict() for k, one in self.pass_hat_k.items()},
             "pass_at_k": {str(k): one.to_dict() for k, one in self.pass_at_k.items()},
+            "diagnosis": self.diagnosis and self.diagnosis.to_dict(),
+            "repeats": self.repeats and self.repeats.to_dict(),
         }
-
-
-def _after_catch(first: Turn, retry: Turn) -> Share:
-    return Share(retry.right, np.where(retry.made, 1 - first.right, 0.0))
-
-
-def _graded_by_verdict(first: Turn) -> bool:
-    """Whether the check's verdict mostly decided which attempts have a grade. Those are then no sample."""
-    sides = [np.isnan(first.right[first.passed == verdict]) for verdict in (0, 1)]
-    return all(map(len, sides)) and bool(abs(sides[0].mean() - sides[1].mean()) > 0.5)
 
 
 def assumed_step(name: str, step: Assumed, precision: Precision) -> StepResult:
@@ -154,17 +134,18 @@ def assumed_step(name: str, step: Assumed, precision: Precision) -> StepResult:
         rejections={},
         flaws={},
         data=step,
-        precision=precision,
     )
 
 
-def measured_step(step: Episodes, precision: Precision, *, needs_truth: bool = True) -> StepResult:
-    """`needs_truth` is False for a step of a whole run that has no answers to be graded by."""
+def measured_step(step: Episodes, precision: Precision, *, needs_truth: bool, is_alone: bool) -> StepResult:
+    """In a whole run a step is not `is_alone`, and one with no answers to be graded by needs no truth."""
     first, chain = step.first, Chain([on_common_cases({0: step}, step.cases)], precision)
-    first_rows = step.attempts.drop_duplicates(["case_number", "repeat"])
+    first_rows = step.attempts[["case_number", "repeat", "rejected_by", "flaw"]].drop_duplicates(
+        ["case_number", "repeat"]
+    )
     rejected_by = first_rows["rejected_by"].fillna("check")
 
-    is_selected = _graded_by_verdict(first)
+    is_selected = first.is_graded_by_verdict
     lacks_verdict = step.unresolved | first.lost | step.retry.lost
 
     def rejected(given: Array) -> Estimate | None:
@@ -173,11 +154,8 @@ def measured_step(step: Episodes, precision: Precision, *, needs_truth: bool = T
             return found
         return replace(Estimate.exact(0.0), count=0, total=found.total)
 
-    def after_catch(retry: Turn) -> Estimate | None:
-        # Logs tend to grade a retry only if it passed, so the graded ones are no sample of them all.
-        share = _after_catch(first, retry)
-        selected = (share.given == 1) & np.isnan(retry.right) & ~retry.lost
-        return rate(step, share, precision, bounds_only=bool(selected.any()))
+    def mended(retry: Turn) -> Estimate | None:
+        return rate(step, after_catch(first, retry), precision, bounds_only=lacks_grades(first, retry))
 
     def outcome(which: int) -> Estimate:
         count, total = int((step.possible[:, which] & ~step.unresolved).sum()), int((~step.unresolved).sum())
@@ -196,14 +174,15 @@ def measured_step(step: Episodes, precision: Precision, *, needs_truth: bool = T
         recall=rejected(1 - first.right),
         false_alarm=rejected(first.right),
         check_recall=rejected(np.where(rejected_by == "check", 1 - first.right, 0.0)),
-        retry_accuracy=after_catch(step.retry),
+        retry_accuracy=mended(step.retry),
         retry_pass_rate=rate(step, Share(step.retry.passed, step.retry.made.astype(float)), precision),
-        blind_accuracy=after_catch(step.blind),
+        blind_accuracy=mended(step.blind),
         correct=outcome(CORRECT) if needs_truth else None,
         silent_wrong=outcome(SILENT) if needs_truth else None,
         escalated=outcome(ESCALATED),
         rejections={str(by): int(n) for by, n in rejected_by[first.passed == 0].value_counts().items()},
         flaws={str(flaw): int(n) for flaw, n in first_rows["flaw"].value_counts().items()},
         data=step,
-        precision=precision,
+        diagnosis=Diagnosis(step, precision, is_alone),
+        repeats=Repeats(step, precision) if needs_truth else None,
     )

@@ -1,7 +1,7 @@
 """The reliability of a whole task."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -10,12 +10,15 @@ import pandas as pd
 from harnesslab.attempts import Attempts
 from harnesslab.errors import InputError, choices
 from harnesslab.stats.chain import Chain
+from harnesslab.stats.dependence import Correlation
 from harnesslab.stats.display import Displayed, views
+from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate
 from harnesslab.stats.origin import Origin
 from harnesslab.stats.outcomes import CORRECT
 from harnesslab.stats.runs import UNKNOWN, Runs
 from harnesslab.stats.step import RATES, StepResult
+from harnesslab.stats.tags import Slices
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -44,6 +47,7 @@ class Task(Displayed):
     notes: Sequence[str]
     runs: Runs | None = None
     """The tasks themselves, if they were run end to end."""
+    mix: dict[str, float] = field(default_factory=dict)
 
     @property
     def correct(self) -> Estimate:
@@ -82,7 +86,9 @@ class Task(Displayed):
     @property
     def known_cost(self) -> float | None:
         """US dollars over all the attempts whose cost is known, probes aside."""
-        costs = self.attempts.frame.query("~probe")["cost"].dropna() if self.attempts else pd.Series()
+        if self.attempts is None:
+            return None
+        costs = self.attempts.frame["cost"][~self.attempts.frame["probe"]].dropna()
         return round(float(costs.sum()), 12) if (costs > 0).any() or self.cost else None
 
     @cached_property
@@ -104,6 +110,25 @@ class Task(Displayed):
             )
             found[step.name] = Chain([group for group in groups if group.links], self.chain.precision)
         return found
+
+    @property
+    def measured(self) -> dict[int, Episodes]:
+        """The episodes of each measured step, by its position."""
+        return {n: step.data for n, step in enumerate(self.steps) if isinstance(step.data, Episodes)}
+
+    @cached_property
+    def by_tag(self) -> Slices:
+        """The results for each tag, so that the average hides no weak slice."""
+        return Slices(self.chain, self.measured)
+
+    @cached_property
+    def correlation(self) -> Correlation | None:
+        """Which steps fail on the same cases, and the effect on the task.
+
+        None unless steps were measured alone on shared cases: in a whole run, one error feeds the next.
+        """
+        is_shared = not self.runs and any(len(group.links) > 1 for group in self.chain.groups)
+        return Correlation(self.chain, self.measured) if is_shared else None
 
     def __getitem__(self, name: str) -> StepResult:
         steps = {step.name: step for step in self.steps}
@@ -143,6 +168,8 @@ class Task(Displayed):
                 "errors": self.errors,
                 "correct_bounds": self.correct_bounds and list(self.correct_bounds),
             },
+            "tags": self.by_tag.to_dict(),
+            "mix": self.mix,
             "end_to_end": self.runs is not None,
             "partial": bool(self.attempts and self.attempts.partial),
             "origins": [asdict(origin) | {"models": list(origin.models)} for origin in self.origins],

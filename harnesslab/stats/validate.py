@@ -11,7 +11,7 @@ import pandas as pd
 from harnesslab.attempts import Attempts
 from harnesslab.errors import InputError
 from harnesslab.stats.compose import Part, compose
-from harnesslab.stats.dependence import Pair, failing_together
+from harnesslab.stats.dependence import Pair
 from harnesslab.stats.difference import Difference
 from harnesslab.stats.display import Displayed, views
 from harnesslab.stats.outcomes import CORRECT, ESCALATED, SILENT
@@ -20,8 +20,6 @@ from harnesslab.stats.task import SCHEMA, Task
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-OUTCOMES = ("correct", "silent_wrong", "escalated")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -39,8 +37,8 @@ class Validation(Displayed):
 
     @property
     def differing(self) -> list[str]:
-        """The outcomes whose difference has an interval without 0."""
-        return [name for name in OUTCOMES if getattr(self.difference, name).excludes(0)]
+        """The outcomes that differ beyond chance."""
+        return self.difference.differing
 
     @property
     def verdict(self) -> Literal["differs", "cannot_tell"]:
@@ -57,15 +55,10 @@ class Validation(Displayed):
                     return name
         return None
 
-    @cached_property
-    def pairs(self) -> list[Pair]:
-        """Every pair of steps that could be tested for failing on the same cases."""
-        return failing_together(self.predicted)
-
     @property
     def dependent(self) -> list[Pair]:
-        """The pairs that fail together beyond chance."""
-        return [pair for pair in self.pairs if pair.p < 1 - self.predicted.correct.level]
+        """The pairs of steps that fail on the same cases, beyond chance."""
+        return self.predicted.correlation.dependent if self.predicted.correlation else []
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -111,7 +104,7 @@ class Validation(Displayed):
             "verdict": self.verdict,
             "parts_at": self.parts_at,
             "steps": steps.where(steps.notna(), None).to_dict("records"),
-            "dependent": [asdict(pair) for pair in self.dependent],
+            "dependent": [pair.to_dict() for pair in self.dependent],
         }
 
 
@@ -127,7 +120,8 @@ def validate(steps: Part | Iterable[Part] | Task, whole: Attempts | Task) -> Val
         compared case by case; on other cases, as independent samples.
     """
     predicted = steps if isinstance(steps, Task) else compose(steps)
-    observed = whole if isinstance(whole, Task) else compose(whole, **asdict(predicted.chain.precision))
+    alike: dict[str, Any] = {"mix": predicted.mix or None, **asdict(predicted.chain.precision)}
+    observed = whole if isinstance(whole, Task) else compose(whole, **alike)
     if predicted.runs or not observed.runs:
         raise InputError(
             "validate takes the steps measured alone, and then attempts from measure(..., end_to_end=True); "

@@ -1,23 +1,48 @@
 """Each kind of result as one line, as text and as notebook HTML."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from harnesslab.stats.compare import Comparison
+from harnesslab.stats.curve import Curve
+from harnesslab.stats.dependence import Correlation
+from harnesslab.stats.diagnosis import Diagnosis
+from harnesslab.stats.display import Displayed
 from harnesslab.stats.estimate import Estimate
+from harnesslab.stats.next_calls import NextCalls
+from harnesslab.stats.nines import Nines
+from harnesslab.stats.repeats import Repeats
 from harnesslab.stats.step import StepResult
+from harnesslab.stats.tags import Slices
 from harnesslab.stats.task import Task
 from harnesslab.stats.validate import Validation
-from harnesslab.views import comparison, text, validation
+from harnesslab.views import comparison, planning, retries, sheet, slices, text, validation
 from harnesslab.views.numbers import full
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Result = Estimate | StepResult | Task | Validation | Comparison
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Table(Displayed):
+    """The outcomes and calls of several tasks, by name."""
+
+    tasks: Mapping[str, Task]
 
 
-def as_line(result: Result) -> str:
+_SHEETS: dict[type, Callable[[Any], sheet.Sheet]] = {
+    Diagnosis: retries.of_diagnosis,
+    Repeats: retries.of_repeats,
+    Slices: slices.of_tags,
+    Correlation: slices.of_correlation,
+    Nines: planning.of_nines,
+    NextCalls: planning.of_next_calls,
+    Table: lambda table: sheet.of_tasks(table.tasks),
+}
+
+
+def as_line(result: Displayed) -> str:
     match result:
         case Task():
             sources = ", ".join(origin.source for origin in result.origins)
@@ -29,11 +54,11 @@ def as_line(result: Result) -> str:
             return f"Comparison({result.verdict}: correct {full(result.correct)})"
         case StepResult():
             return f"StepResult({result.name!r}, accuracy {full(result.accuracy)}; {result.errors} errors)"
-        case Estimate():
-            return full(result)
+        case _:
+            return as_text(result)
 
 
-def as_text(result: Result) -> str:
+def as_text(result: Displayed) -> str:
     match result:
         case Task():
             return text.page(text.task_lines(result))
@@ -42,21 +67,30 @@ def as_text(result: Result) -> str:
         case Comparison():
             return text.page(comparison.lines(result))
         case StepResult():
-            return text.page(text.step_lines(result))
+            return text.page([*text.step_lines(result), sheet.step_source(result)])
         case Estimate():
             return full(result)
+        case _:
+            return text.page(_SHEETS[type(result)](result).lines())
 
 
-def as_html(result: Result) -> str:
+def as_html(result: Displayed) -> str:
     from harnesslab.views.pages import render
 
-    return render("notebook.html", result=result, kind=type(result).__name__)
+    shown = _SHEETS[type(result)](result) if type(result) in _SHEETS else result
+    return render("notebook.html", result=shown, kind=type(shown).__name__)
 
 
 def losses(task: Task) -> "Figure":
     from harnesslab.views import plots
 
     return plots.losses(task)
+
+
+def retry_curve(curve: Curve, more: int) -> "Figure":
+    from harnesslab.views import plots
+
+    return plots.retry_curve(curve, more)
 
 
 def side_by_side(tasks: Mapping[str, Task]) -> "Figure":

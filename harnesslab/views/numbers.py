@@ -35,6 +35,8 @@ def number(estimate: Estimate, value: float) -> str:
             return percent(value, _decimals(100 * width, 2))
         case "difference":
             return f"{100 * value:+.{_decimals(100 * width, 2)}f}"
+        case "correlation":
+            return f"{value:.2f}"
         case "calls":
             return f"{value:,.{min(3, _decimals(width, 0 if value % 1 == 0 else 2))}f}"
         case "dollars":
@@ -86,6 +88,10 @@ def out_of(share: float, volume: int) -> str:
     while 0 < share < 1 and decimals < 12 and round(share * volume, decimals) in (0, volume):
         decimals += 1
     return f"{share * volume:,.{decimals}f}"
+
+
+def p_value(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
 
 
 def plural(count: int, noun: str) -> str:

@@ -1,14 +1,20 @@
 """Charts. They use matplotlib without pyplot, so they leave the user's figures and backend alone."""
 
 import io
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
+from harnesslab.errors import require_count
+from harnesslab.stats.curve import Curve
 from harnesslab.stats.task import Task
 from harnesslab.views.numbers import span, value
 from harnesslab.views.sentences import OUTCOMES, source, sources
+from harnesslab.views.sheet import source_of
 
 INK, GREY = "#1c2733", "#5b6773"
 STYLES = {"correct": ("#2a6fb0", ""), "silent_wrong": ("#c2412d", "///"), "escalated": ("#f0c05a", "")}
@@ -33,16 +39,20 @@ def bar_chart(names: list[str], caption: str, per_row: float = 0.5) -> tuple[Cha
     shown = [name if len(name) < 34 else f"{name[:32]}\u2026" for name in names]
     axes.set_yticks(range(len(names)), shown, parse_math=False, color=INK, fontsize=11)
     axes.set_ylim(len(names) - 0.4, -0.6)
-    axes.tick_params(length=0)
-    axes.spines[:].set_visible(False)
-    axes.grid(axis="x", color="#e3e7eb")
-    axes.set_axisbelow(True)
-    figure.supxlabel(caption, fontsize=8, color=GREY, parse_math=False, wrap=True)
+    finish(axes, "x", caption)
     return figure, axes
 
 
-def legend_above(axes: Axes) -> None:
-    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False, borderaxespad=0.2)
+def finish(axes: Axes, grid: Literal["x", "y"], caption: str) -> None:
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+    axes.grid(axis=grid, color="#e3e7eb")
+    axes.set_axisbelow(True)
+    axes.figure.supxlabel(caption, fontsize=8, color=GREY, parse_math=False, wrap=True)
+
+
+def legend_above(axes: Axes, columns: int = 3) -> None:
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False, borderaxespad=0.2)
 
 
 def whiskers(
@@ -96,4 +106,40 @@ def side_by_side(tasks: Mapping[str, Task]) -> Chart:
     axes.set_xlim(0, 100)
     axes.set_xlabel("Share of tasks, %", color=INK)
     legend_above(axes)
+    return figure
+
+
+def retry_curve(curve: Curve, more: int) -> Chart:
+    """Success against attempts: observed, as independence predicts, and the bracket beyond what was run."""
+    require_count("more", more, 0)
+    figure = Chart(figsize=(7.6, 4.2), layout="constrained")
+    axes, (blue, _), made = figure.subplots(), STYLES["correct"], len(curve.observed)
+    tried, beyond = list(curve.observed), list(range(made, made + more + 1))
+
+    def percents(shares: Iterable[float | None]) -> list[float]:
+        return [math.nan if share is None else 100 * share for share in shares]
+
+    observed = curve.observed.values()
+    axes.plot(
+        tried, percents(one.value for one in observed), "o-", color=blue, label="observed, with its range"
+    )
+    axes.vlines(
+        tried, percents(one.low for one in observed), percents(one.high for one in observed), color=blue
+    )
+    every = range(1, made + more + 1)
+    hoped = percents(step.correct if step else None for step in map(curve.on_paper, every))
+    axes.plot(every, hoped, "s--", color=GREY, markersize=4, label="if retries were independent", zorder=1)
+    if more:
+        flat, going_on = zip(*map(curve.bracket, beyond), strict=True)
+        label = "not run: from no more gain to the last recovery rate"
+        least, most = (percents(one.value for one in side) for side in (flat, going_on))
+        axes.fill_between(beyond, least, most, color=blue, alpha=0.45, label=label)
+        ends = percents(one.low for one in flat), percents(one.high for one in going_on)
+        axes.fill_between(beyond, *ends, color=blue, alpha=0.12, linewidth=0, label="range of that bracket")
+    axes.set_ylim(top=min(axes.get_ylim()[1], 100.8))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set_xlabel("Attempts allowed", color=INK)
+    axes.set_ylabel(f"{curve.data.name[:32]}: right and accepted, %", color=INK, parse_math=False)
+    finish(axes, "y", source_of([curve.data]))
+    legend_above(axes, columns=2)
     return figure

@@ -4,10 +4,14 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from harnesslab.stats.dependence import Pair
 from harnesslab.stats.estimate import Estimate
 from harnesslab.stats.origin import Origin
+from harnesslab.stats.repeats import Repeats
 from harnesslab.stats.step import StepResult
+from harnesslab.stats.tags import Slices
 from harnesslab.stats.task import Task
+from harnesslab.views.advice import advice
 from harnesslab.views.numbers import dollars, full, number, out_of, percent, plural, span
 
 OUTCOMES = {"correct": "correct", "silent_wrong": "silently wrong", "escalated": "sent to a person"}
@@ -45,7 +49,11 @@ def source(task: Task) -> str:
 
 
 def sources(tasks: Iterable[Task]) -> str:
-    return " ".join(dict.fromkeys(_source(origin) for task in tasks for origin in task.origins))
+    return described(origin for task in tasks for origin in task.origins)
+
+
+def described(origins: Iterable[Origin]) -> str:
+    return " ".join(dict.fromkeys(map(_source, origins)))
 
 
 def gaps(task: Task) -> list[str]:
@@ -85,7 +93,10 @@ def basis(task: Task) -> str:
         if len(task.steps) > 1
         else "Measured on"
     )
-    return f"{how} {plural(task.cases, 'case')}. Ranges are {task.correct.level * 100:g}% intervals."
+    mixed = ", weighted to production's mix" * bool(task.mix)
+    stopped = " that allow for stopping early" * task.chain.is_sequential
+    level = f"{task.correct.level * 100:g}%"
+    return f"{how} {plural(task.cases, 'case')}{mixed}. Ranges are {level} intervals{stopped}."
 
 
 def tally(estimate: Estimate, volume: int) -> str:
@@ -146,6 +157,28 @@ def weakest(task: Task) -> str:
     return f"{text}.{doubt}"
 
 
+def weak_tags(slices: Slices) -> str:
+    found = [f"“{tag}” {full(slices.shown[tag].correct)}" for tag in slices.weak]
+    return f"Some cases end correct less often than the average: {', '.join(found)}." if found else ""
+
+
+def together(pairs: Iterable[Pair]) -> list[str]:
+    return [
+        f"“{pair.first}” and “{pair.second}” fail on the same cases: both on {pair.both:,} of "
+        f"{pair.cases:,}, where chance gives {pair.expected:.1f}."
+        for pair in pairs
+    ]
+
+
+def kinds(result: Repeats) -> str:
+    counts = {kind.replace("_", " "): count for kind, count in result.to_dict().items()}
+    few = counts.pop("too few repeats")
+    if not any(counts.values()):
+        return "No case has two graded repeats, so hard cases cannot be told from bad luck."
+    said = ", ".join(f"{count:,} {kind}" for kind, count in reversed(counts.items()))
+    return f"Cases over their repeats: {said}{f'; {few:,} with too few repeats to say' * bool(few)}."
+
+
 def remarks(step: StepResult) -> list[str]:
     """What the table of rates leaves out about a step."""
     found = []
@@ -159,19 +192,26 @@ def remarks(step: StepResult) -> list[str]:
         if step.retry_basis == "pass rate":
             rate = full(step.retry_pass_rate)
             found.append(f"Some have no grade, so this goes by how often they pass the check: {rate}.")
-    if step.blind_accuracy:
+    if step.diagnosis and step.diagnosis.findings:
+        found.append(advice(step.diagnosis))
+    elif step.blind_accuracy:
         found.append(f"Mended when asked again without feedback: {full(step.blind_accuracy)}.")
-    if (k := len(step.pass_hat_k)) > 1:
-        every, once = full(step.pass_hat_k[k]), full(step.pass_at_k[k])
-        found.append(f"Correct in all of {k} repeats: {every}; in at least one: {once}.")
+    if step.repeats and (k := len(step.pass_hat_k)) > 1:
+        every, once, single = full(step.pass_hat_k[k]), full(step.pass_at_k[k]), step.pass_hat_k[1].value
+        hoped = "" if single is None else f", where independence predicts {percent(single**k, 1)}"
+        found.append(f"Correct in all of {k} repeats: {every}{hoped}; in at least one: {once}.")
+        found.append(kinds(step.repeats))
     return found
 
 
 def assumptions(task: Task) -> list[str]:
-    if not task.correct_bounds:
-        return list(task.notes)
-    low, high = (percent(bound, 1) for bound in task.correct_bounds)
-    return [
-        *task.notes,
-        f"Without independence, the same step rates allow anything from {low} to {high} correct.",
-    ]
+    notes = list(task.notes)
+    if task.correct_bounds:
+        low, high = (percent(bound, 1) for bound in task.correct_bounds)
+        notes.append(
+            f"Without independence, the same step rates allow anything from {low} to {high} correct."
+        )
+    if task.correlation and task.correlation.dependent:
+        pairs = " ".join(together(task.correlation.dependent[:3]))
+        notes.append(f"{pairs} The share correct includes the effect: {full(task.correlation.effect)}.")
+    return notes

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from harnesslab.stats.step import StepResult
 from harnesslab.stats.task import Task
-from harnesslab.views import sentences
+from harnesslab.views import sentences, slices
 from harnesslab.views.numbers import full, plural
 
 LABELS = {
@@ -41,10 +41,11 @@ def headline(task: Task) -> list[str]:
         *sentences.gaps(task),
         *(f"  {label:<18}{full(getattr(task, name))}" for name, label in sentences.OUTCOMES.items()),
         sentences.spending(task, 1000),
-        *filter(None, [sentences.weakest(task)]),
+        *filter(None, [sentences.weakest(task), sentences.weak_tags(task.by_tag)]),
     ]
 
 
 def task_lines(task: Task) -> list[str]:
     steps = [line for step in task.steps for line in ("", *step_lines(step))]
-    return [*headline(task), *steps, "", *(f"- {note}" for note in sentences.assumptions(task))]
+    tags = ["", "By tag:", *slices.of_tags(task.by_tag, with_steps=False).table()] if task.by_tag.tags else []
+    return [*headline(task), *steps, *tags, "", *(f"- {note}" for note in sentences.assumptions(task))]

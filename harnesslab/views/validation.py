@@ -22,7 +22,7 @@ def gaps(result: Validation) -> list[str]:
 def conclusion(result: Validation) -> str:
     if not result.differing:
         return (
-            "No difference from the prediction was found. The data allow one of "
+            "No clear difference from the prediction was found. The data allow one of "
             f"{span(result.difference.correct)} points in correct tasks."
         )
     gaps = "; ".join(
@@ -42,11 +42,7 @@ def findings(result: Validation) -> list[str]:
             for fate, words in fates.items()
             if row[fate]
         ]
-    found += [
-        f"“{pair.first}” and “{pair.second}” fail on the same cases: both on {pair.both:,} of "
-        f"{pair.cases:,}, where chance gives {pair.expected:.1f}. The prediction allows for that."
-        for pair in result.dependent
-    ]
+    found += [f"{one} The prediction allows for that." for one in sentences.together(result.dependent)]
     if len(result.predicted.chain.groups) > 1 and result.differing:
         found.append(
             "The prediction assumed that steps fail independently. Measure them on shared cases to test that."

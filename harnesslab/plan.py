@@ -1,0 +1,16 @@
+"""Planning: what a target asks of each step, and how much data a question needs."""
+
+from harnesslab.stats.next_calls import next_calls
+from harnesslab.stats.nines import failures, most_steps, nines, step_accuracy
+from harnesslab.stats.sizes import cases_for_gain, cases_for_recall, cases_for_target
+
+__all__ = [
+    "cases_for_gain",
+    "cases_for_recall",
+    "cases_for_target",
+    "failures",
+    "most_steps",
+    "next_calls",
+    "nines",
+    "step_accuracy",
+]

@@ -1,0 +1,106 @@
+"""How the same case fares from one episode to the next."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+
+import numpy as np
+import pandas as pd
+
+from harnesslab.stats.chain import LEANS
+from harnesslab.stats.display import Displayed
+from harnesslab.stats.episodes import Episodes
+from harnesslab.stats.estimate import Estimate, Precision
+from harnesslab.stats.interval import Array, Block, Side, method, share_limits
+from harnesslab.stats.outcomes import CORRECT
+from harnesslab.stats.rates import HIT_OR_MISS
+
+MOST_REPEATS = 100
+KINDS = ("always wrong", "flaky", "always right", "too few repeats")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Repeats(Displayed):
+    """A step's repeats. An episode counts as right if it ends correct, after any retries."""
+
+    data: Episodes
+    precision: Precision
+
+    @cached_property
+    def _tally(self) -> tuple[Array, Array, Array]:
+        """For each case: its correct episodes, those with a known outcome, and its index in KINDS."""
+        known = ~self.data.unresolved
+        right, total = (
+            np.bincount(self.data.case, one).astype(float)
+            for one in (known & self.data.possible[:, CORRECT], known)
+        )
+        return right, total, np.select([total < 2, right == 0, right < total], [3, 0, 1], 2)
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """Each case, the worst first: its `kind`, and how many of its `episodes` ended `correct`."""
+        right, total, kind = self._tally
+        kinds = pd.Categorical(np.array(KINDS)[kind.astype(int)], KINDS, ordered=True)
+        columns = {"kind": kinds, "correct": right.astype(int), "episodes": total.astype(int)}
+        return pd.DataFrame(columns, self.data.cases.rename("case")).sort_values(["kind", "correct", "case"])
+
+    def _cases(self, kind: str) -> list[str]:
+        return list(self.data.cases[self._tally[2] == KINDS.index(kind)])
+
+    @property
+    def always_right(self) -> list[str]:
+        return self._cases("always right")
+
+    @property
+    def flaky(self) -> list[str]:
+        return self._cases("flaky")
+
+    @property
+    def always_wrong(self) -> list[str]:
+        return self._cases("always wrong")
+
+    @cached_property
+    def pass_hat_k(self) -> dict[int, Estimate]:
+        """The chance that all of k episodes are correct: C(x,k) / C(R,k), for x correct of R repeats."""
+        return self._over_repeats(every=True)
+
+    @cached_property
+    def pass_at_k(self) -> dict[int, Estimate]:
+        """The chance that at least one of k episodes is correct: 1 - C(R-x,k) / C(R,k)."""
+        return self._over_repeats(every=False)
+
+    def _over_repeats(self, *, every: bool) -> dict[int, Estimate]:
+        data, precision = self.data, self.precision
+        most = min(int(np.bincount(data.case).min()), MOST_REPEATS)
+
+        @cache
+        def table(side: Side | None) -> Array:
+            """Column k: the mean, over all sets of k repeats, of the product of their chances."""
+            chance = data.leaning(side and LEANS[CORRECT][side])[:, CORRECT]
+            chance = chance if every else 1 - chance
+            means, k = np.eye(1, most + 1).repeat(len(data.cases), axis=0), np.arange(1, most + 1)
+            order = np.argsort(data.position, kind="stable")
+            for n, chosen in enumerate(np.split(order, np.cumsum(np.bincount(data.position))[:-1]), start=1):
+                case = data.case[chosen]
+                means[case, 1:] = (
+                    (n - k) * means[case, 1:] + k * chance[chosen, None] * means[case, :-1]
+                ) / n
+            return np.round(means if every else 1 - means, 12)
+
+        def estimate(k: int) -> Estimate:
+            def block(side: Side) -> Block:
+                rows = np.column_stack([table(side)[:, k], np.ones(len(data.cases))])
+                return Block(rows, np.array(HIT_OR_MISS, dtype=float), data.weights, data.is_sequential)
+
+            value = float(np.average(table(None)[:, k], weights=data.weights))
+            return Estimate(
+                None if np.isnan(value) else value,
+                lambda: share_limits(block, precision),
+                method(data.is_sequential),
+                precision.level,
+            )
+
+        return {k: estimate(k) for k in range(1, most + 1)}
+
+    def to_dict(self) -> dict[str, int]:
+        """The number of cases of each kind."""
+        return {kind.replace(" ", "_"): int((self._tally[2] == n).sum()) for n, kind in enumerate(KINDS)}

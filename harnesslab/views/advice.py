@@ -1,0 +1,65 @@
+"""A retry diagnosis as plain advice, with its evidence."""
+
+from collections.abc import Sequence
+
+from harnesslab.stats.diagnosis import Contrast, Diagnosis, Finding
+from harnesslab.views.numbers import full, plural
+
+CASES_NAMED = 8
+
+
+def listed(cases: Sequence[str]) -> str:
+    more = f" and {len(cases) - CASES_NAMED:,} more" if len(cases) > CASES_NAMED else ""
+    return ", ".join(cases[:CASES_NAMED]) + more
+
+
+def remedy(diagnosis: Diagnosis) -> str:
+    """What sets the step's retry apart from a blind one."""
+    return "fallback" if diagnosis.data.arm == "fallback" else "feedback"
+
+
+def _beside_first(contrast: Contrast) -> str:
+    verb = "are right" if contrast.basis == "accuracy" else "pass the check"
+    return f"{full(contrast.second)} {verb}, against {full(contrast.first)} of first attempts"
+
+
+def _finding(diagnosis: Diagnosis, finding: Finding) -> str:
+    fork, own = diagnosis.fork, remedy(diagnosis)
+    if finding == "hard_inputs":
+        assert diagnosis.blind
+        hard = diagnosis.hard_cases
+        named = f" Never right: {listed(hard)}." if hard else ""
+        return (
+            "Some inputs are hard: fix their data, or send such cases to a person. Of failed attempts that "
+            f"are asked again unchanged, {_beside_first(diagnosis.blind)}.{named}"
+        )
+    if fork is None:
+        assert diagnosis.retry
+        return f"The {own} helps: keep it. Of the retries, {_beside_first(diagnosis.retry)}."
+    verb = "was right" if fork.basis == "accuracy" else "passed the check"
+    evidence = (
+        f"After {plural(fork.pairs, 'failed attempt')}, only the retry with the {own} {verb} "
+        f"{plural(fork.retry_only, 'time')}, and only the blind one {plural(fork.blind_only, 'time')}."
+    )
+    if finding == "feedback_helps":
+        return f"The {own} helps: keep it. {evidence}"
+    cause = (
+        "The model repeats its mistake" if own == "feedback" else "The fallback is worse than asking again"
+    )
+    return f'{cause}: retry blind, with retry="blind". {evidence}'
+
+
+def advice(diagnosis: Diagnosis) -> str:
+    if diagnosis.findings:
+        return " ".join(_finding(diagnosis, finding) for finding in diagnosis.findings)
+    retry, blind = diagnosis.retry, diagnosis.blind
+    if not (contrast := retry or blind):
+        return "The data cannot tell yet: no wrong attempt was tried again."
+    question = {"worse": "why retries do worse", "better": "why retries do better"}.get(
+        diagnosis.retry_verdict or "", "whether retries do as well as first attempts"
+    )
+    needed = "More failing cases would tell." if blind else "Measure with blind=True to learn more."
+    return (
+        f"The data cannot tell yet {question}. Of the second attempts on "
+        f"{plural(contrast.cases, 'failing case')}, {_beside_first(contrast)}. {needed}"
+    )

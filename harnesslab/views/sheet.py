@@ -1,0 +1,55 @@
+"""A conclusion over a small table. Most results show themselves as one."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from harnesslab.stats.episodes import Episodes
+from harnesslab.stats.estimate import Estimate
+from harnesslab.stats.origin import Origin, origins
+from harnesslab.stats.step import StepResult
+from harnesslab.stats.task import Task
+from harnesslab.views import sentences
+from harnesslab.views.numbers import full
+
+Cell = Estimate | str | None
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """`columns` starts with the heading of the rows' names. A cell of None was not measured."""
+
+    lead: str
+    source: str
+    columns: Sequence[str]
+    rows: Mapping[str, Sequence[Cell]]
+    notes: Sequence[str] = ()
+
+    def table(self) -> list[str]:
+        def said(cells: Sequence[Cell]) -> str:
+            texts = zip(
+                self.columns[1:], (one if isinstance(one, str) else full(one) for one in cells), strict=True
+            )
+            return "; ".join(f"{name[0].lower()}{name[1:]} {text}" for name, text in texts if text)
+
+        return [f"  {name.removesuffix('?')}: {said(cells)}" for name, cells in self.rows.items()]
+
+    def lines(self) -> list[str]:
+        return [*filter(None, [self.lead, self.source]), *self.table(), *(f"- {note}" for note in self.notes)]
+
+
+def source_of(steps: Iterable[Episodes]) -> str:
+    return sentences.described(origins([step.attempts for step in steps], any_assumed=False))
+
+
+def step_source(step: StepResult) -> str:
+    return (
+        source_of([step.data])
+        if isinstance(step.data, Episodes)
+        else sentences.described([Origin("assumed")])
+    )
+
+
+def of_tasks(tasks: Mapping[str, Task]) -> Sheet:
+    rows = {name: [getattr(task, one) for one in sentences.QUANTITIES] for name, task in tasks.items()}
+    columns = ["", *map(str.capitalize, sentences.QUANTITIES.values())]
+    return Sheet("", sentences.sources(tasks.values()), columns, rows, sentences.named_gaps(tasks))

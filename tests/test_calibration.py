@@ -1,0 +1,78 @@
+"""A seeded slice of the calibration study, and proof that the study runs what `compose` runs."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import calibration
+import false_alarms
+import harnesslab as hl
+from harnesslab.stats.chain import OUTCOMES
+from harnesslab.stats.estimate import Precision
+from simulation import Setting
+
+SLICE = [
+    Setting(1, 0.95, 20),
+    Setting(5, 0.9, 30, 5, 0.5, "retry", "one weak"),
+    Setting(20, 0.999, 20, policy="fallback", sets="shared"),
+    Setting(5, 0.95, 100, 3, 1, "false alarms", sets="shared", correlation=0.9),
+    Setting(3, 0.7, 50, 3, 0.5, "vote", sets="overlapping", correlation=0.5),
+    Setting(2, 0.9, 50, policy="check only", sets="shared", design="mix"),
+    Setting(2, 0.9, 200, policy="retry", sets="shared", design="stopped"),
+    Setting(2, 0.7, 200, policy="retry", design="stopped"),
+]
+each_setting = pytest.mark.parametrize(
+    "setting", SLICE, ids=lambda one: f"{one.policy}, {one.sets}, {one.design}"
+)
+
+
+def composed(setting, samples):
+    attempts = hl.read_attempts(pd.concat(sample.table(f"s{j}") for j, sample in enumerate(samples)))
+    mix = {"rare": 0.1} if setting.design == "mix" else None
+    return hl.compose(attempts, shared_cases=setting.sets != "separate", mix=mix)
+
+
+@each_setting
+def test_the_study_s_arrays_give_what_compose_gives(setting):
+    samples = setting.sample(np.random.default_rng(0))
+    task, chain = composed(setting, samples), setting.chain(samples, Precision())
+    for name in OUTCOMES:
+        assert getattr(task, name).to_dict() == pytest.approx(getattr(chain, name).to_dict())
+
+
+@each_setting
+def test_the_study_s_truth_is_what_a_large_sample_gives(setting):
+    large = replace(setting, cases=20_000, design=setting.design.replace("stopped", "fixed"))
+    chain = large.chain(large.sample(np.random.default_rng(0)), Precision(level=0.999))
+    assert not any(
+        getattr(chain, name).excludes(truth) for name, truth in zip(OUTCOMES, setting.truth, strict=True)
+    )
+
+
+@each_setting
+def test_coverage(setting):
+    rng = np.random.default_rng(1)
+    missed = pd.DataFrame(calibration.task_misses(setting, rng) for _ in range(200))
+    assert missed.sum().max() <= 18  # True coverage of 95% misses more in under 1% of seeds.
+
+
+@pytest.mark.parametrize(
+    ("experiment", "setting"),
+    [
+        (false_alarms.diagnosis, Setting(1, 0.7, 100, 5)),
+        (false_alarms.dependence, Setting(4, 0.7, 200, sets="shared")),
+        (false_alarms.two_samples, Setting(1, 0.7, 200, policy="retry", sets="shared")),
+        (false_alarms.step_rates, Setting(1, 0.9, 60, 5, 0.5, "retry")),
+    ],
+    ids=lambda one: getattr(one, "__name__", ""),
+)
+def test_false_alarms(experiment, setting):
+    rng = np.random.default_rng(1)
+    assert pd.DataFrame(experiment(setting, rng) for _ in range(200)).sum().max() <= 18
+
+
+def test_the_study_spans_its_grids():
+    assert len(set(calibration.reference_grid())) == 1200
+    assert len({one for family in calibration.families().values() for one in family}) >= 300
