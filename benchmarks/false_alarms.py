@@ -60,7 +60,7 @@ def dependence(setting: Setting, rng: np.random.Generator) -> dict[str, bool]:
 
 def weak_tags(setting: Setting, rng: np.random.Generator) -> dict[str, bool]:
     [sample] = setting.sample(rng)
-    table = pd.DataFrame({"case": sample.cases, "tags": (sample.cases % 7 // 2).astype(str)})
+    table = pd.DataFrame({"case": sample.cases, "tags": (sample.cases % 4).astype(str)})
     slices = Slices(
         setting.chain([sample], precision(rng)), {0: replace(sample.episodes("s"), attempts=table)}
     )
@@ -109,12 +109,24 @@ def experiments() -> list[tuple[Experiment, Setting, float]]:
     repeated = [replace(one, repeats=5) for one in plain]
     hard = [replace(one, hard=0.5) for one in repeated]
     stopped = [replace(one, design="stopped") for one in plain[2:]]
+    mixed = [replace(one, design="mix") for one in plain[1:3]]
     several = [replace(one, steps=5) for one in plain + hard + stopped]
+    weighted = [
+        replace(one, accuracy=0.9, cases=cases, design="even mix")
+        for one in plain[:1]
+        for cases in (100, 500)
+    ]
     tests: list[tuple[Experiment, list[Setting]]] = [
-        (diagnosis, plain + repeated + hard + stopped + [replace(one, repeats=4) for one in plain + hard]),
-        (dependence, several),
-        (weak_tags, [plain[1], plain[2], hard[2]]),
-        (two_samples, plain + hard + stopped + [replace(one, steps=3, sets="separate") for one in plain]),
+        (
+            diagnosis,
+            weighted + plain + repeated + hard + stopped + [replace(one, repeats=4) for one in plain + hard],
+        ),
+        (dependence, several + [replace(one, steps=5) for one in weighted]),
+        (weak_tags, [plain[1], plain[2], hard[2], *weighted]),
+        (
+            two_samples,
+            mixed + plain + hard + stopped + [replace(one, steps=3, sets="separate") for one in plain],
+        ),
     ]
     correlated = [replace(one, hard=1, correlation=rho) for one in several[:4] for rho in (0, 0.5, 0.9)]
     intervals: list[tuple[Experiment, list[Setting]]] = [

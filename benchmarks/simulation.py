@@ -149,7 +149,8 @@ class Setting:
     correlation
         Of a case's normally distributed difficulty, between any two steps.
     design
-        "fixed"; "mix", on shared cases; or "stopped" by the sequence at a target 2 points below the truth.
+        "fixed"; "mix", on shared cases; "even mix", with the same weights but equal accuracies;
+        or "stopped" by the sequence at a target 2 points below the truth.
     """
 
     steps: int
@@ -200,8 +201,8 @@ class Setting:
         for j in range(self.steps):
             errors, count = self._step(j)
             start = self.cases // 2 * (self.sets == "overlapping" and j % 2)
-            is_rare = (np.arange(count) % 2 == 1) & (self.design == "mix")
-            own = np.where(is_rare, RARE_ERRORS * errors, errors)
+            is_rare = (np.arange(count) % 2 == 1) & self.design.endswith("mix")
+            own = np.where(is_rare & (self.design == "mix"), RARE_ERRORS * errors, errors)
             difficulty = self.correlation**0.5 * common[start : start + count]
             difficulty += (1 - self.correlation) ** 0.5 * rng.standard_normal(count)
             accuracy = np.where(ndtr(difficulty) < self.hard * own, 0, (1 - own) / (1 - self.hard * own))

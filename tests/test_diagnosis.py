@@ -35,7 +35,7 @@ def flat(result):
     [
         ({(0, 0): 18, (1, 1): 2}, ["hard_inputs"], "send such cases to a person"),
         ({(0, 0): 3, (0, 1): 14, (1, 1): 3}, ["repeats_mistake"], "retry blind"),
-        ({(1, 0): 15, (0, 0): 4, (1, 1): 1}, ["feedback_helps", "hard_inputs"], "The feedback helps"),
+        ({(1, 0): 15, (0, 0): 4, (1, 1): 1}, ["hard_inputs", "feedback_helps"], "The feedback helps"),
         ({(1, 1): 13, (0, 1): 3, (1, 0): 3, (0, 0): 1}, [], "cannot tell yet"),
     ],
 )
@@ -109,14 +109,14 @@ def test_planted_hard_cases_and_the_curve(always_fail, verdict):
     assert not any(one.excludes(truth(k)) for k, one in found.curve.observed.items())
     least, most = found.curve.bracket(6)
     assert least.low < truth(6) < most.high
-    assert found.curve.observed[3].excludes(found.curve.on_paper().correct) == bool(always_fail)
+    assert found.curve.observed[3].excludes(found.curve.independent(3)) == bool(always_fail)
 
 
 def test_the_bracket_goes_on_at_the_last_recovery_rate():
     curve = forked(80, {(1, 1): 5, (0, 0): 15}).curve
     assert [one.value for one in curve.observed.values()] == [0.8, 0.85]
     assert [one.value for one in curve.bracket(4)] == pytest.approx([0.85, 1 - 0.2 * 0.75**3])
-    assert curve.on_paper(4).correct == pytest.approx(1 - 0.2**4)
+    assert curve.independent(4) == pytest.approx(1 - 0.2**4)
     # No recovery in 3 does not show that there is none to come.
     assert forked(7, {(0, 0): 3}).curve.bracket(5)[1].high > 0.95
 
@@ -159,3 +159,62 @@ def test_humaneval_s_retries_are_judged_by_the_check_and_its_inputs_are_hard():
     assert (found.retry.basis, found.retry.first.count, found.retry.second.count) == ("pass rate", 636, 38)
     assert "hard_inputs" in found.findings
     assert [found.curve.observed[k].value for k in (1, 11)] == pytest.approx([607 / 820, 665 / 820])
+
+
+def test_good_retries_alone_do_not_show_that_the_feedback_helps():
+    rows = [(n, 1, n >= 200, 1) for n in range(440)] + [(n, 1, 0, 0) for n in range(440, 500)]
+    rows += [(n, 2, n < 482, 1) for n in range(440, 500)]
+    found = hl.compose(table(*rows, columns="case attempt correct check_passed")).steps[0].diagnosis
+    assert (found.retry_verdict, found.verdict, "blind=True" in flat(found)) == (
+        "better",
+        "cannot_tell",
+        True,
+    )
+
+
+def test_weights_that_undo_a_lopsided_sample_undo_its_findings():
+    # Independent attempts at 80%. All the cases whose retry failed were labelled, and a tenth of the rest.
+    rows = [(f"ok{n}", 1, None, 0, 1, 1, 10) for n in range(400)]
+    for retry, count, weight in ((1, 80, 10), (0, 200, 1)):
+        for case, blind in ((f"c{retry}-{n}", n % 5 > 0) for n in range(count)):
+            rows += [(case, 1, None, 0, 0, 0, weight), (case, 2, "feedback", 0, retry, retry, weight)]
+            rows += [(case, 2, "blind", 1, blind, blind, weight)]
+    assert hl.compose(table(*rows, columns=f"{FORKED} weight")).steps[0].diagnosis.findings == []
+    unweighted = table(*(row[:-1] for row in rows), columns=FORKED)
+    assert hl.compose(unweighted).steps[0].diagnosis.verdict == "repeats_mistake"
+
+
+def test_one_missing_grade_does_not_let_passing_the_check_count_as_success():
+    frame = forked(140, {(0, 1): 36, (0, 0): 24}).data.attempts
+    blind = frame[frame["attempt"] == 2].assign(arm="blind", probe=True)
+    blind["correct"] = blind["check_passed"] = np.arange(60) < 36
+    frame = frame.assign(check_passed=frame["check_passed"] | (frame["attempt"] == 2))
+    frame.loc[blind.index[0], ["correct", "check_passed"]] = pd.NA, False
+    found = hl.compose(hl.read_attempts(pd.concat([frame, blind]))).steps[0].diagnosis
+    assert (found.verdict, found.fork.basis, found.retry_verdict) == ("repeats_mistake", "success", "worse")
+
+
+def test_a_log_that_grades_only_last_attempts_goes_by_the_check():
+    rows = [(n, 1, 1, 1) for n in range(200)] + [(n, 1, None, 0) for n in range(200, 300)]
+    rows += [(n, 2, n < 210, n < 210) for n in range(200, 300)]
+    step = hl.compose(table(*rows, columns="case attempt correct check_passed")).steps[0]
+    assert (step.retry_verdict, step.retry_basis) == ("worse", "pass rate")
+
+
+def test_a_probe_that_timed_out_is_not_a_wrong_answer():
+    rows = [
+        ("a", 1, None, 0, 0, 0, None),
+        ("a", 2, "feedback", 0, 1, 1, None),
+        ("a", 2, "blind", 1, 0, 0, "timeout"),
+    ]
+    step = hl.compose(table(*rows, columns=f"{FORKED} error")).steps[0]
+    assert (step.blind_accuracy.total, step.diagnosis.fork) == (0, None)
+
+
+def test_fatal_rejections_are_never_retried_on_paper():
+    rows = [(n, 1, n < 64, n < 64, 64 <= n < 84) for n in range(100)]
+    rows += [(n, 2, n < 96, n < 96, 0) for n in range(84, 100)]
+    curve = (
+        hl.compose(table(*rows, columns="case attempt correct check_passed fatal")).steps[0].diagnosis.curve
+    )
+    assert [curve.independent(2), curve.bracket(50)[1].value] == pytest.approx([0.64 * 1.16, 0.8])

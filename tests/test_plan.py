@@ -11,7 +11,7 @@ from scipy.stats import beta, binom
 
 import harnesslab as hl
 from harnesslab import plan
-from support import scored
+from support import scored, table
 
 
 def test_the_nines():
@@ -148,3 +148,22 @@ def test_repeats_are_never_advised_on_a_guess():
         "new cases",
         True,
     )
+
+
+def test_one_repeated_case_says_nothing_about_the_others():
+    rows = [*((n, 1, n < 80) for n in range(100)), (0, 2, 0)]
+    options = plan.next_calls(hl.compose(table(*rows, columns="case repeat correct"))).options
+    assert all(one.is_best_case and one.width > 0.11 for one in options if one.kind == "repeats")
+
+
+def test_more_cases_leave_the_width_that_errors_add():
+    def task(cases):
+        return hl.compose(table(*((n, None if n % 5 == 0 else n % 10 > 1) for n in range(cases))))
+
+    after = task(1100).correct
+    assert plan.next_calls(task(100), 1000).best.width == pytest.approx(after.high - after.low, abs=0.015)
+
+
+def test_cases_that_only_some_steps_have_run_come_first():
+    best = plan.next_calls(hl.compose([scored(500, 500, "a"), scored(40, 50, "b")])).best
+    assert (best.kind, best.steps, best.count) == ("missing cases", ("b",), 100)

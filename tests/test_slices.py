@@ -149,3 +149,49 @@ def test_correlation_needs_shared_cases_and_failures():
     steps = [scored(8, 10, "a"), scored(10, 10, "b")]
     assert hl.compose(steps, shared_cases=False).correlation is None
     assert hl.compose(steps).correlation.pairs[0].correlation is None
+
+
+@pytest.mark.parametrize("mode", ["isolated", "end_to_end"])
+def test_a_tag_s_errors_are_not_filled_in_from_other_tags(mode):
+    counts = [("short", 1, 49), ("short", 0, 1), ("hard", 0, 10), ("hard", None, 10), ("long", None, 5)]
+    cases = [(tag, right) for tag, right, count in counts for _ in range(count)]
+    rows = [("a", n, right, tag, mode) for n, (tag, right) in enumerate(cases)]
+    rows += [
+        ("b", n, 1, tag, mode)
+        for n, (tag, right) in enumerate(cases)
+        if right is not None or mode == "isolated"
+    ]
+    attempts = table(*rows, columns="step case correct tags mode")
+    slices = hl.compose(attempts).by_tag
+    assert (slices["hard"].correct.value, slices["long"].correct.value) == (0, None)
+    task = hl.compose(attempts, mix={"short": 0.5, "hard": 0.5, "long": 0})
+    assert [task.correct.value, task["a"].accuracy.value] == pytest.approx([0.49, 0.49])
+
+
+def test_a_lucky_small_sample_with_much_weight_makes_no_other_tag_weak():
+    assert hl.compose(tagged(hard=(270, 300), normal=(30, 30)), mix={"hard": 0.1}).by_tag.weak == []
+
+
+def test_compare_gives_both_sides_the_same_mix_and_still_pairs_them():
+    before, after = tagged(easy=(180, 200), hard=(100, 200)), tagged(easy=(190, 200), hard=(100, 200))
+    weighted = hl.compose(before, mix={"hard": 0.1})
+    assert hl.compare(weighted, before).correct.value == hl.compare(before, weighted).correct.value == 0
+    change = hl.compare(weighted, after)
+    assert (change.verdict, change.correct.value) == ("better", pytest.approx(0.045))
+    with pytest.raises(hl.InputError, match="different mixes"):
+        hl.compare(weighted, hl.compose(after))
+
+
+def test_timeouts_do_not_make_repeats_look_alike():
+    rng = np.random.default_rng(0)
+    right = np.where(rng.random(8000) < 0.25, np.nan, rng.random(8000) < 0.5)
+    rows = pd.DataFrame({"case": np.arange(8000) // 4, "repeat": np.arange(8000) % 4, "correct": right})
+    assert hl.compose(hl.read_attempts(rows)).steps[0].pass_hat_k[4].value == pytest.approx(0.5**4, abs=0.02)
+
+
+def test_weights_count_in_the_test_of_correlation():
+    # Independent steps at 80%. Cases that fail both were all labelled, and a tenth of the rest.
+    cells = [(0, 0, 80, 1), (0, 1, 32, 10), (1, 0, 32, 10), (1, 1, 128, 10)]
+    cases = [(a, b, weight) for a, b, count, weight in cells for _ in range(count)]
+    rows = [(step, n, case[j], case[2]) for j, step in enumerate("ab") for n, case in enumerate(cases)]
+    assert hl.compose(table(*rows, columns="step case correct weight")).correlation.dependent == []

@@ -72,7 +72,9 @@ def test_what_became_of_each_first_error():
 def test_the_paired_interval_by_hand():
     # 7 of 98 cases fixed: centre 7/100, variance (9/100 - 0.07^2)/100.
     reach = 1.959964 * 0.000851**0.5
-    assert list(paired_limits(7, 7, 98, 0.95)) == pytest.approx((0.07 - reach, 0.07 + reach))
+    assert list(paired_limits(np.array([1.0, 0]), [7, 91], 0.95)) == pytest.approx(
+        (0.07 - reach, 0.07 + reach)
+    )
 
 
 def as_attempts(right, prefix, mode):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from harnesslab.stats.compose import Part, compose
+from harnesslab.stats.compose import Part, composed_alike
 from harnesslab.stats.difference import Difference
 from harnesslab.stats.display import Displayed
 from harnesslab.stats.task import SCHEMA, Task
@@ -35,5 +35,5 @@ def compare(before: Part | Iterable[Part] | Task, after: Part | Iterable[Part] |
 
     On the same cases the outcomes are compared case by case, and otherwise as independent samples.
     """
-    first, second = (side if isinstance(side, Task) else compose(side) for side in (before, after))
+    first, second = composed_alike(before, after)
     return Comparison(first.chain, second.chain, first, second)

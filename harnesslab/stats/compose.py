@@ -1,22 +1,22 @@
 """From attempts and assumed steps to a task."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
 
 import pandas as pd
 
 from harnesslab.attempts import COLUMNS, Attempts
 from harnesslab.errors import InputError, choices
 from harnesslab.stats.assumed import Assumed
-from harnesslab.stats.chain import Chain, Group, on_common_cases, on_paper
+from harnesslab.stats.chain import Chain, on_paper
 from harnesslab.stats.episodes import Episodes, episodes_of
 from harnesslab.stats.estimate import Precision
 from harnesslab.stats.grouping import grouped
-from harnesslab.stats.interval import Array
+from harnesslab.stats.mix import Mix, to_mix
 from harnesslab.stats.origin import origins
 from harnesslab.stats.runs import Runs
 from harnesslab.stats.step import assumed_step, measured_step
-from harnesslab.stats.tags import Mix, mixed, tags_of
 from harnesslab.stats.task import Task
 
 Part = Attempts | Assumed
@@ -69,7 +69,7 @@ def compose(
     if mix is not None:
         if attempts is None:
             raise InputError("mix weights measured cases, and assumed steps have none.")
-        measured, runs, groups = _to_mix(mix, measured, attempts.frame, runs, groups)
+        measured, runs, groups = to_mix(mix, measured, attempts.frame, runs, groups)
         shares = ", ".join(f"{100 * share:g}% {tag}" for tag, share in mix.items())
         notes.append(f"Cases are weighted to production's mix: {shares}. The counts shown are unweighted.")
     groups += paper
@@ -98,6 +98,22 @@ def compose(
         notes += _caveats(attempts)
     sources = origins([step.attempts for step in measured.values()], any_assumed=len(measured) < len(steps))
     return Task(results, Chain(groups, precision), attempts, sources, notes, runs, dict(mix or {}))
+
+
+def composed_alike(first: Part | Iterable[Part] | Task, second: Part | Iterable[Part] | Task) -> list[Task]:
+    """Two tasks that can be compared. Attempts get the mix and the precision of a task beside them."""
+    given = [side for side in (first, second) if isinstance(side, Task)]
+    options: dict[str, Any] = asdict(given[0].chain.precision) if given else {}
+    tasks = []
+    for side in (first, second):
+        parts = list(side) if isinstance(side, Iterator) else side
+        task = parts if isinstance(parts, Task) else compose(parts, **options)
+        if not isinstance(parts, Task) and given and given[0].mix and task.cases:
+            task = compose(parts, mix=given[0].mix, **options)
+        tasks.append(task)
+    if tasks[0].mix != tasks[1].mix and all(task.cases for task in tasks):
+        raise InputError("The two tasks are weighted to different mixes. Compose both with the same mix.")
+    return tasks
 
 
 def _steps(
@@ -183,36 +199,6 @@ def _as_runs(
             f"Whole tasks were counted. One is correct if it is not escalated and is right in: {results}."
         )
     return runs
-
-
-def _weighted(step: Episodes, table: pd.DataFrame, cases: pd.Index, weights: Array) -> Episodes:
-    rows = table[table["step"] == step.name]
-    return episodes_of(
-        step.name, rows.assign(weight=pd.Series(weights, cases).reindex(rows["case"], fill_value=0.0).array)
-    )
-
-
-def _to_mix(
-    mix: Mix, steps: dict[int, Episodes], table: pd.DataFrame, runs: Runs | None, groups: list[Group]
-) -> tuple[dict[int, Episodes], Runs | None, list[Group]]:
-    """The same, with cases weighted to production's mix.
-
-    A step that was measured alone gets that mix on its own cases. In whole runs, only the tasks do.
-    """
-    found, weighted = {}, []
-    for group in groups:
-        own = {link.position: steps[link.position] for link in group.links}
-        tags, names = tags_of(step.attempts for step in own.values()), ", ".join(s.name for s in own.values())
-        weights = mixed(group.cases, group.weights, tags, mix, names)
-        for n, step in own.items():
-            alone = weights if runs else mixed(step.cases, step.weights, tags, mix, step.name)
-            found[n] = _weighted(step, table, group.cases if runs else step.cases, alone)
-        if not runs:
-            common = on_common_cases({n: found[n] for n in own}, group.cases[weights > 0])
-            weighted.append(replace(common, weights=weights[weights > 0]))
-    found = dict(sorted(found.items()))
-    runs = runs and Runs(list(found.values()))
-    return found, runs, [runs.group()] if runs else weighted
 
 
 def _caveats(attempts: Attempts) -> list[str]:

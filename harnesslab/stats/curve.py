@@ -7,13 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from harnesslab.errors import require_count
-from harnesslab.stats.assumed import Assumed
 from harnesslab.stats.chain import LEANS, Chain, on_common_cases
 from harnesslab.stats.episodes import Episodes, episodes_of
 from harnesslab.stats.estimate import Estimate, Precision
 from harnesslab.stats.interval import Array, Block, Side, limits, method
 from harnesslab.stats.outcomes import CORRECT, ESCALATED
-from harnesslab.stats.rates import Share, rate
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,22 +40,21 @@ class Curve:
         chains = (Chain([on_common_cases({0: cut}, cut.cases)], self.precision) for cut in self._cut)
         return {k: chain.correct for k, chain in enumerate(chains, start=1)}
 
-    def on_paper(self, attempts: int | None = None) -> Assumed | None:
-        """The step with its measured rates, and with every retry as good as a first attempt.
+    def _state(self, attempts: int, side: Side | None) -> Array:
+        """For each episode after that many attempts: whether it is correct, and whether it awaits a retry."""
+        if not attempts:
+            return np.tile([0.0, 1], (len(self.data.case), 1))
+        cut = self._cut[attempts - 1]
+        vectors = cut.leaning(side and LEANS[CORRECT][side])
+        is_fatal = cut.attempts.groupby(["case_number", "repeat"])["fatal"].last().to_numpy(bool)
+        return np.column_stack([vectors[:, CORRECT], np.where(is_fatal, 0, vectors[:, ESCALATED])])
 
-        It has the attempts of the measured policy, unless given. None if a rate is not known.
-        """
-        data, first = self.data, self.data.first
-        shares = [Share(first.right, np.ones(len(data.case)))]
-        shares += [Share(1 - first.passed, given) for given in (1 - first.right, first.right)]
-        # A rate of nothing, such as recall with no mistakes, has no effect.
-        accuracy, recall, false_alarm = (
-            found.value if (found := rate(data, share, self.precision)) else 0.0 for share in shares
-        )
-        if accuracy is None or recall is None or false_alarm is None or first.is_graded_by_verdict:
-            return None
-        retries = (attempts or data.max_attempts) - 1
-        return Assumed(accuracy, recall=recall, false_alarm=false_alarm, retries=retries, name=data.name)
+    def independent(self, attempts: int) -> float | None:
+        """The success that there would be if every retry fared like a first attempt."""
+        require_count("attempts", attempts, 1)
+        correct, waiting = self.data.block(self._state(1, None), []).mean
+        found = float(correct * sum(waiting**n for n in range(attempts)))
+        return None if np.isnan(found) else found
 
     def bracket(self, attempts: int) -> tuple[Estimate, Estimate]:
         """For more attempts than were run: with no further gain, and if the last recovery rate goes on."""
@@ -66,9 +63,7 @@ class Curve:
 
         def blocks(side: Side | None) -> list[Block]:
             """The shares correct and still rejected after the last attempt, and before it."""
-            lean = side and LEANS[CORRECT][side]
-            now = last.leaning(lean)[:, [CORRECT, ESCALATED]]
-            before = self._cut[-2].leaning(lean)[:, [CORRECT, ESCALATED]] if made > 1 else 0 * now + [0, 1]
+            now, before = self._state(made, side), self._state(made - 1, side)
             # Right at last; wrong and accepted at last; still rejected; and right before the last.
             phantoms = [
                 [1, 0, 0, 1],

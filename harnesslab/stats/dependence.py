@@ -13,7 +13,7 @@ from harnesslab.stats.chain import LEANS, Chain, in_a_row
 from harnesslab.stats.display import Displayed
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate, Precision, as_dict
-from harnesslab.stats.interval import OTHER, Array, Block, Side, limits, method
+from harnesslab.stats.interval import OTHER, Array, Block, Side, limits, method, p_beyond_zero
 from harnesslab.stats.outcomes import CORRECT
 from harnesslab.stats.sequence import after_stop
 from harnesslab.stats.significance import fisher_above, holm
@@ -54,7 +54,12 @@ def _failed(step: Episodes, cases: pd.Index) -> Array:
 
 def _pair(names: tuple[str, str], block: Block, precision: Precision) -> Pair:
     cases, (both, one, other) = len(block.rows), block.rows.sum(axis=0).astype(int).tolist()
-    p = fisher_above(both, one, other - both, cases - one)
+    is_defined = 0 < one < cases and 0 < other < cases
+    if is_defined and np.ptp(block.weights):
+        p = p_beyond_zero(_phi, [block], "low", precision)
+    else:
+        p = fisher_above(both, one, other - both, cases - one)
+        p = after_stop(p, cases, precision.level) if block.is_sequential else p
     correlation = Estimate(
         float(_phi([block.mean])),
         lambda: limits(_phi, lambda side: [block], precision),
@@ -67,8 +72,8 @@ def _pair(names: tuple[str, str], block: Block, precision: Precision) -> Pair:
         cases=cases,
         both=both,
         expected=one * other / cases,
-        correlation=correlation if 0 < one < cases and 0 < other < cases else None,
-        p=after_stop(p, cases, precision.level) if block.is_sequential else p,
+        correlation=correlation if is_defined else None,
+        p=p,
     )
 
 

@@ -4,7 +4,7 @@ Hard inputs, and a model that repeats a mistake when it is shown it, give the sa
 need opposite remedies. Only a blind retry, which sends the first request again, tells them apart.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -14,8 +14,9 @@ from harnesslab.stats.curve import Curve
 from harnesslab.stats.display import Displayed, views
 from harnesslab.stats.episodes import Episodes, Turn
 from harnesslab.stats.estimate import Estimate, Precision, as_dict
-from harnesslab.stats.outcomes import CORRECT, Mask
-from harnesslab.stats.rates import Share, after_catch, gap, lacks_grades, rate
+from harnesslab.stats.interval import SIDES, Block, p_beyond_zero
+from harnesslab.stats.outcomes import Mask
+from harnesslab.stats.rates import Gap, Share, after_catch, lacks_grades, rate
 from harnesslab.stats.sequence import after_stop
 from harnesslab.stats.significance import fisher_above, holm, sign_flip
 
@@ -37,16 +38,21 @@ class Contrast:
     difference: Estimate
     cases: int
     """Those behind `second`."""
+    gap: Gap
 
 
 @dataclass(frozen=True)
 class Fork:
-    """The retry and a blind one from the same failed attempts: how often only one of them succeeded."""
+    """The retry and a blind one from the same failed attempts: how often only one of them succeeded.
 
-    basis: Basis
+    Where rejected attempts lack grades, `basis` is "success": right and accepted.
+    """
+
+    basis: Basis | Literal["success"]
     pairs: int
     retry_only: int
     blind_only: int
+    helps: bool
     p: float
 
 
@@ -85,29 +91,28 @@ class Diagnosis(Displayed):
         at = np.flatnonzero((leads & failed)[:-1] & (np.diff(data.case) == 0))
         return Turn.of(len(leads), at, first.right[at + 1], first.passed[at + 1], first.lost[at + 1]), leads
 
-    def _basis(self, *turns: Turn) -> Basis | None:
-        first = self.data.first
-        shares = [after_catch(first, turn) for turn in turns]
-        is_selected = first.is_graded_by_verdict or any(lacks_grades(first, turn) for turn in turns)
-        if all(share.known.any() for share in shares) and not is_selected:
-            return "accuracy"
-        is_wanted = all((share.given == 1).any() for share in shares) or np.isnan(first.right).all()
-        is_checked = self.data.has_check and all((~np.isnan(turn.passed)).any() for turn in turns)
-        return "pass rate" if is_wanted and is_checked else None
-
-    def _share(self, turn: Turn, basis: Basis) -> Share:
-        by_check = Share(turn.passed, turn.made.astype(float))
-        return after_catch(self.data.first, turn) if basis == "accuracy" else by_check
+    def _measured(self, basis: Basis, second: Share, first: Share, *, is_selected: bool) -> Contrast:
+        data, gap = self.data, Gap(self.data, second, first, self.precision)
+        one = rate(data, second, self.precision, bounds_only=is_selected)
+        other = rate(data, first, self.precision, bounds_only=is_selected and data.first.is_graded_by_verdict)
+        assert one and other
+        cases = len(np.unique(data.case[second.given == 1]))
+        return Contrast(basis, one, other, gap.estimate(bounds_only=is_selected), cases, gap)
 
     def _contrast(self, turn: Turn, among: Mask) -> Contrast | None:
-        if (basis := self._basis(turn)) is None:
-            return None
-        data, second = self.data, self._share(turn, basis)
-        first = Share(data.first.right if basis == "accuracy" else data.first.passed, among.astype(float))
-        one, other = rate(data, second, self.precision), rate(data, first, self.precision)
-        assert one and other
-        cases = len(np.unique(data.case[second.known]))
-        return Contrast(basis, one, other, gap(data, second, first, self.precision), cases)
+        first, everywhere = self.data.first, among.astype(float)
+        mended = after_catch(first, turn)
+        if mended.known.any():
+            is_selected = first.is_graded_by_verdict or lacks_grades(first, turn)
+            found = self._measured(
+                "accuracy", mended, Share(first.right, everywhere), is_selected=is_selected
+            )
+            if not is_selected or found.difference.excludes(0):  # Its bounds may decide.
+                return found
+        passed = Share(turn.passed, turn.made.astype(float))
+        if self.data.has_check and (mended.given != 0).any() and passed.known.any():
+            return self._measured("pass rate", passed, Share(first.passed, everywhere), is_selected=False)
+        return None
 
     def _valid(self, p: float) -> float:
         return after_stop(p, len(self.data.cases), self.precision.level) if self.data.is_sequential else p
@@ -132,51 +137,63 @@ class Diagnosis(Displayed):
         """Fisher's one-sided test. If no input is harder than another, all these attempts are alike."""
         if self.blind is None:
             return None
-        first, second = self.blind.first, self.blind.second
-        return self._valid(
-            fisher_above(first.count or 0, first.total or 0, second.count or 0, second.total or 0)
-        )
+        if np.ptp(self.data.weights) or self.blind.second.value is None:
+            return self.blind.gap.p_below_zero()
+        return self._valid(fisher_above(*self.blind.gap.first.counts, *self.blind.gap.retry.counts))
 
     @cached_property
     def fork(self) -> Fork | None:
-        data, blind = self.data, self._blind[0]
-        retry = replace(data.retry, made=data.retry.made & blind.made)
-        if data.arm == "blind" or not retry.made.any() or (basis := self._basis(retry, blind)) is None:
+        data, first, retry, blind = self.data, self.data.first, self.data.retry, self._blind[0]
+        forked = retry.made & blind.made & (first.right != 1) & ~retry.lost & ~blind.lost
+        if data.arm == "blind" or not forked.any():
             return None
-        one, other = self._share(retry, basis), self._share(blind, basis)
-        if not (both := one.known & other.known).any():
-            return None
-        gains = (one.event - other.event)[both]
-        p = self._valid(sign_flip(np.bincount(data.case[both], gains).astype(float)))
-        return Fork(basis, len(gains), int((gains > 0).sum()), int((gains < 0).sum()), p)
+        right = np.array([retry.right[forked], blind.right[forked]])
+        passed = np.array([retry.passed[forked], blind.passed[forked]])
+        basis: Basis | Literal["success"] = "accuracy"
+        if np.isnan(right).any():
+            is_graded = 2 * np.isnan(right[passed == 1]).sum() <= (passed == 1).sum()
+            basis, right = (
+                ("success", np.where(passed == 0, 0, right)) if is_graded else ("pass rate", passed)
+            )
+        gains = np.nan_to_num(right[0] - right[1])
+        by_case = np.bincount(data.case[forked], gains, len(data.cases)).astype(float)
+        helps = bool(data.weights @ by_case > 0)
+        if np.ptp(data.weights):
+            rows = (by_case / np.bincount(data.case))[:, None]
+            block = Block(rows, np.array([[1.0], [-1]]), data.weights, data.is_sequential)
+            one_sided = p_beyond_zero(
+                lambda means: means[0][..., 0], [block], SIDES[not helps], self.precision
+            )
+            p = min(1.0, 2 * one_sided)
+        else:
+            p = self._valid(sign_flip(by_case))
+        return Fork(basis, len(gains), int((gains > 0).sum()), int((gains < 0).sum()), helps, p)
 
     @cached_property
     def findings(self) -> list[Finding]:
-        """What holds beyond chance, with Holm's correction for making two tests. Several can hold at once."""
+        """What holds beyond chance, the surest first, with Holm's correction for making two tests."""
         tests: dict[Finding, float] = {}
         if self.fork:
-            hurts = self.fork.blind_only > self.fork.retry_only
-            tests["repeats_mistake" if hurts else "feedback_helps"] = self.fork.p
-        elif self.data.arm != "blind" and self.retry_verdict == "better":
-            tests["feedback_helps"] = 0.0  # Asking again unchanged would not beat a first attempt.
+            tests["feedback_helps" if self.fork.helps else "repeats_mistake"] = self.fork.p
         if self.hard_inputs_p is not None:
             tests["hard_inputs"] = self.hard_inputs_p
         adjusted = holm(list(tests.values()))
-        return [name for name, p in zip(tests, adjusted, strict=True) if p < 1 - self.precision.level]
+        found = [name for name, p in zip(tests, adjusted, strict=True) if p < 1 - self.precision.level]
+        return sorted(found, key=tests.__getitem__)
 
     @property
     def verdict(self) -> Finding | Literal["cannot_tell"]:
-        """The finding to act on first. `cannot_tell` does not mean that retries are independent."""
+        """The surest finding. `cannot_tell` does not mean that retries are independent."""
         return self.findings[0] if self.findings else "cannot_tell"
 
     @cached_property
     def hard_cases(self) -> list[str]:
         """The cases with two or more graded attempts, blind ones included, and none of them right."""
-        data = self.data
-        turns = [data.first, data.retry, *[data.blind] * (data.arm != "blind")]
-        wrong = sum(turn.right == 0 for turn in turns)
-        right = sum(turn.right == 1 for turn in turns) + (data.possible[:, CORRECT] & ~data.unresolved)
-        return list(data.cases[(np.bincount(data.case, wrong) > 1) & (np.bincount(data.case, right) == 0)])
+        data, rows = self.data, self.data.attempts
+        probed = data.blind.made & (data.arm != "blind")
+        case = np.append(rows["case_number"], data.case[probed])
+        grades = np.append(rows["correct"].to_numpy(float, na_value=np.nan), data.blind.right[probed])
+        return list(data.cases[(np.bincount(case, grades == 0) > 1) & (np.bincount(case, grades == 1) == 0)])
 
     @cached_property
     def curve(self) -> Curve:

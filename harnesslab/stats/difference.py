@@ -14,14 +14,16 @@ from harnesslab.stats.interval import OTHER, SIDES, Array, Side, leaning_draws, 
 from harnesslab.stats.outcomes import CALLS, CORRECT, COST, ESCALATED, SILENT
 
 
-def paired_limits(total: ArrayLike, squares: ArrayLike, cases: int, level: float) -> Array:
-    """The limits for a mean of per-case differences from -1 to 1, given their sum and sum of squares.
+def paired_limits(differences: Array, counts: ArrayLike, level: float, weights: ArrayLike = 1.0) -> Array:
+    """The limits for a mean of per-case differences from -1 to 1, each of which occurs `counts` times.
 
-    Two imaginary cases, at +1 and -1, give it width when no case differs.
+    Two imaginary cases of the largest weight, at +1 and -1, give it width when no case differs.
     """
-    count = cases + 2
-    centre = np.divide(total, count)
-    reach = NormalDist().inv_cdf((1 + level) / 2) * np.sqrt((np.add(squares, 2) / count - centre**2) / count)
+    scale = np.divide(weights, np.max(weights)) * np.ones_like(differences)
+    total = np.sum(scale * counts, axis=-1) + 2
+    centre = np.sum(scale * differences * counts, axis=-1) / total
+    squares = np.sum((scale * (differences - centre[..., None])) ** 2 * counts, axis=-1) + 2 + 2 * centre**2
+    reach = NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(squares) / total
     return np.asarray(np.clip([centre - reach, centre + reach], -1, 1))
 
 
@@ -34,10 +36,11 @@ class Difference:
 
     @cached_property
     def is_paired(self) -> bool:
-        """Whether both rest on the same, unweighted cases, whose number was fixed."""
-        groups = [*self.first.groups, *self.second.groups]
-        alike = all(one.is_measured and not (one.is_sequential or np.ptp(one.weights)) for one in groups)
-        return len(groups) == 2 and alike and groups[0].cases.equals(groups[1].cases)
+        """Whether both rest on the same cases, with the same weights, and their number was fixed."""
+        one, other, *more = *self.first.groups, *self.second.groups
+        if more or not all(group.is_measured and not group.is_sequential for group in (one, other)):
+            return False
+        return one.cases.equals(other.cases) and np.allclose(one.weights, other.weights)
 
     def _limit(self, quantity: int, side: Side) -> float:
         (first, first_blocks), (second, second_blocks) = (
@@ -47,9 +50,7 @@ class Difference:
         ones, others, precision = first_blocks(OTHER[side]), second_blocks(side), self.second.precision
         if self.is_paired and quantity < CALLS:
             gains = second([others[0].rows]) - first([ones[0].rows])
-            return float(
-                paired_limits(gains.sum(), gains @ gains, len(gains), precision.level)[SIDES.index(side)]
-            )
+            return float(paired_limits(gains, 1, precision.level, ones[0].weights)[SIDES.index(side)])
         # Independent draws, each with its own phantom.
         apart = replace(precision, seed=precision.seed + 1)
         draws = leaning_draws(second, others, side, precision) - leaning_draws(

@@ -1,6 +1,6 @@
 """One step's attempts, gathered into episodes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -95,6 +95,8 @@ class Episodes:
     arm: str | None = None
     """What kind of retry comes first, if the table says."""
     is_sequential: bool = False
+    parts: Index | None = None
+    """For each case, the kind of case that alone can stand in for it."""
 
     @cached_property
     def unresolved(self) -> Mask:
@@ -113,6 +115,15 @@ class Episodes:
 
     def by_case(self, values: Array) -> Array:
         return values if len(values) == len(self.cases) else mean_by(self.case, values, len(self.cases))
+
+    def within(self, parts: Index) -> "Episodes":
+        """The same, with each unknown outcome filled in from the cases of its own part only."""
+        vectors = self.vectors.copy() if self.unresolved.any() else self.vectors
+        for part in np.unique(parts[self.case[self.unresolved]]):
+            rows = self.attempts[parts[self.attempts["case_number"]] == part]
+            own = parts[self.case] == part
+            vectors[own & self.unresolved] = episodes_of(self.name, rows).vectors[self.unresolved[own]]
+        return replace(self, vectors=vectors, parts=parts)
 
     def block(self, values: Array, phantoms: ArrayLike) -> Block:
         """The cases, from columns with a value for each episode."""
@@ -221,7 +232,8 @@ def episodes_of(name: str, table: pd.DataFrame) -> Episodes:
         found = keys.get_indexer(pd.MultiIndex.from_frame(probes[["case", "repeat"]]))
         probes, found = probes[found >= 0], found[found >= 0]
         lost = probes["error"].notna().to_numpy()
-        blind = Turn.of(count, found, _numbers(probes, "correct"), _numbers(probes, "check_passed"), lost)
+        facts = (np.where(lost, np.nan, _numbers(probes, name)) for name in ("correct", "check_passed"))
+        blind = Turn.of(count, found, next(facts), next(facts), lost)
 
     return Episodes(
         name=name,

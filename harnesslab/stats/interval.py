@@ -135,6 +135,12 @@ def limits(
     return low, high
 
 
+def p_beyond_zero(target: Target, blocks: Sequence[Block], side: Side, precision: Precision) -> float:
+    """A one-sided p-value: the level at which that limit is 0. For where no exact test holds."""
+    draws = leaning_draws(target, blocks, side, precision)
+    return float((1 + np.sum(draws <= 0 if side == "low" else draws >= 0)) / (1 + len(draws)))
+
+
 def share_limits(block: Callable[[Side], Block], precision: Precision) -> tuple[float, float]:
     """Both limits of a share. Its block has two columns from 0 to 1: the hits, and what they are out of."""
     blocks = {side: block(side) for side in SIDES}

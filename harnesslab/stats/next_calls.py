@@ -6,24 +6,27 @@ from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from harnesslab.errors import InputError, require_count
 from harnesslab.stats.chain import Group, in_a_row
 from harnesslab.stats.display import Displayed
-from harnesslab.stats.interval import Array
+from harnesslab.stats.interval import SIDES, Array
 from harnesslab.stats.outcomes import CALLS, CORRECT, Index
 from harnesslab.stats.task import Task
+
+_FEWEST_REPEATED = 10
 
 
 @dataclass(frozen=True)
 class Option:
     """`count` new cases or more episodes of `steps`, and the `width` that the interval should then have.
 
-    Until some case has been repeated, the width after repeats `is_best_case`: it takes every failure
-    to be chance, and none to be a hard input.
+    "Missing cases" are those that only some of the steps have run. Until ten cases have been repeated,
+    the width after repeats `is_best_case`: it takes every failure to be chance, and none a hard input.
     """
 
-    kind: Literal["new cases", "repeats"]
+    kind: Literal["new cases", "missing cases", "repeats"]
     steps: tuple[str, ...]
     count: int
     width: float
@@ -44,9 +47,20 @@ class NextCalls(Displayed):
         return self.task.correct.high - self.task.correct.low
 
     @property
+    def floor(self) -> float:
+        """The part of the width that comes from errors and missing grades. More of the same leaves it."""
+        return _floor(self.task)
+
+    @property
     def best(self) -> Option:
         """The narrowest option that rests on measurements, if there is one."""
         return min(self.options, key=lambda option: option.is_best_case)
+
+
+def _floor(task: Task) -> float:
+    target, blocks = task.chain.model(CORRECT)
+    low, high = (float(target([block.mean for block in blocks(side)])) for side in SIDES)
+    return high - low
 
 
 @dataclass(frozen=True)
@@ -84,23 +98,30 @@ class _Part:
     correct: Array
     spread: Array
     """The variance between a case's episodes; NaN with only one."""
+    cases: pd.Index
+    """All that it has run, also beyond the group's."""
 
     @classmethod
-    def of(cls, steps: tuple[str, ...], vectors: Array, case: Index, chosen: Index) -> "_Part":
+    def of(
+        cls, steps: tuple[str, ...], vectors: Array, case: Index, cases: pd.Index, group: Group
+    ) -> "_Part":
+        chosen = cases.get_indexer(group.cases)
         repeats = np.bincount(case).astype(float)
         correct = np.bincount(case, vectors[:, CORRECT]) / repeats
         squares = np.bincount(case, (vectors[:, CORRECT] - correct[case]) ** 2)
         spread = squares / np.where(repeats > 1, repeats - 1, np.nan)
-        return cls(steps, float(vectors[:, CALLS].mean()), repeats[chosen], correct[chosen], spread[chosen])
+        return cls(
+            steps, float(vectors[:, CALLS].mean()), repeats[chosen], correct[chosen], spread[chosen], cases
+        )
 
 
 def _parts(task: Task, group: Group) -> list[_Part]:
     if group.unit_case is not None:
         whole = in_a_row([link.vectors(None) for link in group.links])
         names = tuple(step.name for step in task.steps)
-        return [_Part.of(names, whole, group.unit_case, np.arange(len(group.cases)))]
+        return [_Part.of(names, whole, group.unit_case, group.cases, group)]
     steps = [task.measured[link.position] for link in group.links]
-    return [_Part.of((one.name,), one.vectors, one.case, one.cases.get_indexer(group.cases)) for one in steps]
+    return [_Part.of((one.name,), one.vectors, one.case, one.cases, group) for one in steps]
 
 
 def _options(
@@ -108,26 +129,42 @@ def _options(
 ) -> Iterator[tuple[Option, _Noise]]:
     """Each way to spend the calls on one group, with its noise afterwards."""
     cases, shares = len(group.cases), group.weights / group.weights.sum()
-    # A new case counts only once it has run through every step of the group, as often as the others.
-    price = case_cost + sum(part.calls * part.repeats.mean() for part in parts)
-    if price and (count := int(calls / price)):
+
+    def with_more(count: int) -> _Noise:
         left = cases / (cases + count)
-        names = tuple(name for part in parts for name in part.steps)
+        return _Noise(noise.mean, noise.variance * left, noise.phantom * left)
+
+    # A case counts only once it has run through every step of the group, as often as the others.
+    prices = np.array([part.calls * part.repeats.mean() for part in parts])
+    if (price := case_cost + prices.sum()) and (count := int(calls / price)):
         yield (
-            Option("new cases", names, count, 0),
-            _Noise(noise.mean, noise.variance * left, noise.phantom * left),
+            Option("new cases", tuple(name for part in parts for name in part.steps), count, 0),
+            with_more(count),
         )
+    spare = max((part.cases for part in parts), key=len).difference(group.cases)
+    if len(spare):
+        lacking = np.array([1 - spare.isin(part.cases).mean() for part in parts])
+        if (price := prices @ lacking) and (count := min(len(spare), int(calls / price))):
+            names = tuple(part.steps[0] for part, share in zip(parts, lacking, strict=True) if share)
+            yield Option("missing cases", names, count, 0), with_more(count)
     for part in parts:
         if part.calls and (count := int(calls / part.calls)):
             rounds, more = divmod(count / cases, 1)
             gain = (
                 1 / part.repeats - (1 - more) / (part.repeats + rounds) - more / (part.repeats + rounds + 1)
             )
-            is_unknown = bool(np.isnan(part.spread).all())
-            usual = part.correct.var() if is_unknown else np.nanmean(part.spread)
+            is_unknown = bool((part.repeats > 1).sum() < _FEWEST_REPEATED)
+            most = float(part.correct.mean() * (1 - part.correct.mean()))
+            spread = (
+                most
+                if is_unknown
+                else np.nan_to_num(part.spread, nan=min(most, float(np.nanmean(part.spread))))
+            )
             others = np.prod([one.correct for one in parts if one is not part], axis=0)
-            saved = shares**2 @ (others**2 * np.nan_to_num(part.spread, nan=float(usual)) * gain)
-            after = replace(noise, variance=max(0.0, noise.variance - float(saved)))
+            own = shares**2 * others**2 * spread
+            # By chance the variance between repeats can come out above the whole, of which it is a part.
+            saved = own @ gain * min(1, noise.variance / max(own @ (1 / part.repeats), 1e-300))
+            after = replace(noise, variance=noise.variance - float(saved))
             yield Option("repeats", part.steps, count, 0, is_unknown), after
 
 
@@ -152,10 +189,10 @@ def next_calls(task: Task, calls: int = 100, *, case_cost: float = 0.0) -> NextC
         else _Noise(float(group.links[0].vectors(None)[0, CORRECT]), 0, 0)
         for n, group in enumerate(groups)
     ]
-    now = _width(noises, level)
-    scale = (task.correct.high - task.correct.low) / now if now else 0.0
+    now, floor = _width(noises, level), _floor(task)
+    scale = (task.correct.high - task.correct.low - floor) / now if now else 0.0
     options = [
-        replace(option, width=scale * _width([*noises[:n], after, *noises[n + 1 :]], level))
+        replace(option, width=floor + scale * _width([*noises[:n], after, *noises[n + 1 :]], level))
         for n in parts
         for option, after in _options(groups[n], parts[n], noises[n], calls, case_cost)
     ]

@@ -7,7 +7,7 @@ import numpy as np
 
 from harnesslab.stats.episodes import Episodes, Turn
 from harnesslab.stats.estimate import Estimate, Precision
-from harnesslab.stats.interval import OTHER, Array, Block, Side, limits, method, share_limits
+from harnesslab.stats.interval import OTHER, Array, Block, Side, limits, method, p_beyond_zero, share_limits
 from harnesslab.stats.outcomes import Mask
 
 HIT_OR_MISS = [[1, 1], [0, 1]]
@@ -59,10 +59,13 @@ def rate(
     rows = episodes.by_case(share.columns(None))
     if (share.given == 1).all():  # Each case counts once, however many of its repeats were graded.
         rows = np.divide(rows, rows[:, 1:], out=np.zeros_like(rows), where=rows[:, 1:] > 0)
+        if (parts := episodes.parts) is not None:  # And each part keeps its weight.
+            whole, graded = (np.bincount(parts, episodes.weights * one)[parts] for one in (1, rows[:, 1]))
+            rows = rows * (whole / np.where(graded > 0, graded, np.nan))[:, None]
     hits, total = episodes.weights @ rows
     count, known = share.counts
     return Estimate(
-        float(hits / total) if total and not bounds_only else None,
+        float(hits / total) if total > 0 and not bounds_only else None,
         lambda: share_limits(lambda side: episodes.block(share.columns(side), HIT_OR_MISS), precision),
         method(episodes.is_sequential),
         precision.level,
@@ -71,22 +74,33 @@ def rate(
     )
 
 
-def gap(episodes: Episodes, retry: Share, first: Share, precision: Precision) -> Estimate:
+def _difference(means: Sequence[Array]) -> Array:
+    return means[0][..., 0] / means[0][..., 1] - means[0][..., 2] / means[0][..., 3]
+
+
+@dataclass(frozen=True)
+class Gap:
     """A share of retries minus a share of first attempts, on the same cases."""
 
-    def blocks(side: Side | None) -> list[Block]:
-        columns = np.column_stack([retry.columns(side), first.columns(side and OTHER[side])])
+    episodes: Episodes
+    retry: Share
+    first: Share
+    precision: Precision
+
+    def _blocks(self, side: Side | None) -> list[Block]:
+        columns = np.column_stack([self.retry.columns(side), self.first.columns(side and OTHER[side])])
         # A clean first attempt; then a failed one, with a retry that fails or works.
-        return [episodes.block(columns, [[0, 0, 1, 1], [0, 1, 0, 1], [1, 1, 0, 1]])]
+        return [self.episodes.block(columns, [[0, 0, 1, 1], [0, 1, 0, 1], [1, 1, 0, 1]])]
 
-    def difference(means: Sequence[Array]) -> Array:
-        return means[0][..., 0] / means[0][..., 1] - means[0][..., 2] / means[0][..., 3]
+    def estimate(self, *, bounds_only: bool = False) -> Estimate:
+        means = self._blocks(None)[0].mean
+        return Estimate(
+            float(_difference([means])) if means[1] and means[3] and not bounds_only else None,
+            lambda: limits(_difference, self._blocks, self.precision),
+            method(self.episodes.is_sequential),
+            self.precision.level,
+            "difference",
+        )
 
-    means = blocks(None)[0].mean
-    return Estimate(
-        float(difference([means])) if means[1] and means[3] else None,
-        lambda: limits(difference, blocks, precision),
-        method(episodes.is_sequential),
-        precision.level,
-        "difference",
-    )
+    def p_below_zero(self) -> float:
+        return p_beyond_zero(_difference, self._blocks("high"), "high", self.precision)

@@ -33,7 +33,8 @@ class Repeats(Displayed):
             np.bincount(self.data.case, one).astype(float)
             for one in (known & self.data.possible[:, CORRECT], known)
         )
-        return right, total, np.select([total < 2, right == 0, right < total], [3, 0, 1], 2)
+        too_few = (total < 2) | (2 * total <= np.bincount(self.data.case))
+        return right, total, np.select([(right > 0) & (right < total), too_few, right == 0], [1, 3, 0], 2)
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -72,15 +73,21 @@ class Repeats(Displayed):
         data, precision = self.data, self.precision
         most = min(int(np.bincount(data.case).min()), MOST_REPEATS)
 
+        # The value leaves out an episode of which nothing is known. Filled in, it would copy the others.
+        is_blank = data.unresolved & np.isnan(data.first.right) & (data.first.passed != 0)
+        usable = np.bincount(data.case, ~is_blank)
+
         @cache
         def table(side: Side | None) -> Array:
             """Column k: the mean, over all sets of k repeats, of the product of their chances."""
-            chance = data.leaning(side and LEANS[CORRECT][side])[:, CORRECT]
+            kept = slice(None) if side else ~is_blank
+            chance, cases = data.leaning(side and LEANS[CORRECT][side])[kept, CORRECT], data.case[kept]
             chance = chance if every else 1 - chance
             means, k = np.eye(1, most + 1).repeat(len(data.cases), axis=0), np.arange(1, most + 1)
-            order = np.argsort(data.position, kind="stable")
-            for n, chosen in enumerate(np.split(order, np.cumsum(np.bincount(data.position))[:-1]), start=1):
-                case = data.case[chosen]
+            position = np.arange(len(cases)) - np.searchsorted(cases, cases)
+            order = np.argsort(position, kind="stable")
+            for n, chosen in enumerate(np.split(order, np.cumsum(np.bincount(position))[:-1]), start=1):
+                case = cases[chosen]
                 means[case, 1:] = (
                     (n - k) * means[case, 1:] + k * chance[chosen, None] * means[case, :-1]
                 ) / n
@@ -91,7 +98,8 @@ class Repeats(Displayed):
                 rows = np.column_stack([table(side)[:, k], np.ones(len(data.cases))])
                 return Block(rows, np.array(HIT_OR_MISS, dtype=float), data.weights, data.is_sequential)
 
-            value = float(np.average(table(None)[:, k], weights=data.weights))
+            has = usable >= k
+            value = float(np.average(table(None)[has, k], weights=data.weights[has])) if has.any() else np.nan
             return Estimate(
                 None if np.isnan(value) else value,
                 lambda: share_limits(block, precision),

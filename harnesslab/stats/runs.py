@@ -1,6 +1,6 @@
 """Tasks that were run end to end, followed one by one through their steps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import product
@@ -11,7 +11,7 @@ import pandas as pd
 from harnesslab.stats.chain import Group, Link, in_a_row
 from harnesslab.stats.episodes import Episodes, Lean, episodes_of
 from harnesslab.stats.interval import Array
-from harnesslab.stats.outcomes import CALLS, CORRECT, COST, ESCALATED, SILENT
+from harnesslab.stats.outcomes import CALLS, CORRECT, COST, ESCALATED, SILENT, Index
 
 UNKNOWN, ABSENT = 3, 4
 """What else a step's part in a task can be, beside the three outcomes."""
@@ -24,7 +24,8 @@ def _ungraded(step: Episodes) -> Episodes:
     rows = step.attempts
     answered = rows["error"].isna() | rows["error"].str.startswith("grader")
     correct = pd.Series(True, index=rows.index, dtype="boolean").where(answered)
-    return episodes_of(step.name, rows.assign(correct=correct, error=rows["error"].mask(answered)))
+    found = episodes_of(step.name, rows.assign(correct=correct, error=rows["error"].mask(answered)))
+    return found if step.parts is None else found.within(step.parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,22 +101,35 @@ class Runs:
         if count and count < len(self.steps) and self.is_graded[count - 1]:
             steps = [*steps[:-1], self.steps[count - 1]]
         unit_case, cases = pd.factorize(self.keys.get_level_values(0), sort=True)
-        by_case = pd.concat([pd.Series(step.weights, step.cases) for step in steps]).groupby(level=0).first()
-        weights = np.array(by_case.reindex(cases, fill_value=1.0), dtype=float)
+
+        def by_case(values: Iterable[Array | Index | None], default: float) -> Array:
+            found = pd.concat(
+                pd.Series(one, step.cases, float) for one, step in zip(values, steps, strict=True)
+            )
+            return np.array(found.groupby(level=0).first().reindex(cases).fillna(default))
+
+        weights, parts = by_case((s.weights for s in steps), 1), by_case((s.parts for s in steps), 0)
 
         @cache
         def vectors(lean: Lean | None) -> Array:
             found = np.stack([self._vectors(step, lean) for step in steps])
             if lean is None:
-                self._finish_lost(found, steps, (weights / np.bincount(unit_case))[unit_case])
+                self._finish_lost(
+                    found, steps, (weights / np.bincount(unit_case))[unit_case], parts[unit_case]
+                )
             return found
 
         def link(j: int) -> Link:
             return Link(j, lambda lean: vectors(lean)[j], steps[j].kinds)
 
-        is_sequential = any(step.is_sequential for step in steps)
         return Group(
-            list(map(link, range(len(steps)))), cases, weights, unit_case, is_sequential=is_sequential
+            [link(j) for j in range(len(steps))],
+            cases,
+            weights,
+            unit_case,
+            is_sequential=any(step.is_sequential for step in steps),
+            has_unknowns=bool((self.endings == UNKNOWN).any())
+            or any(step.unresolved.any() for step in steps),
         )
 
     def _vectors(self, step: Episodes, lean: Lean | None) -> Array:
@@ -127,7 +141,7 @@ class Runs:
         vectors[self.keys.get_indexer(step.keys)] = step.leaning(lean)
         return vectors
 
-    def _finish_lost(self, vectors: Array, steps: Sequence[Episodes], weights: Array) -> None:
+    def _finish_lost(self, vectors: Array, steps: Sequence[Episodes], weights: Array, parts: Array) -> None:
         """Give each task that broke off the average ending of the finished ones that began as it did."""
         states, is_finished = self.states[:, : len(steps)], self.endings != UNKNOWN
         is_open = (states == ABSENT) | (self._states(steps) == UNKNOWN)
@@ -137,14 +151,10 @@ class Runs:
             was_rejected[self.keys.get_indexer(steps[j].keys)] = steps[j].first.passed == 0
             was_wrong = (states[:, :j] == SILENT).any(axis=1)
             rest = in_a_row(list(vectors[j:]))
-            for wrong, rejected in product((False, True), repeat=2):
-                takers = (broke_at == j) & (was_wrong == wrong) & (was_rejected == rejected)
-                donors = (
-                    is_finished
-                    & (states[:, j] != ABSENT)
-                    & (was_wrong == wrong)
-                    & (was_rejected | (not rejected))
-                )
+            for part, wrong, rejected in product(np.unique(parts), (False, True), (False, True)):
+                alike = (parts == part) & (was_wrong == wrong)
+                takers = alike & (broke_at == j) & (was_rejected == rejected)
+                donors = alike & is_finished & (states[:, j] != ABSENT) & (was_rejected | (not rejected))
                 ending = np.average(rest[donors], axis=0, weights=weights[donors]) if donors.any() else np.nan
                 vectors[j, takers] = ending
                 vectors[j, takers & np.isnan(rest[:, COST]), COST] = np.nan

@@ -107,7 +107,7 @@ def cases_for_gain(
 
     def is_enough(cases: int) -> bool:
         chances = [gained, lost, max(0.0, 1 - gained - lost)]
-        up, down, _ = np.random.default_rng(0).multinomial(cases, chances, _TRIALS).T
-        return bool(np.mean(paired_limits(up - down, up + down, cases, level)[0] > 0) >= power)
+        counts = np.random.default_rng(0).multinomial(cases, chances, _TRIALS)
+        return bool(np.mean(paired_limits(np.array([1.0, -1, 0]), counts, level)[0] > 0) >= power)
 
     return _fewest(is_enough)

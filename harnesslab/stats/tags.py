@@ -1,4 +1,4 @@
-"""Cases by their tags: the results of each slice, and weights that give production's mix."""
+"""Results for each tag, so that the average hides no weak slice."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -9,17 +9,17 @@ import numpy as np
 import pandas as pd
 
 from harnesslab.cases import split_tags
-from harnesslab.errors import InputError, choices, require_share
+from harnesslab.errors import InputError, choices
 from harnesslab.stats.chain import OUTCOMES, Chain, Group, on_common_cases
+from harnesslab.stats.difference import Difference
 from harnesslab.stats.display import Displayed
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate, as_dict
-from harnesslab.stats.interval import Array
+from harnesslab.stats.runs import Runs
 from harnesslab.values import fold
 
 MOST_TAGS = 50
 UNTAGGED = "(no tag)"
-Mix = Mapping[str, float]
 
 
 def tags_of(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
@@ -30,34 +30,6 @@ def tags_of(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
     split = [(cell, fold(name), name) for cell in rows["tags"].unique() for name in split_tags(cell)]
     found = rows.merge(pd.DataFrame(split, columns=["tags", "key", "name"], dtype="str"))
     return found[["case", "key", "name"]].sort_values("name").drop_duplicates(["case", "key"])
-
-
-def mixed(cases: pd.Index, weights: Array, tags: pd.DataFrame, mix: Mix, where: str) -> Array:
-    """The weights, scaled so that each tag has its share. Cases with none of them share what is left."""
-    if not isinstance(mix, Mapping) or not mix or len({fold(tag) for tag in mix}) < len(mix):
-        raise InputError(f"mix must give each tag one share, as in {{'hard': 0.1}}, not {mix!r}.")
-    part, tags = np.full(len(cases), len(mix)), tags[tags["case"].isin(cases)]
-    for n, (tag, share) in enumerate(mix.items()):
-        require_share(f"The share of {tag!r} in mix", share)
-        has = cases.isin(tags["case"][tags["key"] == fold(tag)])
-        if share and not has.any():
-            raise InputError(f"No case of {where} has the tag {tag!r}. {choices(tag, tags['name'].unique())}")
-        if (twice := has & (part < len(mix))).any():
-            raise InputError(
-                f"Case {cases[twice][0]!r} has the tags {list(mix)[part[twice][0]]!r} and {tag!r}. "
-                "The tags in mix must not overlap."
-            )
-        part[has] = n
-    total, others = sum(mix.values()), cases[part == len(mix)]
-    if total > 1.011 or (total < 0.989 and others.empty):  # Thirds may be written as 0.33.
-        raise InputError(f"The shares in mix add up to {total:g}, and not to 1.")
-    if total > 1 - 1e-9 and len(others):
-        raise InputError(
-            f"The shares in mix leave nothing for the {len(others):,} cases with none of its tags, such as "
-            f"{others[0]!r}. Give their tags a share, which may be 0."
-        )
-    shares = np.array([*mix.values(), max(0.0, 1 - total)])
-    return np.asarray(weights * shares[part] / np.bincount(part, weights)[part] * len(cases))
 
 
 @dataclass(frozen=True)
@@ -100,13 +72,23 @@ class Slices(Displayed):
         found = pd.concat(self._tags.values()).groupby("key")["name"].agg(["size", "min"])
         return list(found.sort_values("size", ascending=False, kind="stable")["min"])
 
-    def _only(self, group: Group, tag: str, tags: pd.DataFrame) -> Group | None:
-        has = group.cases.isin(tags["case"][tags["key"] == fold(tag)])
-        return replace(group, weights=group.weights * has) if has.any() else None
+    def _only(self, group: Group, cases: "pd.Series[str]", *, rest: bool = False) -> Group | None:
+        """The group on these cases, or on all the others. Only they stand in for their unknown outcomes."""
+        weights = group.weights * (group.cases.isin(cases) != rest)
+        if weights.any() and group.has_unknowns:
+            steps = {link.position: self.steps[link.position] for link in group.links}
+            steps = {n: step.within(step.cases.isin(cases).astype(np.intp)) for n, step in steps.items()}
+            is_whole = group.unit_case is not None
+            group = Runs(list(steps.values())).group() if is_whole else on_common_cases(steps, group.cases)
+        return replace(group, weights=weights) if weights.any() else None
 
-    def _chain(self, tag: str) -> Chain | None:
+    def _cases(self, group: Group, tag: str) -> "pd.Series[str]":
+        return self._tags[group]["case"][self._tags[group]["key"] == fold(tag)]
+
+    def _chain(self, tag: str, *, rest: bool = False) -> Chain | None:
         groups = [
-            self._only(one, tag, self._tags[one]) if one.is_measured else one for one in self.chain.groups
+            self._only(one, self._cases(one, tag), rest=rest) if one.is_measured else one
+            for one in self.chain.groups
         ]
         return Chain(list(filter(None, groups)), self.chain.precision) if all(groups) else None
 
@@ -114,10 +96,10 @@ class Slices(Displayed):
         if fold(tag) not in map(fold, self.tags):
             raise InputError(f"No case has the tag {tag!r}. {choices(tag, self.tags)}")
         steps = {}
-        for group, tags in self._tags.items():
+        for group in self._tags:
             for position, step in ((link.position, self.steps[link.position]) for link in group.links):
                 if not np.isnan(step.first.right).all():
-                    own = self._only(on_common_cases({0: step}, step.cases), tag, tags)
+                    own = self._only(on_common_cases({position: step}, step.cases), self._cases(group, tag))
                     steps[position] = step.name, Chain([own], self.chain.precision).correct if own else None
         chain = self._chain(tag)
         counts = [np.count_nonzero(one.weights) for one in chain.groups if one.is_measured] if chain else [0]
@@ -138,19 +120,14 @@ class Slices(Displayed):
 
     @cached_property
     def weak(self) -> list[str]:
-        """The tags whose whole range lies below the average, corrected for their number (Bonferroni)."""
-        if (average := self.chain.correct.value) is None:
-            return []
-        low = {
-            tag: self._chain(tag)
-            for tag, one in self.shown.items()
-            if one.correct and one.correct.high < average
-        }
-        return [
-            tag
-            for tag, chain in low.items()
-            if chain and chain.stricter(len(self.shown)).correct.high < average
-        ]
+        """The tags that are clearly below the other cases, corrected for their number (Bonferroni)."""
+        average, looks, found = self.chain.correct.value, len(self.shown), []
+        for tag, one in self.shown.items():
+            if average is not None and one.correct and one.correct.high < average:
+                own, rest = self._chain(tag), self._chain(tag, rest=True)
+                if own and rest and Difference(rest.stricter(looks), own.stricter(looks)).correct.high < 0:
+                    found.append(tag)
+        return found
 
     @property
     def frame(self) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """A prediction from single steps, set beside whole runs."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -10,7 +10,7 @@ import pandas as pd
 
 from harnesslab.attempts import Attempts
 from harnesslab.errors import InputError
-from harnesslab.stats.compose import Part, compose
+from harnesslab.stats.compose import Part, composed_alike
 from harnesslab.stats.dependence import Pair
 from harnesslab.stats.difference import Difference
 from harnesslab.stats.display import Displayed, views
@@ -119,9 +119,7 @@ def validate(steps: Part | Iterable[Part] | Task, whole: Attempts | Task) -> Val
         Attempts from `measure(..., end_to_end=True)`. On the same cases as `steps` the two are
         compared case by case; on other cases, as independent samples.
     """
-    predicted = steps if isinstance(steps, Task) else compose(steps)
-    alike: dict[str, Any] = {"mix": predicted.mix or None, **asdict(predicted.chain.precision)}
-    observed = whole if isinstance(whole, Task) else compose(whole, **alike)
+    predicted, observed = composed_alike(steps, whole)
     if predicted.runs or not observed.runs:
         raise InputError(
             "validate takes the steps measured alone, and then attempts from measure(..., end_to_end=True); "

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from harnesslab.stats.diagnosis import Contrast, Diagnosis, Finding
-from harnesslab.views.numbers import full, plural
+from harnesslab.views.numbers import full, plural, span
 
 CASES_NAMED = 8
 
@@ -20,7 +20,10 @@ def remedy(diagnosis: Diagnosis) -> str:
 
 def _beside_first(contrast: Contrast) -> str:
     verb = "are right" if contrast.basis == "accuracy" else "pass the check"
-    return f"{full(contrast.second)} {verb}, against {full(contrast.first)} of first attempts"
+    second, first = (
+        span(one) if one.value is None else full(one) for one in (contrast.second, contrast.first)
+    )
+    return f"{second} {verb}, against {first} of first attempts"
 
 
 def _finding(diagnosis: Diagnosis, finding: Finding) -> str:
@@ -29,14 +32,15 @@ def _finding(diagnosis: Diagnosis, finding: Finding) -> str:
         assert diagnosis.blind
         hard = diagnosis.hard_cases
         named = f" Never right: {listed(hard)}." if hard else ""
-        return (
-            "Some inputs are hard: fix their data, or send such cases to a person. Of failed attempts that "
-            f"are asked again unchanged, {_beside_first(diagnosis.blind)}.{named}"
+        action = (
+            "Some inputs are hard: fix their data, or send such cases to a person."
+            if diagnosis.is_alone
+            else "Some inputs are hard, or an earlier step spoiled them: measure the step alone to see which."
         )
-    if fork is None:
-        assert diagnosis.retry
-        return f"The {own} helps: keep it. Of the retries, {_beside_first(diagnosis.retry)}."
-    verb = "was right" if fork.basis == "accuracy" else "passed the check"
+        evidence = f"Of failed attempts that are asked again unchanged, {_beside_first(diagnosis.blind)}."
+        return f"{action} {evidence}{named}"
+    assert fork
+    verb = {"accuracy": "was right", "success": "was right and accepted"}.get(fork.basis, "passed the check")
     evidence = (
         f"After {plural(fork.pairs, 'failed attempt')}, only the retry with the {own} {verb} "
         f"{plural(fork.retry_only, 'time')}, and only the blind one {plural(fork.blind_only, 'time')}."
@@ -54,7 +58,7 @@ def advice(diagnosis: Diagnosis) -> str:
         return " ".join(_finding(diagnosis, finding) for finding in diagnosis.findings)
     retry, blind = diagnosis.retry, diagnosis.blind
     if not (contrast := retry or blind):
-        return "The data cannot tell yet: no wrong attempt was tried again."
+        return "The data cannot tell yet: it holds no verdict on a second try after a wrong first one."
     question = {"worse": "why retries do worse", "better": "why retries do better"}.get(
         diagnosis.retry_verdict or "", "whether retries do as well as first attempts"
     )

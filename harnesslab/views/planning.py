@@ -36,9 +36,9 @@ def of_nines(result: Nines) -> Sheet:
 
 
 def _named(option: Option, steps: int) -> str:
-    what = plural(option.count, "new case" if option.kind == "new cases" else "repeat")
+    what = plural(option.count, option.kind.removesuffix("s"))
     where = "all the steps" if len(option.steps) == steps > 1 else ", ".join(option.steps)
-    return f"{what} {'for' if option.kind == 'new cases' else 'of'} {where}"
+    return f"{what} {'of' if option.kind == 'repeats' else 'for'} {where}"
 
 
 def of_next_calls(result: NextCalls) -> Sheet:
@@ -48,9 +48,14 @@ def of_next_calls(result: NextCalls) -> Sheet:
         for one in result.options
     }
     notes = []
+    if result.floor > 1e-9:
+        notes.append(
+            f"Errors and missing grades make up {100 * result.floor:.1f} points of the width. "
+            "Only mending those removes that part."
+        )
     if any(option.is_best_case for option in result.options):
         notes.append(
-            "A step that was never repeated may fail by chance, which repeats average out, or on hard "
+            "A step with few or no repeats may fail by chance, which repeats average out, or on hard "
             "inputs, which they do not. Its figure is the best case, and repeats would show the real one."
         )
     lead = (

@@ -127,7 +127,7 @@ def retry_curve(curve: Curve, more: int) -> Chart:
         tried, percents(one.low for one in observed), percents(one.high for one in observed), color=blue
     )
     every = range(1, made + more + 1)
-    hoped = percents(step.correct if step else None for step in map(curve.on_paper, every))
+    hoped = percents(map(curve.independent, every))
     axes.plot(every, hoped, "s--", color=GREY, markersize=4, label="if retries were independent", zorder=1)
     if more:
         flat, going_on = zip(*map(curve.bracket, beyond), strict=True)

@@ -32,9 +32,8 @@ def of_diagnosis(result: Diagnosis) -> Sheet:
         if result.uses_repeats:
             notes.append("There were no blind retries, so each case's next repeat stands in for one.")
     if fork := result.fork:
-        answer = {"feedback_helps": "it helps", "repeats_mistake": "it hurts"}.get(
-            result.verdict, "cannot tell"
-        )
+        is_clear = bool({"feedback_helps", "repeats_mistake"} & set(result.findings))
+        answer = ("it helps" if fork.helps else "it hurts") if is_clear else "cannot tell"
         evidence = f"{fork.retry_only:,} only with it, {fork.blind_only:,} only without; {p_value(fork.p)}"
         rows[f"Does the {own} help or hurt?"] = ["", "", evidence, answer]
     if any(test and test.basis == "pass rate" for test in (retry, blind, fork)):

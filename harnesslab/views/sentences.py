@@ -200,6 +200,7 @@ def remarks(step: StepResult) -> list[str]:
         every, once, single = full(step.pass_hat_k[k]), full(step.pass_at_k[k]), step.pass_hat_k[1].value
         hoped = "" if single is None else f", where independence predicts {percent(single**k, 1)}"
         found.append(f"Correct in all of {k} repeats: {every}{hoped}; in at least one: {once}.")
+    if step.repeats and step.episodes > step.cases:
         found.append(kinds(step.repeats))
     return found
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from harnesslab.stats.step import StepResult
 from harnesslab.stats.task import Task
 from harnesslab.views import sentences, slices
-from harnesslab.views.numbers import full, plural
+from harnesslab.views.numbers import full, percent, plural
 
 LABELS = {
     "accuracy": "accuracy",
@@ -26,10 +26,12 @@ def page(lines: Iterable[str]) -> str:
 
 def step_lines(step: StepResult) -> list[str]:
     size = f"{plural(step.cases, 'case')}, {plural(step.episodes, 'episode')}, {plural(step.errors, 'error')}"
+    every = ["?" if one.value is None else percent(one.value, 1) for one in step.pass_hat_k.values()][:10]
     shown = LABELS if step.has_check else ("accuracy", "correct")
     return [
         f"{step.name}: {size if step.cases else 'assumed'}{', no check' * (not step.has_check)}",
         *(f"  {LABELS[name]:<18}{full(getattr(step, name))}" for name in shown),
+        *([f"  {f'pass^1..{len(every)}':<18}{', '.join(every)}"] if len(every) > 1 else []),
         *(f"  {remark}" for remark in sentences.remarks(step)),
     ]
 
