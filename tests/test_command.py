@@ -83,6 +83,16 @@ def test_the_invoices_notebook_replays():
     assert f"{posted} of 60 invoices were posted" in Path("out/notebook.ipynb").read_text(encoding="utf-8")
 
 
+@pytest.mark.parametrize(
+    ("name", "shown"), [("arithmetic", "98.76%"), ("retries", "cannot tell yet why retries do worse")]
+)
+def test_the_other_notebooks_run(name, shown):
+    done = process("run", ROOT / f"notebooks/{name}.ipynb", "--out", "out")
+    assert (done.returncode, done.stderr) == (0, "")
+    saved = Path("out/notebook.ipynb").read_text(encoding="utf-8")
+    assert (shown in saved, "image/png" in saved) == (True, True)
+
+
 def test_a_pipeline_file_and_its_neighbours_are_loaded_as_they_are_now(own_files, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     assert lab.load("my/own.py")["echo"].check("word", {})

@@ -34,9 +34,11 @@ def test_reference_values(steps, right, total, value, limits):
 @pytest.mark.parametrize(("right", "total"), [(0, 8), (1, 1), (12, 15), (140, 200)])
 @pytest.mark.parametrize("level", [0.8, 0.95])
 def test_one_rate_is_clopper_pearson(right, total, level):
-    step = hl.compose(scored(right, total), draws=99_999, level=level).steps[0]
-    assert span(step.accuracy) == pytest.approx(list(binomtest(right, total).proportion_ci(level)), abs=0.003)
-    assert span(step.accuracy) == pytest.approx(span(step.correct))
+    attempts, exact = scored(right, total), list(binomtest(right, total).proportion_ci(level))
+    step = hl.compose(attempts, level=level).steps[0]
+    assert span(step.accuracy) + span(step.correct) == pytest.approx(exact * 2)
+    drawn = hl.compose([attempts, hl.Assumed(1)], draws=99_999, level=level).correct
+    assert span(drawn) == pytest.approx(exact, abs=0.003)
 
 
 def test_recall_rests_on_the_failing_cases():

@@ -209,7 +209,7 @@ class Chain:
             return Block(rows, phantoms, block.weights, block.is_sequential)
 
         def interval() -> tuple[float, float]:
-            if self.is_sequential and len(self.groups) == 1 and quantity < CALLS:
+            if len(self.groups) == 1 and quantity < CALLS:
                 low, high = share_limits(as_share, self.precision)
             else:
                 low, high = limits(target, blocks, self.precision)

@@ -170,16 +170,20 @@ class Diagnosis(Displayed):
         return Fork(basis, len(gains), int((gains > 0).sum()), int((gains < 0).sum()), helps, p)
 
     @cached_property
-    def findings(self) -> list[Finding]:
-        """What holds beyond chance, the surest first, with Holm's correction for making two tests."""
+    def p_values(self) -> dict[Finding, float]:
+        """Of the findings that the data leans to, with Holm's correction for making two tests."""
         tests: dict[Finding, float] = {}
         if self.fork:
             tests["feedback_helps" if self.fork.helps else "repeats_mistake"] = self.fork.p
         if self.hard_inputs_p is not None:
             tests["hard_inputs"] = self.hard_inputs_p
-        adjusted = holm(list(tests.values()))
-        found = [name for name, p in zip(tests, adjusted, strict=True) if p < 1 - self.precision.level]
-        return sorted(found, key=tests.__getitem__)
+        return dict(zip(tests, holm(list(tests.values())), strict=True))
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What holds beyond chance, the surest first."""
+        found = (name for name, p in self.p_values.items() if p < 1 - self.precision.level)
+        return sorted(found, key=self.p_values.__getitem__)
 
     @property
     def verdict(self) -> Finding | Literal["cannot_tell"]:

@@ -43,6 +43,9 @@ class Difference:
         return one.cases.equals(other.cases) and np.allclose(one.weights, other.weights)
 
     def _limit(self, quantity: int, side: Side) -> float:
+        one, other = (getattr(chain, NAMES[quantity]) for chain in (self.first, self.second))
+        if "exact" in (one.method, other.method):  # A side on paper only shifts the other's interval.
+            return float(getattr(other, side) - getattr(one, OTHER[side]))
         (first, first_blocks), (second, second_blocks) = (
             self.first.model(quantity),
             self.second.model(quantity),

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from harnesslab.stats import sequence
 from harnesslab.stats.estimate import Precision
@@ -141,18 +141,33 @@ def p_beyond_zero(target: Target, blocks: Sequence[Block], side: Side, precision
     return float((1 + np.sum(draws <= 0 if side == "low" else draws >= 0)) / (1 + len(draws)))
 
 
+def clopper_pearson(hits: ArrayLike, misses: ArrayLike, level: float) -> Array:
+    """The exact lower limit of a share. The upper one is 1 minus this, with hits and misses exchanged."""
+    from scipy.special import betaincinv
+
+    right = np.asarray(hits, dtype=float)
+    return np.where(right > 0, betaincinv(right, np.asarray(misses, dtype=float) + 1, (1 - level) / 2), 0.0)
+
+
 def share_limits(block: Callable[[Side], Block], precision: Precision) -> tuple[float, float]:
-    """Both limits of a share. Its block has two columns from 0 to 1: the hits, and what they are out of."""
+    """Both limits of a share. Its block has two columns from 0 to 1: the hits, and what they are out of.
+
+    Where each case is a plain yes or no, the draws would only add noise to limits that are known exactly.
+    """
     blocks = {side: block(side) for side in SIDES}
-    if not blocks["low"].is_sequential or np.ptp(blocks["low"].weights):
+    is_sequential, is_counted = (
+        blocks["low"].is_sequential,
+        not any((one.rows % 1).any() for one in blocks.values()),
+    )
+    if np.ptp(blocks["low"].weights) or not (is_sequential or is_counted):
         return limits(
             lambda means: means[0][..., 0] / means[0][..., 1], lambda side: [blocks[side]], precision
         )
+    lower = sequence.lower_limit if is_sequential else clopper_pearson
     (few, of_few), (many, of_many) = (blocks[side].rows.sum(axis=0) for side in SIDES)
-    low = sequence.lower_limit(few, of_few - few, precision.level)
-    high = 1 - sequence.lower_limit(of_many - many, many, precision.level)
+    low, high = lower(few, of_few - few, precision.level), 1 - lower(of_many - many, many, precision.level)
     possible = blocks["low"].phantoms[:, 0]
-    return max(low, float(possible.min())), min(high, float(possible.max()))
+    return max(float(low), float(possible.min())), min(float(high), float(possible.max()))
 
 
 def method(is_sequential: bool) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 from harnesslab.errors import InputError, require_share
 from harnesslab.stats.difference import paired_limits
 from harnesslab.stats.estimate import Precision
-from harnesslab.stats.interval import Array
+from harnesslab.stats.interval import Array, clopper_pearson
 
 MOST_CASES = 100_000_000
 _TRIALS = 20_000
@@ -68,8 +68,6 @@ def cases_for_recall(
     Only wrong attempts say anything about recall, so an accurate step needs many cases. The default
     `recall` needs the most. The chance is simulated with a fixed seed.
     """
-    from scipy.special import betaincinv
-
     _require(power, level, width=width, accuracy=accuracy, recall=recall)
     if accuracy == 1:
         raise InputError("A step with an accuracy of 1 makes no mistake to measure recall on.")
@@ -78,10 +76,7 @@ def cases_for_recall(
         rng = np.random.default_rng(0)
         wrong = rng.binomial(cases, 1 - accuracy, _TRIALS)
         caught = rng.binomial(wrong, recall)
-        low, gap_above = (
-            np.nan_to_num(betaincinv(count, wrong - count + 1, (1 - level) / 2)) * (count > 0)
-            for count in (caught, wrong - caught)
-        )
+        low, gap_above = (clopper_pearson(count, wrong - count, level) for count in (caught, wrong - caught))
         return bool(np.mean(1 - gap_above - low <= width) >= power)
 
     return _fewest(is_enough)

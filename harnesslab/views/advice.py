@@ -58,7 +58,12 @@ def advice(diagnosis: Diagnosis) -> str:
         return " ".join(_finding(diagnosis, finding) for finding in diagnosis.findings)
     retry, blind = diagnosis.retry, diagnosis.blind
     if not (contrast := retry or blind):
-        return "The data cannot tell yet: it holds no verdict on a second try after a wrong first one."
+        first = diagnosis.data.first
+        wrong = first.right == 0
+        if diagnosis.data.has_check and wrong.any() and (first.passed[wrong] == 1).all():
+            mistakes = plural(int(wrong.sum()), "mistake")
+            return f"The data cannot tell yet: the check caught none of {mistakes}, so none was retried."
+        return "The data cannot tell yet: no mistake was followed by a second attempt with a verdict."
     question = {"worse": "why retries do worse", "better": "why retries do better"}.get(
         diagnosis.retry_verdict or "", "whether retries do as well as first attempts"
     )

@@ -100,7 +100,8 @@ def side_by_side(tasks: Mapping[str, Task]) -> Chart:
         rows, (colour, hatch) = [row + offset for row in range(len(tasks))], STYLES[outcome]
         widths = [100 * (one.value or 0) for one in estimates]
         axes.barh(rows, widths, 0.25, color=colour, hatch=hatch, edgecolor="white", label=label)
-        whiskers(axes, rows, [100 * one.low for one in estimates], [100 * one.high for one in estimates])
+        if any(task.cases for task in tasks.values()):
+            whiskers(axes, rows, [100 * one.low for one in estimates], [100 * one.high for one in estimates])
         for row, one in zip(rows, estimates, strict=True):
             beside(axes, row, f"{value(one)}  ({span(one)})" if span(one) else value(one))
     axes.set_xlim(0, 100)

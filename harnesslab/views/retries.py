@@ -1,6 +1,6 @@
 """Sheets for a step's retry diagnosis and its repeats."""
 
-from harnesslab.stats.diagnosis import Diagnosis
+from harnesslab.stats.diagnosis import Diagnosis, Finding
 from harnesslab.stats.repeats import Repeats
 from harnesslab.views.advice import advice, listed, remedy
 from harnesslab.views.numbers import full, p_value, percent, plural
@@ -26,15 +26,16 @@ def of_diagnosis(result: Diagnosis) -> Sheet:
         rows["Do failed cases stay hard when asked again blind?"] = [
             blind.second,
             blind.first,
-            p_value(result.hard_inputs_p or 0),
+            p_value(result.p_values["hard_inputs"]),
             answer,
         ]
         if result.uses_repeats:
             notes.append("There were no blind retries, so each case's next repeat stands in for one.")
     if fork := result.fork:
-        is_clear = bool({"feedback_helps", "repeats_mistake"} & set(result.findings))
-        answer = ("it helps" if fork.helps else "it hurts") if is_clear else "cannot tell"
-        evidence = f"{fork.retry_only:,} only with it, {fork.blind_only:,} only without; {p_value(fork.p)}"
+        finding: Finding = "feedback_helps" if fork.helps else "repeats_mistake"
+        answer = ("it helps" if fork.helps else "it hurts") if finding in result.findings else "cannot tell"
+        counts = f"{fork.retry_only:,} only with it, {fork.blind_only:,} only without"
+        evidence = f"{counts}; {p_value(result.p_values[finding])}"
         rows[f"Does the {own} help or hurt?"] = ["", "", evidence, answer]
     if any(test and test.basis == "pass rate" for test in (retry, blind, fork)):
         notes.append(
