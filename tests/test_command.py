@@ -133,6 +133,27 @@ def test_a_user_s_pipeline_live_stopped_resumed_and_run_anew(server, own_files):
     assert not [file for file in Path().rglob("*") if file.is_file() and b"sk-secret" in file.read_bytes()]
 
 
+def test_ctrl_c_ends_a_run_with_one_message(server, own_files):
+    reached, release = threading.Event(), threading.Event()
+    server.answer = lambda body: reached.set() or (release.wait(60) and said(body))
+    job = [*OWN_JOB, "-p", "model", "m", "-p", "base_url", server.url, "-p", "concurrency", "1"]
+    with subprocess.Popen(
+        [sys.executable, "-m", "harnesslab", *map(str, job)], stderr=subprocess.PIPE, text=True
+    ) as run:
+        try:
+            assert reached.wait(60)
+            run.send_signal(signal.SIGINT)
+            message = run.communicate(timeout=60)[1]
+        finally:
+            release.set()
+    assert (run.returncode, "--resume" in message, "Traceback" in message, len(server.requests)) == (
+        1,
+        True,
+        False,
+        1,
+    )
+
+
 def test_bad_input_inside_the_notebook_is_one_message(own_files, server):
     server.close()
     done = process(*OWN_JOB, "--out", "down", "-p", "model", "m", "-p", "base_url", server.url)

@@ -74,7 +74,7 @@ def launch(notebook: Path, typed: Iterable[tuple[str, str]], out: Path | None, *
                 progress_bar=False,
                 stderr_file=sys.stderr,
                 store_widget_state=False,
-                extra_arguments=["--IPKernelApp.log_level=ERROR"],
+                extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
             )
     except papermill.PapermillExecutionError as error:
         if error.ename == InputError.__name__:
