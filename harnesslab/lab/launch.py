@@ -62,7 +62,8 @@ def launch(notebook: Path, typed: Iterable[tuple[str, str]], out: Path | None, *
         "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), home])),
     }
     again = f"To continue it, run the same command with --out {folder} --resume."
-    logging.getLogger("papermill").setLevel(logging.CRITICAL)
+    for name in ("papermill", "asyncio"):  # After Ctrl-C, asyncio logs nbclient's abandoned tasks.
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         with patch.dict(os.environ, environment):  # The kernel inherits it.
             done = papermill.execute_notebook(
