@@ -21,7 +21,9 @@ LABELS = {
 def page(lines: Iterable[str]) -> str:
     """Lines wrapped, and without the control characters by which a name could steer a terminal."""
     clean = (re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line) for line in lines)
-    return "\n".join(textwrap.fill(line, 100, subsequent_indent="  ") for line in clean)
+    return "\n".join(
+        textwrap.fill(line, 100, subsequent_indent="  ", break_on_hyphens=False) for line in clean
+    )
 
 
 def step_lines(step: StepResult) -> list[str]:
