@@ -33,7 +33,7 @@ def simulated(steps: int, cases: int) -> hl.Attempts:
 
 
 if __name__ == "__main__":
-    for steps, cases in ((10, 500), (5, 18_000), (5, 180_000)):
+    for steps, cases in ((10, 500), (5, 18_250), (5, 182_500)):
         attempts = simulated(steps, cases)
         started = time.perf_counter()
         hl.compose(attempts).to_dict()
