@@ -69,6 +69,7 @@ def test_the_main_job_in_a_new_lab():
     [folder] = Path("lab/reports").iterdir()
     summary = json.loads((folder / "summary.json").read_text())
     assert [step["name"] for step in summary["steps"]] == ["extract", "match", "code", "flag", "note"]
+    assert summary["task"]["correct"]["value"] == 0.68  # As the docs say.
     assert json.loads(command("analyze", folder / "attempts.csv", "--json").stdout) == summary
     assert "image/png" in (folder / "notebook.ipynb").read_text(encoding="utf-8")
     assert (folder / "report.html").is_file()
@@ -79,6 +80,7 @@ def test_the_invoices_notebook_replays():
     assert (done.returncode, done.stderr) == (0, "")
     summary = json.loads(Path("out/summary.json").read_text())
     assert (summary["end_to_end"], summary["task"]["cases"], summary["task"]["errors"]) == (True, 60, 0)
+    assert summary["task"]["correct"]["value"] == pytest.approx(34 / 60)  # As the docs say.
     posted = round(60 * (1 - summary["task"]["escalated"]["value"]))
     assert f"{posted} of 60 invoices were posted" in Path("out/notebook.ipynb").read_text(encoding="utf-8")
 

@@ -53,7 +53,7 @@ def sources(tasks: Iterable[Task]) -> str:
 
 
 def described(origins: Iterable[Origin]) -> str:
-    return " ".join(dict.fromkeys(map(_source, origins)))
+    return " ".join(dict.fromkeys(map(_source, sorted(origins, key=lambda one: one.source == "code"))))
 
 
 def gaps(task: Task) -> list[str]:
