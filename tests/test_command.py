@@ -16,7 +16,7 @@ from jupyter_client.manager import start_new_kernel
 from harnesslab import lab
 from harnesslab.cli import main
 from harnesslab.lab.parameters import declared, values_for
-from support import ROOT, failure, said
+from support import ROOT, failure, outside, said
 
 RELIABILITY = ROOT / "notebooks/reliability.ipynb"
 OWN = """
@@ -210,6 +210,17 @@ def test_analyze_and_report_a_foreign_file():
     assert (summary["schema"], summary["level"], summary["task"]["correct"]["value"]) == (1, 0.95, 0.25)
     assert command("report", *columns, "-o", "r.html", "--volume", "50").exit_code == 0
     assert "Of 50 tasks" in Path("r.html").read_text(encoding="utf-8")
+
+
+def test_analyze_gives_published_figures():
+    names = ["--column", "case=task_id", "--column", "repeat=trial", "--column", "correct=reward"]
+    assert (
+        "42.0%, 27.3%, 22.0%, 20.0%"
+        in command("analyze", outside("tau_bench_airline/trials.csv"), *names).stdout
+    )
+    text = command("analyze", outside("humaneval_retries/attempts.csv")).stdout
+    counts = ["617 of 820", "174 of 203", "10 of 617", "665 of 820", "38 of 184"]
+    assert [count for count in counts if count not in " ".join(text.split())] == []
 
 
 def test_an_interrupt_in_a_real_kernel_stops_the_calls_and_keeps_the_replies(server):

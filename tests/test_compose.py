@@ -184,6 +184,9 @@ def test_humaneval_retries_with_ungraded_middle_attempts():
     assert [one.value for one in rates] == pytest.approx([617 / 820, 174 / 203, 10 / 617, 38 / 184])
     assert (round(task.calls.value, 3), step.errors) == (2.583, 0)
     assert (step.retry_accuracy.value, step.retry_verdict, step.retry_basis) == (None, "worse", "pass rate")
+    # The accuracy that its authors published ignores the last verdict.
+    ignoring = hl.compose(hl.read_attempts(task.attempts.frame.assign(on_fail="continue")))
+    assert round(ignoring.correct.value, 4) == 0.8207
 
 
 def test_one_lost_row_does_not_hide_a_log_s_escalations():
