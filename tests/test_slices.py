@@ -32,6 +32,23 @@ def test_cases_are_sorted_by_how_their_repeats_went():
     assert "Always wrong: c, e." in str(repeats)
 
 
+def test_whole_tasks_have_their_own_repeats():
+    # Tasks that end correct: both of x's, one of y's (the other is escalated), none of z's, one of w's two.
+    first = [(case, n, (case, n) != ("y", 2)) for case in "wxyz" for n in (1, 2)]
+    rows = [("a", case, n, ok, ok, None) for case, n, ok in first]
+    rows += [("b", case, n, case != "z", 1, None) for case, n, ok in first if ok and (case, n) != ("w", 2)]
+    rows += [("b", "w", 2, None, None, "timeout")]
+    frame = table(*rows, columns="step case repeat correct check_passed error").frame
+    task = hl.compose(hl.read_attempts(frame.assign(mode="end_to_end")))
+    repeats = task.repeats
+    assert (repeats.always_right, repeats.flaky, repeats.always_wrong) == (["x"], ["y"], ["z"])
+    assert [repeats.pass_hat_k[2].value, repeats.pass_at_k[2].value] == pytest.approx([1 / 3, 2 / 3])
+    limits = [binomtest(1, 4).proportion_ci().low, binomtest(2, 4).proportion_ci().high]
+    assert [repeats.pass_hat_k[2].low, repeats.pass_hat_k[2].high] == pytest.approx(limits)
+    assert "Correct in all of 2 repeats" in str(task).partition("\n\n")[0]
+    assert "Flaky: y." in str(repeats)
+
+
 def test_one_repeat_calls_no_case_always_right():
     repeats = hl.compose(scored(8, 10)).steps[0].repeats
     assert (repeats.always_right, repeats.always_wrong, repeats.to_dict()["too_few_repeats"]) == ([], [], 10)

@@ -1,7 +1,7 @@
 """Tasks that were run end to end, followed one by one through their steps."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import product
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from harnesslab.stats.chain import Group, Link, in_a_row
-from harnesslab.stats.episodes import Episodes, Lean, episodes_of
+from harnesslab.stats.episodes import Episodes, Lean, Turn, episodes_of
 from harnesslab.stats.interval import Array
 from harnesslab.stats.outcomes import CALLS, CORRECT, COST, ESCALATED, SILENT, Index
 
@@ -130,6 +130,27 @@ class Runs:
             is_sequential=any(step.is_sequential for step in steps),
             has_unknowns=bool((self.endings == UNKNOWN).any())
             or any(step.unresolved.any() for step in steps),
+        )
+
+    def as_one_step(self) -> Episodes:
+        """Each whole task as one episode with a single attempt."""
+        group, is_lost = self.group(), self.endings == UNKNOWN
+        assert group.unit_case is not None
+        facts = (
+            np.where(is_lost, np.nan, one) for one in (self.endings == CORRECT, self.endings != ESCALATED)
+        )
+        first = Turn(np.ones_like(is_lost), next(facts), next(facts), is_lost)
+        return replace(
+            self.steps[0],
+            name="task",
+            attempts=pd.concat(step.attempts for step in self.steps),
+            cases=group.cases,
+            weights=group.weights,
+            case=group.unit_case,
+            repeat=self.keys.get_level_values(1).to_numpy(np.intp),
+            first=first,
+            possible=(self.endings[:, None] == np.arange(3)) | is_lost[:, None],
+            vectors=in_a_row([link.vectors(None) for link in group.links]),
         )
 
     def _vectors(self, step: Episodes, lean: Lean | None) -> Array:

@@ -16,6 +16,7 @@ from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate
 from harnesslab.stats.origin import Origin
 from harnesslab.stats.outcomes import CORRECT
+from harnesslab.stats.repeats import Repeats
 from harnesslab.stats.runs import UNKNOWN, Runs
 from harnesslab.stats.step import RATES, StepResult
 from harnesslab.stats.tags import Slices
@@ -120,6 +121,13 @@ class Task(Displayed):
     def by_tag(self) -> Slices:
         """The results for each tag, so that the average hides no weak slice."""
         return Slices(self.chain, self.measured)
+
+    @cached_property
+    def repeats(self) -> Repeats | None:
+        """pass^k and the flaky cases of whole tasks. None unless they were run end to end, and repeated."""
+        if self.runs is None or len(self.runs.keys) == self.cases:
+            return None
+        return Repeats(self.runs.as_one_step(), self.chain.precision)
 
     @cached_property
     def correlation(self) -> Correlation | None:

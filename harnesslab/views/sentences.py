@@ -196,13 +196,22 @@ def remarks(step: StepResult) -> list[str]:
         found.append(advice(step.diagnosis))
     elif step.blind_accuracy:
         found.append(f"Mended when asked again without feedback: {full(step.blind_accuracy)}.")
-    if step.repeats and (k := len(step.pass_hat_k)) > 1:
-        every, once, single = full(step.pass_hat_k[k]), full(step.pass_at_k[k]), step.pass_hat_k[1].value
-        hoped = "" if single is None else f", where independence predicts {percent(single**k, 1)}"
-        found.append(f"Correct in all of {k} repeats: {every}{hoped}; in at least one: {once}.")
-    if step.repeats and step.episodes > step.cases:
-        found.append(kinds(step.repeats))
-    return found
+    return found + (over_repeats(step.repeats) if step.repeats and step.episodes > step.cases else [])
+
+
+def over_repeats(repeats: Repeats) -> list[str]:
+    k, single = len(repeats.pass_hat_k), repeats.pass_hat_k[1].value
+    hoped = "" if single is None else f", where independence predicts {percent(single**k, 1)}"
+    every, once = full(repeats.pass_hat_k[k]), full(repeats.pass_at_k[k])
+    return [f"Correct in all of {k} repeats: {every}{hoped}; in at least one: {once}."] * (k > 1) + [
+        kinds(repeats)
+    ]
+
+
+def pointers(task: Task) -> list[str]:
+    """What the three outcomes hide."""
+    repeated = over_repeats(task.repeats) if task.repeats and len(task.steps) > 1 else []
+    return list(filter(None, [weakest(task), weak_tags(task.by_tag), *repeated]))
 
 
 def assumptions(task: Task) -> list[str]:

@@ -45,7 +45,7 @@ def headline(task: Task) -> list[str]:
         *sentences.gaps(task),
         *(f"  {label:<18}{full(getattr(task, name))}" for name, label in sentences.OUTCOMES.items()),
         sentences.spending(task, 1000),
-        *filter(None, [sentences.weakest(task), sentences.weak_tags(task.by_tag)]),
+        *sentences.pointers(task),
     ]
 
 
