@@ -10,7 +10,7 @@ lab: .venv/installed
 	$(BIN)/jupyter lab
 
 test: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
