@@ -16,9 +16,9 @@ import numpy as np
 import pandas as pd
 
 from harnesslab.stats.chain import OUTCOMES
-from harnesslab.stats.interval import Array
+from harnesslab.stats.interval import Array, clopper_pearson
 from simulation import POLICIES, Setting
-from trials import lower_limit, misses, precision, rates_of
+from trials import misses, precision, rates_of
 
 FLOOR, MOST_WIDTH = 0.93, 0.8
 WIDTH_RUNS = 10
@@ -90,10 +90,8 @@ def widths(setting: Setting, seed: int) -> Array:
     for _ in range(WIDTH_RUNS):
         correct = setting.chain(setting.sample(rng), precision(rng)).correct
         assert correct.value is not None
-        ends = [
-            lower_limit(setting.cases * one, setting.cases, 0.025)
-            for one in (correct.value, 1 - correct.value)
-        ]
+        counts = setting.cases * np.array([correct.value, 1 - correct.value])
+        ends = clopper_pearson(counts, counts[::-1], 0.95)
         total += [correct.high - correct.low, 1 - sum(ends)]
     return total / WIDTH_RUNS
 

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 
 import numpy as np
-from scipy.special import betaincinv
 
 from harnesslab.stats.estimate import Estimate, Precision
+from harnesslab.stats.interval import clopper_pearson
 
 DRAWS = 399
 STAGES = (200, 800, 3200, 12800)
@@ -21,11 +21,6 @@ def misses(estimate: Estimate | None, truth: float) -> bool:
     return estimate is not None and not estimate.low - 1e-9 <= truth <= estimate.high + 1e-9
 
 
-def lower_limit(hits: float, total: float, outside: float) -> float:
-    """Clopper and Pearson's."""
-    return float(betaincinv(hits, total - hits + 1, outside)) if hits > 0 else 0.0
-
-
 def rates_of(trial: Trial, ceiling: float, seed: int) -> tuple[dict[str, float], int, float]:
     """Each mistake's rate, the runs made, and a one-sided 95% limit for the highest rate.
 
@@ -37,7 +32,7 @@ def rates_of(trial: Trial, ceiling: float, seed: int) -> tuple[dict[str, float],
         for _ in range(stage - runs):
             counts.update({name: int(happened) for name, happened in trial(rng).items()})
         runs, most = stage, max(counts.values())
-        at_most = 1 - lower_limit(runs - most, runs, 0.05 / len(STAGES))
-        if at_most <= ceiling or lower_limit(most, runs, 0.001) > ceiling:
+        at_most = 1 - float(clopper_pearson(runs - most, most, 1 - 2 * 0.05 / len(STAGES)))
+        if at_most <= ceiling or clopper_pearson(most, runs - most, 1 - 2 * 0.001) > ceiling:
             break
     return {name: count / runs for name, count in counts.items()}, runs, at_most

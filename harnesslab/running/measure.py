@@ -141,9 +141,8 @@ def measure(
     frame = frame.assign(
         variant=variant, partial=bool(stopped), mode="end_to_end" if end_to_end else "isolated"
     )
-    frame["sequential"] = (
-        stopping is not None
-    )  # A run that could have stopped, and did not, chose its size too.
+    # A run that could have stopped, and did not, chose its size too.
+    frame["sequential"] = stopping is not None
     if end_to_end:
         frame["result"] = frame["step"].isin(run.results())
     return Attempts.of(frame)

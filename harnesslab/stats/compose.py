@@ -1,6 +1,6 @@
 """From attempts and assumed steps to a task."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -104,28 +104,34 @@ def composed_alike(first: Part | Iterable[Part] | Task, second: Part | Iterable[
     """Two tasks that can be compared. Attempts get the mix and the precision of a task beside them."""
     given = [side for side in (first, second) if isinstance(side, Task)]
     options: dict[str, Any] = asdict(given[0].chain.precision) if given else {}
-    tasks = []
-    for side in (first, second):
-        parts = list(side) if isinstance(side, Iterator) else side
-        task = parts if isinstance(parts, Task) else compose(parts, **options)
-        if not isinstance(parts, Task) and given and given[0].mix and task.cases:
-            task = compose(parts, mix=given[0].mix, **options)
-        tasks.append(task)
+    mix = given[0].mix if given else {}
+
+    def composed(parts: Part | Iterable[Part]) -> Task:
+        listed = _listed(parts)
+        is_measured = any(isinstance(part, Attempts) for part in listed)
+        return compose(listed, mix=mix if mix and is_measured else None, **options)
+
+    tasks = [side if isinstance(side, Task) else composed(side) for side in (first, second)]
     if tasks[0].mix != tasks[1].mix and all(task.cases for task in tasks):
         raise InputError("The two tasks are weighted to different mixes. Compose both with the same mix.")
     return tasks
+
+
+def _listed(parts: Part | Iterable[Part]) -> list[Part]:
+    is_one = isinstance(parts, Part | str | pd.DataFrame) or not isinstance(parts, Iterable)
+    listed: list[Any] = list(parts) if isinstance(parts, Iterable) and not is_one else [parts]
+    if not listed or not all(isinstance(part, Part) for part in listed):
+        raise InputError(
+            "compose takes attempts from measure or read_attempts, Assumed steps, or a list of these."
+        )
+    return listed
 
 
 def _steps(
     parts: Part | Iterable[Part], variant: str | None
 ) -> tuple[list[tuple[str, Episodes | Assumed]], list[pd.DataFrame], list[str]]:
     """The named steps in order, each table's rows that are used, and the steps that the variant lacks."""
-    is_one = isinstance(parts, Part | str | pd.DataFrame) or not isinstance(parts, Iterable)
-    listed: list[object] = list(parts) if isinstance(parts, Iterable) and not is_one else [parts]
-    if not listed or not all(isinstance(part, Part) for part in listed):
-        raise InputError(
-            "compose takes attempts from measure or read_attempts, Assumed steps, or a list of these."
-        )
+    listed = _listed(parts)
     known = [
         one
         for part in listed

@@ -20,6 +20,7 @@ from harnesslab.stats.outcomes import (
     Mask,
     estimated,
     mean_by,
+    positions,
 )
 
 Lean = tuple[int, int, int]
@@ -132,8 +133,7 @@ class Episodes:
     @cached_property
     def position(self) -> Index:
         """How many episodes of the same case come before each one."""
-        repeats = np.bincount(self.case)
-        return np.asarray(np.arange(len(self.case)) - (np.cumsum(repeats) - repeats)[self.case])
+        return positions(self.case)
 
     @cached_property
     def kinds(self) -> Array:
@@ -204,7 +204,7 @@ def episodes_of(name: str, table: pd.DataFrame) -> Episodes:
     count, case, repeat = int(episode[-1]) + 1, case[is_first], repeat[is_first]
     cases = pd.Index(rows["case"][is_first].unique())
     weights = np.ones(len(cases)) if weights is None else weights
-    number = np.arange(len(rows)) - np.flatnonzero(is_first)[episode] + 1
+    number = positions(episode) + 1
     right, errored = _numbers(rows, "correct"), rows["error"].notna().to_numpy()
     passed = np.where(is_last, _numbers(rows, "check_passed"), 0.0) if has_check else np.ones(len(rows))
 
@@ -232,8 +232,10 @@ def episodes_of(name: str, table: pd.DataFrame) -> Episodes:
         found = keys.get_indexer(pd.MultiIndex.from_frame(probes[["case", "repeat"]]))
         probes, found = probes[found >= 0], found[found >= 0]
         lost = probes["error"].notna().to_numpy()
-        facts = (np.where(lost, np.nan, _numbers(probes, name)) for name in ("correct", "check_passed"))
-        blind = Turn.of(count, found, next(facts), next(facts), lost)
+        grades, verdicts = (
+            np.where(lost, np.nan, _numbers(probes, one)) for one in ("correct", "check_passed")
+        )
+        blind = Turn.of(count, found, grades, verdicts, lost)
 
     return Episodes(
         name=name,

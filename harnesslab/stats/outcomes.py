@@ -21,6 +21,11 @@ def mean_by(groups: Index, values: Array, count: int) -> Array:
     return np.column_stack([np.bincount(groups, column, count) / sizes for column in values.T])
 
 
+def positions(groups: Index) -> Index:
+    """For sorted groups, how many rows of the same group come before each row."""
+    return np.asarray(np.arange(len(groups)) - np.searchsorted(groups, groups))
+
+
 @dataclass(frozen=True)
 class History:
     """What is known of each attempt. Truths and verdicts are 1, 0 or NaN."""

@@ -11,7 +11,7 @@ from harnesslab.stats.display import Displayed
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate, Precision
 from harnesslab.stats.interval import Array, Block, Side, method, share_limits
-from harnesslab.stats.outcomes import CORRECT
+from harnesslab.stats.outcomes import CORRECT, positions
 from harnesslab.stats.rates import HIT_OR_MISS
 
 MOST_REPEATS = 100
@@ -84,7 +84,7 @@ class Repeats(Displayed):
             chance, cases = data.leaning(side and LEANS[CORRECT][side])[kept, CORRECT], data.case[kept]
             chance = chance if every else 1 - chance
             means, k = np.eye(1, most + 1).repeat(len(data.cases), axis=0), np.arange(1, most + 1)
-            position = np.arange(len(cases)) - np.searchsorted(cases, cases)
+            position = positions(cases)
             order = np.argsort(position, kind="stable")
             for n, chosen in enumerate(np.split(order, np.cumsum(np.bincount(position))[:-1]), start=1):
                 case = cases[chosen]

@@ -136,10 +136,9 @@ class Runs:
         """Each whole task as one episode with a single attempt."""
         group, is_lost = self.group(), self.endings == UNKNOWN
         assert group.unit_case is not None
-        facts = (
-            np.where(is_lost, np.nan, one) for one in (self.endings == CORRECT, self.endings != ESCALATED)
-        )
-        first = Turn(np.ones_like(is_lost), next(facts), next(facts), is_lost)
+        right = np.where(is_lost, np.nan, self.endings == CORRECT)
+        passed = np.where(is_lost, np.nan, self.endings != ESCALATED)
+        first = Turn(np.ones_like(is_lost), right, passed, is_lost)
         return replace(
             self.steps[0],
             name="task",

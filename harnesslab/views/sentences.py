@@ -201,11 +201,11 @@ def remarks(step: StepResult) -> list[str]:
 
 def over_repeats(repeats: Repeats) -> list[str]:
     k, single = len(repeats.pass_hat_k), repeats.pass_hat_k[1].value
+    if k == 1:
+        return [kinds(repeats)]
     hoped = "" if single is None else f", where independence predicts {percent(single**k, 1)}"
     every, once = full(repeats.pass_hat_k[k]), full(repeats.pass_at_k[k])
-    return [f"Correct in all of {k} repeats: {every}{hoped}; in at least one: {once}."] * (k > 1) + [
-        kinds(repeats)
-    ]
+    return [f"Correct in all of {k} repeats: {every}{hoped}; in at least one: {once}.", kinds(repeats)]
 
 
 def pointers(task: Task) -> list[str]:

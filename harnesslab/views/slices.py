@@ -25,9 +25,9 @@ def of_tags(result: Slices, *, with_steps: bool = True) -> Sheet:
         for tag, one in result.shown.items()
     }
     columns = ["Tag", "Cases", *map(str.capitalize, sentences.OUTCOMES.values())]
-    notes = [f"These are the {len(rows)} most common of {len(result.tags):,} tags."] * (
-        len(result.tags) > len(rows)
-    )
+    notes = []
+    if len(result.tags) > len(rows):
+        notes.append(f"These are the {len(rows)} most common of {len(result.tags):,} tags.")
     lead = (
         sentences.weak_tags(result) or "No tag is clearly below the average. One with few cases still may be."
     )
@@ -46,9 +46,8 @@ def of_correlation(result: Correlation) -> Sheet:
     }
     found = " ".join(sentences.together(result.dependent)) or "No two steps clearly fail on the same cases."
     notes = ["The counts use each case's first episode. The p-values are corrected for the number of pairs."]
-    notes += [f"These are the {len(rows)} strongest of {len(result.pairs)} pairs."] * (
-        len(result.pairs) > len(rows)
-    )
+    if len(result.pairs) > len(rows):
+        notes.append(f"These are the {len(rows)} strongest of {len(result.pairs)} pairs.")
     return Sheet(
         f"{found} Against independent steps, the share of correct tasks changes by {full(result.effect)}. "
         "The task's figures include that.",
