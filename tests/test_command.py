@@ -202,6 +202,17 @@ def test_a_notebook_that_does_not_finish_fails_and_is_kept(cell, message):
     assert "kept\\n" in Path("out/notebook.ipynb").read_text(encoding="utf-8")
 
 
+def test_a_cell_s_messages_are_shown_and_the_kernel_s_own_are_logged():
+    cells = [
+        "import atexit, os, sys",
+        "atexit.register(os.write, 2, b'noise')",
+        "print('mine', file=sys.stderr)",
+    ]
+    done = process("run", notebook("n = 1", *cells), "--out", "out")
+    assert (done.returncode, done.stderr) == (0, "mine\n")
+    assert "noise" in Path("out/kernel.log").read_text()
+
+
 def test_analyze_and_report_a_foreign_file():
     Path("log.csv").write_text("stage,ticket,ok\na,1,1\na,2,0\nb,1,1\nb,2,0\n")
     columns = ["log.csv", "--column", "step=stage", "--column", "case=ticket", "--column", "correct=ok"]

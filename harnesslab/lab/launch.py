@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 from harnesslab.errors import InputError, RunStopped
@@ -14,7 +15,7 @@ from harnesslab.lab.parameters import declared, values_for
 from harnesslab.lab.session import NOTEBOOK_FOLDER, new_folder
 from harnesslab.running.store import RUN_FOLDER
 
-RESULTS = ("notebook.ipynb", "report.html", "summary.json", "summary.txt", "attempts.csv")
+RESULTS = ("notebook.ipynb", "report.html", "summary.json", "summary.txt", "attempts.csv", "kernel.log")
 STORE = ("store.sqlite", "store.sqlite-journal")
 
 
@@ -47,6 +48,18 @@ def _literal(path: Path) -> str:
     return str(path).replace("{", "{{").replace("}", "}}")
 
 
+def _kernel_logging_to(log: Path) -> type:
+    """A manager that keeps the kernel process's own messages, unlike its cells', off the terminal."""
+    from jupyter_client.manager import AsyncKernelManager
+
+    class Manager(AsyncKernelManager):
+        async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
+            with log.open("ab") as file:
+                await super().start_kernel(stderr=file, **options)
+
+    return Manager
+
+
 def launch(notebook: Path, typed: Iterable[tuple[str, str]], out: Path | None, *, resume: bool) -> Path:
     """Run a notebook in the working directory, and return its output folder."""
     parameters = values_for(declared(notebook), typed)
@@ -75,7 +88,7 @@ def launch(notebook: Path, typed: Iterable[tuple[str, str]], out: Path | None, *
                 progress_bar=False,
                 stderr_file=sys.stderr,
                 store_widget_state=False,
-                extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
+                kernel_manager_class=_kernel_logging_to(folder / "kernel.log"),
             )
     except papermill.PapermillExecutionError as error:
         if error.ename == InputError.__name__:
