@@ -5,7 +5,7 @@ from harnesslab.attempts import Attempts
 from harnesslab.cases import Case
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.files.attempts_file import read_attempts, write_attempts
-from harnesslab.files.golden import read_golden
+from harnesslab.files.golden import read_golden, split
 from harnesslab.harness import checks, graders
 from harnesslab.harness.context import Context
 from harnesslab.harness.pipeline import Pipeline
@@ -18,12 +18,14 @@ from harnesslab.models.replay import Replay
 from harnesslab.models.scripted import ScriptedModel
 from harnesslab.models.simulated import SimulatedModel
 from harnesslab.running.measure import measure
+from harnesslab.running.mutants import blind_spots
 from harnesslab.running.run import run
 from harnesslab.running.store import export_recording
+from harnesslab.running.trial import try_checks
 from harnesslab.running.wrap import wrap
 from harnesslab.stats.assumed import Assumed
-from harnesslab.stats.compare import compare
 from harnesslab.stats.compose import compose
+from harnesslab.stats.contest import compare
 from harnesslab.stats.validate import validate
 from harnesslab.views.report import report
 
@@ -45,6 +47,7 @@ __all__ = [
     "Step",
     "Verdict",
     "adapt",
+    "blind_spots",
     "checks",
     "compare",
     "compose",
@@ -56,6 +59,8 @@ __all__ = [
     "read_golden",
     "report",
     "run",
+    "split",
+    "try_checks",
     "validate",
     "wrap",
     "write_attempts",

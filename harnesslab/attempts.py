@@ -96,6 +96,7 @@ COLUMNS: dict[str, tuple[Callable[[Any], Any], str, Any]] = {
     "output": (_text, "str", None),
     "expected": (_text, "str", None),
     "input": (_text, "str", None),
+    "transcript": (_text, "str", None),
     "max_attempts": (_whole(1), "Int64", None),
     "on_fail": (_word("escalate", "continue"), "str", "escalate"),
     "probe": (_truth, "boolean", False),

@@ -8,6 +8,9 @@ from typing import Any
 from harnesslab.errors import InputError
 from harnesslab.values import Opaque, digest, fold, plain, trimmed
 
+TUNE, REPORT = "split:tune", "split:report"
+"""The tags that `split` gives to its two parts."""
+
 
 @dataclass(frozen=True)
 class Case:

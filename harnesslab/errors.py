@@ -31,6 +31,11 @@ def require_share(name: str, value: object) -> None:
         raise InputError(f"{name} must be a number from 0 to 1, such as 0.95, not {value!r}.")
 
 
+def require_amount(name: str, value: object) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < float("inf"):
+        raise InputError(f"{name} must be a number, 0 or more, not {value!r}.")
+
+
 def require_positive(name: str, value: object) -> None:
     if not isinstance(value, Real) or not 0 < float(value) < float("inf"):
         raise InputError(f"{name} must be a number above 0, not {value!r}.")

@@ -1,5 +1,6 @@
 """Planning: what a target asks of each step, and how much data a question needs."""
 
+from harnesslab.stats.fixes.frontier import cheapest
 from harnesslab.stats.next_calls import next_calls
 from harnesslab.stats.nines import failures, most_steps, nines, step_accuracy
 from harnesslab.stats.sizes import cases_for_gain, cases_for_recall, cases_for_target
@@ -8,6 +9,7 @@ __all__ = [
     "cases_for_gain",
     "cases_for_recall",
     "cases_for_target",
+    "cheapest",
     "failures",
     "most_steps",
     "next_calls",

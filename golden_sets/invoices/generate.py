@@ -8,7 +8,7 @@ import random
 from pathlib import Path
 from typing import Any
 
-SETS = {"tuning": (30, 1), "cases": (100, 2), "holdout": (60, 3)}  # name: (invoices, seed)
+SETS = {"tuning": (100, 1), "cases": (100, 2), "holdout": (60, 3)}  # name: (invoices, seed)
 
 # For each account: its vendors, and its goods as (on the invoice, on the order, typical price).
 CHART: dict[str, tuple[list[str], list[tuple[str, str, int]]]] = {

@@ -1,15 +1,16 @@
 """Golden sets: cases with known answers."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from os import PathLike
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from harnesslab.cases import Case, id_from, split_tags
-from harnesslab.errors import InputError, choices
+from harnesslab.cases import REPORT, TUNE, Case, id_from, split_tags
+from harnesslab.errors import InputError, choices, require_share
 from harnesslab.files.table import ABSENT, Source, read_table
-from harnesslab.values import fold, spelling
+from harnesslab.values import digest, fold, spelling
 
 
 def _blank(cell: Any) -> bool:
@@ -103,3 +104,28 @@ def as_cases(golden: Golden) -> list[Case]:
             raise InputError(f"Case {case.id!r} is unlabelled: its expected answer is {case.expected!r}.")
         seen.add(case.id)
     return cases
+
+
+class Split(NamedTuple):
+    tune: list[Case]
+    report: list[Case]
+
+
+def split(golden: Golden, tune: float = 0.5) -> Split:
+    """A part of a golden set to tune on, with about the share `tune` of its cases, and a part to report on.
+
+    A case's part follows from a hash of its id, so it stays when cases are added, removed or reordered.
+    Each case gets the tag `split:tune` or `split:report`, and one that has either keeps it.
+    """
+    require_share("tune", tune)
+    parts = Split([], [])
+    for case in as_cases(golden):
+        if not {TUNE, REPORT} & set(case.tags):
+            is_tune = int(digest(["split", case.id])[:13], 16) < tune * 16**13
+            case = replace(case, tags=(*case.tags, TUNE if is_tune else REPORT))
+        (parts.tune if TUNE in case.tags else parts.report).append(case)
+    if not (parts.tune and parts.report):
+        raise InputError(
+            f"With tune={tune:g}, all {len(parts.tune + parts.report):,} cases fall in one part."
+        )
+    return parts

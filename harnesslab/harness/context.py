@@ -115,7 +115,7 @@ class Meter:
             reply = await self.runtime.reply(model, call)
         finally:
             self._waiting -= 1
-        self.replies.append(reply)
+        self.replies.append(replace(reply, request=call.request))
         self._longest = max(self._longest, reply.seconds)
         if timer and timer is self._timer and not self._waiting and not timer.expired():
             if self._longest >= self._time_left:

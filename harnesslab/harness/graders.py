@@ -30,7 +30,7 @@ def as_number(value: object) -> Decimal | None:
     return Decimal(text) if _NUMBER.fullmatch(text) else None
 
 
-def _structure(value: Any) -> Any:
+def structure(value: Any) -> Any:
     """A mapping or list for a value that is one, or that is JSON text for one, as in a CSV cell."""
     if isinstance(value, str):
         try:
@@ -56,7 +56,7 @@ def exact(output: Any, expected: Any) -> bool:
     (True, False, True)
     """
     if not (isinstance(output, str) and isinstance(expected, str)):
-        output, expected = _structure(output), _structure(expected)
+        output, expected = structure(output), structure(expected)
     if isinstance(output, bool) or isinstance(expected, bool):
         given, wanted = (_BOOLS.get(fold(one)) for one in (output, expected))
         return given is wanted
@@ -116,7 +116,7 @@ def same_set(output: Any, expected: Any) -> bool:
     """
 
     def elements(value: Any) -> set[str]:
-        data = _structure(value)
+        data = structure(value)
         if isinstance(data, str):
             data = [part for part in data.split(",") if part.strip()]
         return {digest(comparable(part)) for part in (data if isinstance(data, list | tuple) else [data])}
@@ -137,7 +137,7 @@ def fields(**graders: Compare) -> Compare:
     """
 
     def grade(output: Any, expected: Any) -> bool:
-        given, wanted = _structure(output), _structure(expected)
+        given, wanted = structure(output), structure(expected)
         if not isinstance(wanted, Mapping) or not wanted:
             raise ValueError(f"the expected answer {expected!r:.80} has no fields")
         if unknown := graders.keys() - wanted.keys():

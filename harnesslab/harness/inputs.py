@@ -11,11 +11,11 @@ EVERYTHING = "*"
 """Among the names that a step has read: it took all its inputs at once, as `**inputs` does."""
 
 
-def _copied(value: Any) -> Any:
+def copied(value: Any) -> Any:
     if type(value) is dict:
-        return {key: _copied(part) for key, part in value.items()}
+        return {key: copied(part) for key, part in value.items()}
     if type(value) in (list, set):
-        return type(value)(map(_copied, value))
+        return type(value)(map(copied, value))
     return value.model_copy(deep=True) if isinstance(value, BaseModel) else value
 
 
@@ -27,7 +27,7 @@ class Inputs(dict[str, Any]):
     """
 
     def __init__(self, values: Mapping[str, Any], read: set[str] | None = None) -> None:
-        super().__init__({name: _copied(value) for name, value in values.items()})
+        super().__init__({name: copied(value) for name, value in values.items()})
         self.read = set() if read is None else read
 
     def _spelt(self, name: Any) -> Any:

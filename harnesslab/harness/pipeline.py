@@ -64,6 +64,12 @@ class Pipeline:
                 return step
         raise InputError(f"There is no step {name!r}. {choices(name, self.upstream)}")
 
+    def only(self, name: str | None) -> Step:
+        """The step of that name; or with none, the one step that there is."""
+        if name is None and len(self.steps) > 1:
+            raise InputError(f"Say which step, with step=NAME. There is: {', '.join(self.upstream)}.")
+        return self.steps[0] if name is None else self[name]
+
     def __repr__(self) -> str:
         return f"Pipeline({', '.join(self.upstream)})"
 

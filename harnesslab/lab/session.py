@@ -114,7 +114,7 @@ def save(
     """Write the report, summaries and attempts to the run's folder, and return the report's path."""
     require_goal(target, volume)
     folder = Path(os.environ.get(RUN_FOLDER) or new_folder("run"))
-    if task.attempts:
+    if task.attempts and not task.base:
         write_attempts(task.attempts, folder / "attempts.csv")
     (folder / "summary.json").write_text(json.dumps(task.to_dict(), indent=2) + "\n", encoding="utf-8")
     (folder / "summary.txt").write_text(f"{task}\n", encoding="utf-8", errors="backslashreplace")

@@ -62,6 +62,8 @@ class Reply:
     """The server's whole answer, kept for wrapped clients, which must be handed it again."""
     source: str = "live"
     reused: bool = False
+    request: Request | None = field(default=None, repr=False, compare=False)
+    """What it answers, while the run lasts."""
 
 
 Send = Callable[[Call], Awaitable[Reply]]

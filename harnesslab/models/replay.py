@@ -18,7 +18,9 @@ HEADER = {"format": "harnesslab-recording", "version": 1}
 
 def filled(record: Place | Reply) -> dict[str, Any]:
     """A record's fields as they are saved: without those that are empty or describe this run."""
-    return {k: v for k, v in vars(record).items() if v is not None and k not in ("source", "reused")}
+    return {
+        k: v for k, v in vars(record).items() if v is not None and k not in ("source", "reused", "request")
+    }
 
 
 def write_recording(path: Path, records: Iterable[Mapping[str, Any]]) -> None:

@@ -41,6 +41,7 @@ class Gateway:
         measuring: bool,
         fresh: bool = False,
         max_cost: float | None = None,
+        is_free: bool = False,
     ) -> None:
         if model is not None and not isinstance(model, Model):
             raise InputError(
@@ -54,7 +55,7 @@ class Gateway:
         self.thread_slots = asyncio.Semaphore(concurrency)
         self.threads: Executor = ThreadPoolExecutor(concurrency + 1000, "harnesslab-step")
         self.client_threads: Executor = ThreadPoolExecutor(concurrency, "harnesslab-client")
-        self._store_path, self._fresh = store, fresh
+        self._store_path, self._fresh, self._is_free = store, fresh, is_free
         self._store: Store | None = None
         self._slots = asyncio.Semaphore(concurrency)
         self._stack = AsyncExitStack()
@@ -111,6 +112,12 @@ class Gateway:
             self.reused += 1
             self.oldest_reused = min(filter(None, (self.oldest_reused, stored.at)), default=None)
             return model.priced(stored)
+        if self._is_free:
+            raise InputError(
+                f"{self._store_path} has no reply for step {call.place.step!r}, case {call.place.case!r} "
+                f"(repeat {call.place.repeat}), and no model is called here. Run measure first, with the "
+                "same prompt, model, repeats and store."
+            )
         self.spending.require_price(model)
         task = asyncio.current_task()
         assert task is not None

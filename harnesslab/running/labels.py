@@ -3,16 +3,18 @@
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from functools import cache
+from os import PathLike
 from types import GenericAlias
-from typing import Any
+from typing import Any, get_origin, get_type_hints
 
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
 from harnesslab.cases import Case
 from harnesslab.errors import InputError
+from harnesslab.files.golden import Golden, as_cases
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.prompt import Prompt
-from harnesslab.harness.step import Step
+from harnesslab.harness.step import Adapted, Step
 from harnesslab.values import plain, spelling
 
 
@@ -24,7 +26,7 @@ def labels_of(case: Case, pipeline: Pipeline) -> dict[str, Any]:
     return found or {names[-1]: case.expected}
 
 
-def require_labels(cases: Sequence[Case], pipeline: Pipeline, *, end_to_end: bool) -> None:
+def _require_labels(cases: Sequence[Case], pipeline: Pipeline, *, end_to_end: bool) -> None:
     """Refuse a case that lacks an answer which is needed, or has one that no step would be held to."""
     names = list(pipeline.upstream)
     needed = (pipeline.results or []) if end_to_end else names
@@ -44,6 +46,16 @@ def require_labels(cases: Sequence[Case], pipeline: Pipeline, *, end_to_end: boo
                 f"Case {case.id!r} has an expected answer {spare[0]!r}, which names no step, and none "
                 f"for the last step. Put the final answer under expected.{names[-1]}."
             )
+
+
+def cases_for(pipeline: Pipeline, golden: Golden, *, end_to_end: bool) -> list[Case]:
+    """The golden set's cases, if they have the inputs and the answers that the pipeline needs."""
+    cases = as_cases(golden)
+    origin = f" in {golden}" if isinstance(golden, str | PathLike) else ""
+    for names, case in {tuple(case.inputs): case for case in reversed(cases)}.items():
+        pipeline.require_inputs(names, f"case {case.id!r}{origin}")
+    _require_labels(cases, pipeline, end_to_end=end_to_end)
+    return cases
 
 
 def answer_for(output: Any, label: Any, case: Case, step: Step, *, alone: bool) -> Any:
@@ -67,7 +79,7 @@ def golden_output(step: Step, label: Any, case: Case, pipeline: Pipeline) -> Any
     schema = step.run.output
 
     try:
-        return _as_type(label, GenericAlias(list, schema) if step.each else schema)
+        return as_type(label, GenericAlias(list, schema) if step.each else schema)
     except ValidationError as error:
         problem = error.errors()[0]
         raise InputError(
@@ -76,12 +88,22 @@ def golden_output(step: Step, label: Any, case: Case, pipeline: Pipeline) -> Any
         ) from None
 
 
+def output_type(step: Step) -> Any:
+    """By the step's schema, or its function's return annotation."""
+    work = step.run.function if isinstance(step.run, Adapted) else step.run
+    if isinstance(work, Prompt) and not work.parse:
+        kind: Any = work.output or Any
+    else:
+        kind = get_type_hints(work.parse if isinstance(work, Prompt) else work).get("return", Any)
+    return GenericAlias(list, kind) if step.each and not (step.batch and get_origin(kind) is list) else kind
+
+
 @cache
 def _adapter(kind: Any) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
-def _as_type(label: Any, kind: Any) -> Any:
+def as_type(label: Any, kind: Any) -> Any:
     try:
         return _adapter(kind).validate_python(label)
     except ValidationError:
@@ -103,6 +125,6 @@ def like(output: Any, label: Any, *, is_right: bool) -> Any:
     elif isinstance(label, kind) or not (is_right or isinstance(label, str | dict)):
         return label
     try:
-        return _as_type(label, kind)
+        return as_type(label, kind)
     except (ValidationError, PydanticUserError):
         return output if is_right else label

@@ -5,13 +5,13 @@ from os import PathLike
 
 from harnesslab.attempts import Attempts
 from harnesslab.errors import InputError, RunStopped, require_count, require_positive
-from harnesslab.files.golden import Golden, as_cases
+from harnesslab.files.golden import Golden
 from harnesslab.harness.pipeline import Pipeline, as_pipeline
 from harnesslab.harness.step import Step
 from harnesslab.models.base import Model
 from harnesslab.running.blocking import block_on
 from harnesslab.running.gateway import Gateway
-from harnesslab.running.labels import require_labels
+from harnesslab.running.labels import cases_for
 from harnesslab.running.measurement import Measurement
 from harnesslab.running.progress import Progress
 from harnesslab.running.rows import frame_of
@@ -21,7 +21,7 @@ from harnesslab.running.store import default_store
 from harnesslab.values import digest
 
 
-def _harmless(step: Step) -> Step:
+def harmless(step: Step) -> Step:
     if step.double is not None:
         fallback = step.fallback if step.fallback is None or isinstance(step.fallback, Model) else step.double
         return replace(step, run=step.double, fallback=fallback, side_effects=False)
@@ -100,15 +100,11 @@ def measure(
         require_positive("max_cost", max_cost)
     pipeline = as_pipeline(work)
     if not allow_side_effects:
-        pipeline = Pipeline(map(_harmless, pipeline.steps), results=pipeline.results)
+        pipeline = Pipeline(map(harmless, pipeline.steps), results=pipeline.results)
     stopping = None
     if stop_at is not None:
         stopping = Stopping(stop_at, list(pipeline.upstream), repeats=repeats, end_to_end=end_to_end)
-    cases = as_cases(golden)
-    origin = f" in {golden}" if isinstance(golden, str | PathLike) else ""
-    for names, case in {tuple(case.inputs): case for case in reversed(cases)}.items():
-        pipeline.require_inputs(names, f"case {case.id!r}{origin}")
-    require_labels(cases, pipeline, end_to_end=end_to_end)
+    cases = cases_for(pipeline, golden, end_to_end=end_to_end)
     gateway = Gateway(
         model,
         store or default_store(),

@@ -2,7 +2,7 @@
 
 import traceback
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -17,7 +17,7 @@ from harnesslab.keys import redacted
 from harnesslab.models.base import Truth
 from harnesslab.running.gateway import Gateway
 from harnesslab.running.labels import answer_for, golden_output, labels_of, like
-from harnesslab.running.rows import Row, input_shown, row_of
+from harnesslab.running.rows import Row, input_shown, row_of, transcript
 from harnesslab.running.stopping import Stopping
 from harnesslab.values import as_text
 
@@ -43,11 +43,13 @@ class Measurement:
         gateway: Gateway,
         *,
         repeats: int,
-        end_to_end: bool,
-        blind: bool,
-        stopping: Stopping | None,
+        end_to_end: bool = False,
+        blind: bool = False,
+        stopping: Stopping | None = None,
+        on_episode: Callable[[Episode, bool | None, Any], Awaitable[None]] | None = None,
     ) -> None:
-        self.pipeline, self.gateway = pipeline, gateway
+        """`on_episode` is given each episode, its last grade and its expected answer."""
+        self.pipeline, self.gateway, self.on_episode = pipeline, gateway, on_episode
         self.repeats, self.end_to_end, self.blind = repeats, end_to_end, blind
         self.stopping, self.done = stopping, 0
         self._slots = []
@@ -129,7 +131,11 @@ class Measurement:
                 row |= await self._grade(attempt, step, truth.expected, case)
             if row["correct"] is False or attempt.rejected_by or row["error"]:
                 row |= {"input": input_shown(episode), "expected": as_text(truth.expected) if truth else None}
+            if "input" in row or attempt.place.attempt > 1:
+                row["transcript"] = transcript(attempt)
             slot.rows.append(row)
+        if self.on_episode:
+            await self.on_episode(episode, row["correct"], truth and truth.expected)
         return episode, row["correct"]
 
     async def _grade(self, attempt: Attempt, step: Step, label: Any, case: Case) -> Row:

@@ -13,7 +13,7 @@ from harnesslab.keys import redacted
 from harnesslab.values import as_text
 
 Row = dict[str, Any]
-INPUT_SHOWN = 2000
+INPUT_SHOWN, TRANSCRIPT_SHOWN = 2000, 30_000  # A spreadsheet's cell holds 32,767 characters.
 
 
 def _total(values: Sequence[float | None]) -> float | None:
@@ -61,6 +61,19 @@ def input_shown(episode: Episode) -> str:
     room = INPUT_SHOWN // max(len(texts), 1)
     texts = {name: text if len(text) <= room else f"{text[:room]}\u2026" for name, text in texts.items()}
     return next(iter(texts.values())) if len(texts) == 1 else "\n".join(f"{k}: {v}" for k, v in texts.items())
+
+
+def transcript(attempt: Attempt) -> str:
+    """Each of an attempt's calls as the model saw it, and its reply."""
+    calls = []
+    for reply in attempt.replies:
+        request = reply.request or {}
+        turns = [(one.get("role"), one.get("content") or one) for one in request.get("messages", ())]
+        turns = [*(turns or [("request", request)]), ("reply", reply.text)]
+        calls.append("\n".join(f"[{role}]\n{as_text(content)}" for role, content in turns))
+    text, half = redacted("\n\n".join(calls)), TRANSCRIPT_SHOWN // 2
+    left_out = len(text) - TRANSCRIPT_SHOWN
+    return text if left_out <= 0 else f"{text[:half]}\n[{left_out:,} characters left out]\n{text[-half:]}"
 
 
 def frame_of(rows: list[Row], steps: Sequence[Step]) -> pd.DataFrame:

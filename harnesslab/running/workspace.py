@@ -2,7 +2,6 @@
 
 import json
 import re
-import typing
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,28 +10,16 @@ from pydantic import PydanticUserError, TypeAdapter
 
 from harnesslab.errors import InputError
 from harnesslab.harness.inputs import may_have_used
-from harnesslab.harness.prompt import Prompt
-from harnesslab.harness.step import Adapted, Step
+from harnesslab.harness.step import Step
+from harnesslab.running.labels import output_type
 from harnesslab.values import digest, plain
 
 HEADER = {"format": "harnesslab-task", "version": 1}
 
 
-def _restored(step: Step, data: Any) -> Any:
-    """Saved JSON in the type of the step's schema, or of its function's return annotation."""
-    work = step.run.function if isinstance(step.run, Adapted) else step.run
-    if isinstance(work, Prompt) and not work.parse:
-        kind: Any = work.output or Any
-    else:
-        kind = typing.get_type_hints(work.parse if isinstance(work, Prompt) else work).get("return", Any)
-    if step.each and not (step.batch and typing.get_origin(kind) is list):
-        kind = list[kind]
-    return TypeAdapter(kind).validate_json(json.dumps(data))
-
-
 def _loaded(step: Step, data: Any, *, typed: bool) -> Any:
     try:
-        return _restored(step, data) if typed else data
+        return TypeAdapter(output_type(step)).validate_json(json.dumps(data)) if typed else data
     except (NameError, TypeError, PydanticUserError) as error:
         raise ValueError(str(error)) from None
 

@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from harnesslab.stats.assumed import Assumed
-from harnesslab.stats.episodes import Episodes, Lean
+from harnesslab.stats.episodes import Episodes, Lean, among
 from harnesslab.stats.estimate import Estimate, Precision, Unit, as_dict
-from harnesslab.stats.interval import Array, Block, Side, Target, limits, method, share_limits
+from harnesslab.stats.interval import Array, Block, Side, Target, leaning_draws, limits, method, share_limits
 from harnesslab.stats.outcomes import CALLS, CORRECT, COST, ESCALATED, SILENT, Index, mean_by
 
 # For each quantity and limit, how an unknown outcome is read.
@@ -67,31 +67,37 @@ class Group:
 
     @cached_property
     def _phantoms(self) -> list[Array]:
-        """All steps clean; one step bad in each way; every step at its most costly; every step wrong."""
-        picks = [{}, *({j: kind} for j, link in enumerate(self.links) for kind in range(1, len(link.kinds)))]
-        if len(self.links) > 1:
-            picks.append(dict.fromkeys(range(len(self.links)), -1))
-            picks.append({j: 1 for j, link in enumerate(self.links) if len(link.kinds) > 1})
-        return [link.kinds[[pick.get(j, 0) for pick in picks]] for j, link in enumerate(self.links)]
+        chosen = picks([len(link.kinds) for link in self.links])
+        return [link.kinds[kinds] for link, kinds in zip(self.links, chosen, strict=True)]
 
     def before(self, position: int) -> "Group":
         return replace(self, links=[link for link in self.links if link.position < position])
 
 
+def picks(counts: Sequence[int]) -> list[list[int]]:
+    """For steps with that many kinds of case, the kind that each has in each of their group's phantoms.
+
+    These are: all steps clean; one step bad in each way; every step at its most costly; every step wrong.
+    """
+    found = [{}, *({j: kind} for j, count in enumerate(counts) for kind in range(1, count))]
+    if len(counts) > 1:
+        found.append({j: count - 1 for j, count in enumerate(counts)})
+        found.append({j: 1 for j, count in enumerate(counts) if count > 1})
+    return [[pick.get(j, 0) for pick in found] for j in range(len(counts))]
+
+
 def on_paper(position: int, step: Assumed) -> Group:
-    vector = np.array([[step.correct, step.silent_wrong, step.escalated, step.calls, np.nan]])
+    vector = np.array(
+        [[step.correct, step.silent_wrong, step.escalated, step.calls, step.spent]], dtype=float
+    )
     return Group([Link(position, lambda lean: vector, vector)], pd.Index([""]), np.ones(1), is_measured=False)
-
-
-def _among(step: Episodes, cases: pd.Index) -> Index | slice:
-    return slice(None) if step.cases.equals(cases) else step.cases.get_indexer(cases)
 
 
 def on_common_cases(steps: dict[int, Episodes], cases: pd.Index) -> Group:
     """Steps that were each measured alone, by their position in the task."""
 
     def link(position: int, step: Episodes) -> Link:
-        chosen = _among(step, cases)
+        chosen = among(step, cases)
 
         @cache
         def vectors(lean: Lean | None) -> Array:
@@ -102,7 +108,7 @@ def on_common_cases(steps: dict[int, Episodes], cases: pd.Index) -> Group:
         return Link(position, vectors, step.kinds)
 
     weighted = max(steps.values(), key=lambda step: bool(np.ptp(step.weights)))
-    weights = weighted.weights[_among(weighted, cases)]
+    weights = weighted.weights[among(weighted, cases)]
     return Group(
         [link(*item) for item in steps.items()],
         cases,
@@ -141,9 +147,13 @@ class Chain:
     groups: Sequence[Group]
     precision: Precision
 
+    def formula(self, quantity: int) -> tuple[Target, list[Columns]]:
+        """The quantity as a function of block means, and each group's columns."""
+        return self._spending(quantity) if quantity >= CALLS else self._outcome(quantity)
+
     def model(self, quantity: int) -> tuple[Target, Callable[[Side | None], list[Block]]]:
-        """The quantity as a function of block means, and the blocks for its value or a limit."""
-        target, columns = self._spending(quantity) if quantity >= CALLS else self._outcome(quantity)
+        """The same function, and the blocks for its value or a limit."""
+        target, columns = self.formula(quantity)
 
         def blocks(side: Side | None) -> list[Block]:
             lean = LEANS[quantity][side] if side else None
@@ -198,7 +208,7 @@ class Chain:
             round(float(target([block.mean for block in blocks(None)])), 14),
             UNITS.get(quantity, "share"),
         )
-        if not any(group.is_measured for group in self.groups):
+        if not self.measured:
             return Estimate.exact(value, unit)
 
         def as_share(side: Side) -> Block:
@@ -218,11 +228,24 @@ class Chain:
         known = None if np.isnan(value) else value
         return Estimate(known, interval, method(self.is_sequential), self.precision.level, unit)
 
-    def stricter(self, looks: int) -> "Chain":
+    def draws(self, quantity: int, side: Side, precision: Precision) -> Array:
+        """The draws behind one limit."""
+        target, blocks = self.model(quantity)
+        return leaning_draws(target, blocks(side), side, precision)
+
+    def before(self, position: int) -> Self:
+        groups = (group.before(position) for group in self.groups)
+        return replace(self, groups=[group for group in groups if group.links])
+
+    def stricter(self, looks: int) -> Self:
         """The same, with intervals that hold for that many looks at once (Bonferroni)."""
         outside = (1 - self.precision.level) / looks
         draws = max(self.precision.draws, round(20 / outside))
         return replace(self, precision=replace(self.precision, level=1 - outside, draws=draws))
+
+    @property
+    def measured(self) -> list[Group]:
+        return [group for group in self.groups if group.is_measured]
 
     @property
     def is_sequential(self) -> bool:

@@ -38,7 +38,7 @@ _READ = [
     "flaw",
 ]
 _READ += ["max_attempts", "on_fail", "probe", "result", "sequential", "weight", "tags"]
-_READ += ["source", "calls", "reused", "cost", "model", "replied_at"]
+_READ += ["output", "expected", "source", "calls", "reused", "cost", "model", "replied_at"]
 
 
 @dataclass(frozen=True)
@@ -145,6 +145,11 @@ class Episodes:
             kinds += [(SILENT, self.max_attempts), (CORRECT, self.max_attempts)]
         outcomes, attempts = np.array(kinds).T
         return np.hstack([np.eye(3)[outcomes], np.outer(attempts, self.spend)])
+
+
+def among(step: Episodes, cases: pd.Index) -> Index | slice:
+    """Where those cases are among the step's."""
+    return slice(None) if step.cases.equals(cases) else step.cases.get_indexer(cases)
 
 
 def _numbers(rows: pd.DataFrame, column: str) -> Array:

@@ -8,6 +8,7 @@ simulated, not proved. docs/methods.md has the whole method.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
@@ -59,7 +60,7 @@ class Block:
         return means if phantom is None else means + share * (self.phantoms[phantom] - means)
 
 
-def _patterns(rows: Array) -> NDArray[np.intp]:
+def patterns(rows: Array) -> NDArray[np.intp]:
     """A number for each distinct row, that does not depend on the order of rows."""
     order = np.lexsort(rows.T)
     ordered = rows[order]
@@ -70,10 +71,10 @@ def _patterns(rows: Array) -> NDArray[np.intp]:
 
 def _groups(rows: Array) -> NDArray[np.intp]:
     """Identical rows; or if those are too many, as with costs, rows that are alike."""
-    groups, bins = _patterns(rows), 256
+    groups, bins = patterns(rows), 256
     while groups.max() >= MOST_GROUPS:
         span = np.ptp(rows, axis=0)
-        groups = _patterns(np.floor((rows - rows.min(axis=0)) / np.where(span > 0, span, 1) * bins * 0.999))
+        groups = patterns(np.floor((rows - rows.min(axis=0)) / np.where(span > 0, span, 1) * bins * 0.999))
         bins //= 4
     return groups
 
@@ -102,19 +103,21 @@ def _resample(block: Block, precision: Precision, stream: int) -> tuple[Array, A
     return means, phantom / (phantom + sums[:, -1:])
 
 
-def leaning_draws(target: Target, blocks: Sequence[Block], side: Side, precision: Precision) -> Array:
-    """Draws of the target, with the phantom that pulls it furthest to one side.
-
-    The candidates are one bad case in one block, and one clean case in every block.
-    """
-    plans = [(j, kind) for j, block in enumerate(blocks) for kind in range(1, len(block.phantoms))]
-    tried, start = [], 1
-    for block in blocks:  # Row 0 is the clean plan, and the others follow `plans`.
-        means, end = np.repeat(block.mean[None], 1 + len(plans), axis=0), start + len(block.phantoms) - 1
+def nudges(blocks: Sequence[Block]) -> list[Array]:
+    """The blocks' means with each candidate phantom: a clean case in every block, then a bad one in one."""
+    count, tried, start = sum(len(block.phantoms) - 1 for block in blocks), [], 1
+    for block in blocks:
+        means, end = np.repeat(block.mean[None], 1 + count, axis=0), start + len(block.phantoms) - 1
         means[0], means[start:end], start = block.nudged[0], block.nudged[1:], end
         tried.append(means)
+    return tried
+
+
+def leaning_draws(target: Target, blocks: Sequence[Block], side: Side, precision: Precision) -> Array:
+    """Draws of the target, with the phantom that pulls it furthest to one side."""
+    plans = [(j, kind) for j, block in enumerate(blocks) for kind in range(1, len(block.phantoms))]
     with np.errstate(divide="ignore", invalid="ignore"):  # A ratio may have no denominator under one plan.
-        moved = target(tried)
+        moved = target(nudges(blocks))
     best = int(np.nanargmin(moved) if side == "low" else np.nanargmax(moved))
     plan = dict([plans[best - 1]]) if best else dict.fromkeys(range(len(blocks)), 0)
     return target([block.drawn(precision, j, plan.get(j)) for j, block in enumerate(blocks)])
@@ -147,6 +150,19 @@ def clopper_pearson(hits: ArrayLike, misses: ArrayLike, level: float) -> Array:
 
     right = np.asarray(hits, dtype=float)
     return np.where(right > 0, betaincinv(right, np.asarray(misses, dtype=float) + 1, (1 - level) / 2), 0.0)
+
+
+def paired_limits(differences: Array, counts: ArrayLike, level: float, weights: ArrayLike = 1.0) -> Array:
+    """The limits for a mean of per-case differences from -1 to 1, each of which occurs `counts` times.
+
+    Two imaginary cases of the largest weight, at +1 and -1, give it width when no case differs.
+    """
+    scale = np.divide(weights, np.max(weights)) * np.ones_like(differences)
+    total = np.sum(scale * counts, axis=-1) + 2
+    centre = np.sum(scale * differences * counts, axis=-1) / total
+    squares = np.sum((scale * (differences - centre[..., None])) ** 2 * counts, axis=-1) + 2 + 2 * centre**2
+    reach = NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(squares) / total
+    return np.asarray(np.clip([centre - reach, centre + reach], -1, 1))
 
 
 def share_limits(block: Callable[[Side], Block], precision: Precision) -> tuple[float, float]:

@@ -174,7 +174,7 @@ def next_calls(task: Task, calls: int = 100, *, case_cost: float = 0.0) -> NextC
     It expects the rates to stay as they are. `case_cost` is the trouble of finding and labelling one
     new case, counted in calls.
     """
-    if not isinstance(task, Task) or not task.cases or task.correct.value is None:
+    if not isinstance(task, Task) or not task.measured or task.correct.value is None:
         raise InputError(
             "next_calls takes a task from hl.compose, with measured steps and a known share correct."
         )

@@ -28,6 +28,8 @@ def sign_flip(differences: Array) -> float:
     from scipy.stats import binom
 
     sizes = np.abs(differences[differences != 0]).astype(int)
+    unit = max(1, np.gcd.reduce(sizes))
+    sizes, differences = sizes // unit, differences / unit
     chances = np.ones(1)  # Of each sum of the positive differences.
     for size, count in zip(*np.unique(sizes, return_counts=True), strict=True):
         own = np.zeros(size * count + 1)

@@ -1,13 +1,14 @@
 """How many cases a question needs, at one episode a case and with the intervals that results will get."""
 
+import math
 from collections.abc import Callable
+from statistics import NormalDist
 
 import numpy as np
 
 from harnesslab.errors import InputError, require_share
-from harnesslab.stats.difference import paired_limits
 from harnesslab.stats.estimate import Precision
-from harnesslab.stats.interval import Array, clopper_pearson
+from harnesslab.stats.interval import Array, clopper_pearson, paired_limits
 
 MOST_CASES = 100_000_000
 _TRIALS = 20_000
@@ -99,10 +100,34 @@ def cases_for_gain(
     if lost > (most := min(worse, 1 - better)) + 1e-12:
         raise InputError(f"With these rates, broken can be at most {most:g}.")
     gained = lost + better - worse
+    return _paired_cases(
+        np.array([1.0, -1, 0]), np.array([gained, lost, max(0.0, 1 - gained - lost)]), power, level
+    )
 
+
+def _paired_cases(differences: Array, chances: Array, power: float, level: float) -> int:
     def is_enough(cases: int) -> bool:
-        chances = [gained, lost, max(0.0, 1 - gained - lost)]
         counts = np.random.default_rng(0).multinomial(cases, chances, _TRIALS)
-        return bool(np.mean(paired_limits(np.array([1.0, -1, 0]), counts, level)[0] > 0) >= power)
+        return bool(np.mean(paired_limits(differences, counts, level)[0] > 0) >= power)
 
     return _fewest(is_enough)
+
+
+def cases_for_differences(differences: Array, level: float) -> int | None:
+    """The cases on which a gain like this one, case by case, is found 80% of the time. None for no gain."""
+    if differences.mean() < 1e-3 * differences.std() + 1e-12:
+        return None
+    values, counts = np.unique(differences.round(12), return_counts=True)
+    if len(values) > 20:
+        low = paired_limits(differences, 1, level)[0]
+        return cases_by_scaling(len(differences), differences.mean(), low, level)
+    return _paired_cases(values, counts / counts.sum(), 0.8, level)
+
+
+def cases_by_scaling(cases: int, gain: float, low: float, level: float) -> int | None:
+    """The same from a gain and its lower limit, whose distance shrinks with the root of the cases."""
+    if gain <= 1e-10:
+        return None
+    z = NormalDist().inv_cdf
+    needed = cases * ((gain - low) / gain * (1 + z(0.8) / z((1 + level) / 2))) ** 2
+    return math.ceil(needed) if needed <= MOST_CASES else None

@@ -12,6 +12,7 @@ from harnesslab.stats.diagnosis import Basis, Diagnosis, RetryVerdict
 from harnesslab.stats.display import Displayed
 from harnesslab.stats.episodes import Episodes, Turn
 from harnesslab.stats.estimate import Estimate, Precision, as_dict
+from harnesslab.stats.fixes.change import Change
 from harnesslab.stats.interval import Array
 from harnesslab.stats.outcomes import CORRECT, ESCALATED, SILENT
 from harnesslab.stats.rates import Share, after_catch, lacks_grades, rate
@@ -54,6 +55,8 @@ class StepResult(Displayed):
         Whether retries work, why not, and what to do. None for an assumed step.
     repeats
         How the same case fares from one episode to the next. None for an assumed or ungraded step.
+    change
+        In a what-if, what was changed about this step.
     """
 
     name: str
@@ -76,6 +79,7 @@ class StepResult(Displayed):
     data: Episodes | Assumed
     diagnosis: Diagnosis | None = None
     repeats: Repeats | None = None
+    change: Change | None = None
 
     @property
     def retry_verdict(self) -> RetryVerdict | None:
@@ -102,6 +106,7 @@ class StepResult(Displayed):
         return {
             **{name: getattr(self, name) for name in names},
             "assumed": isinstance(self.data, Assumed),
+            **({"what_if": self.change.to_dict()} if self.change else {}),
             **{
                 name: as_dict(getattr(self, name))
                 for name in (*RATES, "correct", "silent_wrong", "escalated")

@@ -58,7 +58,7 @@ class Slices(Displayed):
     @cached_property
     def _tags(self) -> dict[Group, pd.DataFrame]:
         found = {}
-        for group in (group for group in self.chain.groups if group.is_measured):
+        for group in self.chain.measured:
             tags = tags_of(self.steps[link.position].attempts for link in group.links)
             bare = pd.DataFrame({"case": group.cases[~group.cases.isin(tags["case"])]})
             found[group] = pd.concat([tags, bare.assign(key=UNTAGGED, name=UNTAGGED)])

@@ -1,25 +1,30 @@
 """The reliability of a whole task."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
 from harnesslab.attempts import Attempts
 from harnesslab.errors import InputError, choices
-from harnesslab.stats.chain import Chain
+from harnesslab.stats.assumed import Assumed
+from harnesslab.stats.chain import Chain, on_common_cases
 from harnesslab.stats.dependence import Correlation
 from harnesslab.stats.display import Displayed, views
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate
+from harnesslab.stats.fixes.break_even import BreakEven
+from harnesslab.stats.fixes.paths import Paths
+from harnesslab.stats.fixes.ranking import Ranking, goal_of
+from harnesslab.stats.fixes.scenario import Scenario
+from harnesslab.stats.fixes.what_if import what_if
 from harnesslab.stats.origin import Origin
-from harnesslab.stats.outcomes import CORRECT
 from harnesslab.stats.repeats import Repeats
 from harnesslab.stats.runs import UNKNOWN, Runs
 from harnesslab.stats.step import RATES, StepResult
-from harnesslab.stats.tags import Slices
+from harnesslab.stats.tags import Slices, tags_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -49,6 +54,9 @@ class Task(Displayed):
     runs: Runs | None = None
     """The tasks themselves, if they were run end to end."""
     mix: dict[str, float] = field(default_factory=dict)
+    shared_cases: bool = True
+    base: "Task | None" = None
+    """For a what-if, the task as it is. `attempts` are that task's."""
 
     @property
     def correct(self) -> Estimate:
@@ -82,12 +90,22 @@ class Task(Displayed):
     @property
     def cases(self) -> int:
         """The cases behind the task's numbers: with separate golden sets, those of the smallest."""
-        return min((len(group.cases) for group in self.chain.groups if group.is_measured), default=0)
+        return min((len(group.cases) for group in self.chain.measured), default=0)
+
+    @property
+    def variant(self) -> str | None:
+        return next(iter(self.attempts.frame["variant"].dropna()), None) if self.attempts else None
+
+    def cases_tagged(self, tag: str) -> list[str]:
+        if self.attempts is None:
+            return []
+        tags = tags_of([self.attempts.frame])
+        return list(tags["case"][tags["key"] == tag])
 
     @property
     def known_cost(self) -> float | None:
         """US dollars over all the attempts whose cost is known, probes aside."""
-        if self.attempts is None:
+        if self.attempts is None or self.base:
             return None
         costs = self.attempts.frame["cost"][~self.attempts.frame["probe"]].dropna()
         return round(float(costs.sum()), 12) if (costs > 0).any() or self.cost else None
@@ -95,7 +113,7 @@ class Task(Displayed):
     @cached_property
     def correct_bounds(self) -> tuple[float, float] | None:
         """Where `correct` lies whatever the dependence, if independence had to be assumed (Frechet)."""
-        values = [Chain([group], self.chain.precision).estimate(CORRECT).value for group in self.chain.groups]
+        values = [replace(self.chain, groups=[group]).correct.value for group in self.chain.groups]
         known = [value for value in values if value is not None]
         if len(values) == 1 or len(known) < len(values):
             return None
@@ -104,18 +122,18 @@ class Task(Displayed):
     @cached_property
     def after(self) -> dict[str, Chain]:
         """The outcomes so far, after each step."""
-        found = {}
-        for count, step in enumerate(self.steps, start=1):
-            groups = (
-                [self.runs.group(count)] if self.runs else [one.before(count) for one in self.chain.groups]
-            )
-            found[step.name] = Chain([group for group in groups if group.links], self.chain.precision)
-        return found
+        return {
+            step.name: replace(self.chain, groups=[self.runs.group(count)])
+            if self.runs
+            else self.chain.before(count)
+            for count, step in enumerate(self.steps, start=1)
+        }
 
     @property
     def measured(self) -> dict[int, Episodes]:
-        """The episodes of each measured step, by its position."""
-        return {n: step.data for n, step in enumerate(self.steps) if isinstance(step.data, Episodes)}
+        """The episodes of each measured step, by its position. A what-if has none of its own."""
+        steps = () if self.base else self.steps
+        return {n: step.data for n, step in enumerate(steps) if isinstance(step.data, Episodes)}
 
     @cached_property
     def by_tag(self) -> Slices:
@@ -135,7 +153,7 @@ class Task(Displayed):
 
         None unless steps were measured alone on shared cases: in a whole run, one error feeds the next.
         """
-        is_shared = not self.runs and any(len(group.links) > 1 for group in self.chain.groups)
+        is_shared = not (self.runs or self.base) and any(len(group.links) > 1 for group in self.chain.groups)
         return Correlation(self.chain, self.measured) if is_shared else None
 
     def __getitem__(self, name: str) -> StepResult:
@@ -158,6 +176,96 @@ class Task(Displayed):
         if self.attempts is None:
             raise InputError("A task of assumed steps has no cases.")
         return self.attempts.failures(step)
+
+    def require_steps_alone(self) -> None:
+        if self.runs and len(self.steps) > 1:
+            raise InputError(
+                "Whole runs do not show what later steps would do if an earlier one went otherwise. "
+                "Measure each step alone, without end_to_end, and compose those attempts."
+            )
+
+    @cached_property
+    def scenario(self) -> Scenario:
+        """The task in a form that can be changed."""
+        if isinstance(self.chain, Scenario):
+            return self.chain
+        self.require_steps_alone()
+        groups = [on_common_cases(self.measured, self.measured[0].cases)] if self.runs else self.chain.groups
+        paths = {n: Paths.of(step) for n, step in self.measured.items()}
+        return Scenario.of(Chain(groups, self.chain.precision), paths)
+
+    def retries(self, step: str) -> int:
+        """How many the step's policy allows, a fallback aside."""
+        result = self[step]
+        if isinstance(result.data, Assumed):
+            return result.data.retries
+        own = self.scenario.steps[self.steps.index(result)]
+        return own.paths.retries if own.change.retries is None else own.change.retries
+
+    def what_if(self, step: str, **changes: float) -> "Task":
+        """The task as it would be with one step changed. `compare(task, changed)` gives the gain.
+
+        Where the result depends on retries that were never run, it has limits and no value.
+
+        Parameters
+        ----------
+        accuracy, recall, false_alarm
+            New rates for first attempts. The check changes alike for retries.
+        errors_removed, misses_caught
+            The same as shares: of the wrong first attempts, and of the mistakes that get past the check.
+        retries, retry_accuracy
+            Their number; and an accuracy to assume for them, in place of the measured one.
+        fallback, fallback_cost
+            The accuracy of one last attempt, or False for none; and its cost in dollars.
+
+        Examples
+        --------
+        >>> from harnesslab import Assumed, compose
+        >>> task = compose([Assumed(0.95, recall=0.5, retries=1, name="route")])
+        >>> print(task.what_if("route", recall=0.9).correct)
+        99.28%
+        """
+        return what_if(self, step, changes)
+
+    def rank_fixes(
+        self,
+        *,
+        errors_removed: float = 0.5,
+        misses_caught: float = 0.5,
+        by: Literal["correct", "silent_wrong"] | None = None,
+        silent_cost: float | None = None,
+        escalation_cost: float | None = None,
+        call_cost: float | None = None,
+        volume: int = 1000,
+    ) -> Ranking:
+        """Every step's prompt fix, check fix and extra retry, ordered by their gain at the task.
+
+        Parameters
+        ----------
+        errors_removed, misses_caught
+            The assumed size of a prompt fix and of a check fix, as in `what_if`.
+        by
+            More correct tasks, which is the default, or fewer silently wrong ones.
+        silent_cost, escalation_cost, call_cost
+            With these, the gain is the dollars saved on `volume` tasks. Without `call_cost`, calls
+            cost what was measured.
+        """
+        costs = {"silent_cost": silent_cost, "escalation_cost": escalation_cost, "call_cost": call_cost}
+        return Ranking.of(self, goal_of(self, by, volume, **costs), errors_removed, misses_caught)
+
+    def break_even(self, step: str) -> BreakEven:
+        """For each recall that the step's check could reach, the prompt accuracy that is worth as much."""
+        return BreakEven.of(self, step)
+
+    def explore(self) -> Any:
+        """Sliders for each step, with the task's outcomes and cost following them."""
+        return views().explorer(self)
+
+    def browse(self) -> Any:
+        """The failures one by one: the request, the output against the expected one, and each verdict."""
+        if self.attempts is None:
+            raise InputError("A task of assumed steps has no cases.")
+        return views().browser(self.base or self, self.attempts)
 
     def plot(self) -> "Figure":
         """A chart of where reliability is lost, step by step."""

@@ -1,6 +1,5 @@
 """A prediction from single steps, set beside whole runs."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
@@ -10,7 +9,7 @@ import pandas as pd
 
 from harnesslab.attempts import Attempts
 from harnesslab.errors import InputError
-from harnesslab.stats.compose import Part, composed_alike
+from harnesslab.stats.compose import Parts, composed_alike
 from harnesslab.stats.dependence import Pair
 from harnesslab.stats.difference import Difference
 from harnesslab.stats.display import Displayed, views
@@ -108,7 +107,7 @@ class Validation(Displayed):
         }
 
 
-def validate(steps: Part | Iterable[Part] | Task, whole: Attempts | Task) -> Validation:
+def validate(steps: Parts | Task, whole: Attempts | Task) -> Validation:
     """Test the prediction from single steps against tasks that were run end to end.
 
     Parameters

@@ -1,26 +1,151 @@
-"""A comparison of two variants, in words."""
+"""Sheets for variants: two side by side, and a contest of several."""
+
+import pandas as pd
 
 from harnesslab.stats.compare import Comparison
+from harnesslab.stats.contest import Contest
+from harnesslab.stats.difference import Difference, Verdict
+from harnesslab.stats.task import Task
 from harnesslab.views import sentences
-from harnesslab.views.numbers import full
+from harnesslab.views.numbers import full, listed, p_value, plural
+from harnesslab.views.sheet import Cell, Sheet, clipped
+
+CASES_SHOWN = 8
+_VERDICTS: dict[Verdict, str] = {"better": "Better", "worse": "Worse", "cannot_tell": "Cannot tell yet"}
 
 
-def conclusion(result: Comparison) -> str:
-    verdict = {"better": "Better", "worse": "Worse", "cannot_tell": "Neither clearly better nor worse"}[
-        result.verdict
+def _quantities(*sides: Task | Difference) -> dict[str, str]:
+    return sentences.QUANTITIES | ({"cost": "cost a task"} if all(side.cost for side in sides) else {})
+
+
+def _how(result: Comparison) -> str:
+    if result.joint or not (result.before.cases or result.after.cases):
+        return ""
+    if not result.is_paired:
+        return "Compared as independent samples."
+    return f"Compared case by case, on {plural(result.after.cases, 'case')}."
+
+
+def _settling(result: Comparison) -> str:
+    if result.verdict != "cannot_tell":
+        return ""
+    if result.correct.excludes(0):
+        return "Silent errors move along with the correct tasks, so it depends on what they cost you."
+    if result.cases_needed:
+        return f"If that change is real, about {result.cases_needed:,} cases in all would show it."
+    if result.correct.value is None or result.before.errors or result.after.errors:
+        return "More cases would not settle it: too much is unknown about these."
+    return "There is no sign of a change in correct tasks."
+
+
+def _unmatched(result: Comparison) -> list[str]:
+    if not result.is_paired:
+        return []
+    return [
+        f"Left out, since only “{side}” has them: {plural(len(cases), 'case')}: {listed(cases)}."
+        for side, cases in result.unmatched.items()
+        if cases
     ]
-    return f"{verdict}: correct {full(result.correct)}, silently wrong {full(result.silent_wrong)}."
 
 
-def sources(result: Comparison) -> str:
-    how = "Compared case by case." if result.is_paired else "Compared as independent samples."
-    return f"{sentences.sources([result.before, result.after])} {how}"
+def _cases(title: str, frame: pd.DataFrame) -> Sheet:
+    rows: dict[str, list[Cell]] = {
+        row["case"]: [clipped(row[name]) for name in ("step", "before_output", "after_output", "expected")]
+        for row in frame.head(CASES_SHOWN).to_dict("records")
+    }
+    more = f" These are the first {len(rows)}." * (len(frame) > len(rows))
+    lead = f"{title}: {plural(len(frame), 'case')}.{more}"
+    return Sheet(lead, "", ["Case", "Step", "Before", "After", "Expected"], rows, is_text=True)
 
 
-def gaps(result: Comparison) -> list[str]:
-    return sentences.named_gaps({"Before": result.before, "After": result.after})
+def _steps(result: Comparison) -> list[Sheet]:
+    moved = {name: step for name, step in result.steps.items() if not step.is_identical}
+    if len(result.after.steps) == 1 or not moved:
+        return []
+    names = _quantities(*moved.values())
+    rows: dict[str, list[Cell]] = {
+        name: [*(getattr(step, one) for one in names), _VERDICTS[result.step_verdicts[name]]]
+        for name, step in moved.items()
+    }
+    same = [name for name in result.steps if name not in moved]
+    notes = [f"The same outcome on every case: {listed(same)}."] * bool(same)
+    return [
+        Sheet(
+            "The change in each step",
+            "",
+            ["Step", *map(str.capitalize, names.values()), "Verdict"],
+            rows,
+            notes,
+        )
+    ]
 
 
-def lines(result: Comparison) -> list[str]:
-    rows = sentences.beside({"before": result.before, "after": result.after})
-    return [sources(result), *gaps(result), *rows, conclusion(result)]
+def of_comparison(result: Comparison) -> Sheet:
+    sides = (result.before, result.after, result)
+    rows: dict[str, list[Cell]] = {
+        label: [getattr(side, name) for side in sides] for name, label in _quantities(*sides).items()
+    }
+    verdict = "A trade-off" if result.verdict == "cannot_tell" and result.correct.excludes(0) else ""
+    lead = (
+        f"{verdict or _VERDICTS[result.verdict]}: correct {full(result.correct)}, "
+        f"silently wrong {full(result.silent_wrong)}. {_settling(result)}"
+    )
+    gaps = sentences.named_gaps({"Before": result.before, "After": result.after}) + _unmatched(result)
+    if result.is_tuned:
+        gaps.append("Scored on cases that were set aside for tuning, so the tuned variant looks too good.")
+    notes = []
+    if result.p_value is not None:
+        notes.append(f"Correct tasks, by the sign-flip test: {p_value(result.p_value)}.")
+    moved = [
+        _cases(title, one) for title, one in (("Fixed", result.fixed), ("Broken", result.broken)) if len(one)
+    ]
+    source = f"{sentences.sources([result.before, result.after])} {_how(result)}"
+    return Sheet(
+        lead.strip(),
+        source.strip(),
+        ["Task", "Before", "After", "Change"],
+        rows,
+        notes,
+        gaps,
+        [*_steps(result), *moved],
+    )
+
+
+def _outcome(result: Contest) -> str:
+    if result.winner:
+        return f"“{result.winner}” wins: it clearly beats each of the others."
+    more = f" About {result.cases_needed:,} cases in all would settle it." if result.cases_needed else ""
+    rivals = listed(f"“{name}”" for name in result.rivals)
+    return f"Cannot tell yet. The best guess is “{result.best}”, but it does not clearly beat {rivals}.{more}"
+
+
+def of_contest(result: Contest) -> Sheet:
+    baseline, names = next(iter(result.tasks)), _quantities(*result.tasks.values())
+    columns = list(map(str.capitalize, names.values()))
+    own: dict[str, list[Cell]] = {
+        name: [getattr(task, one) for one in names] for name, task in result.tasks.items()
+    }
+    changes: dict[str, list[Cell]] = {
+        name: [
+            *(getattr(change, one) for one in names),
+            f"{len(change.fixed):,} / {len(change.broken):,}" if change.is_paired else "not paired",
+            _VERDICTS[result.verdicts[name]],
+        ]
+        for name, change in result.comparisons.items()
+    }
+    gaps = sentences.named_gaps(result.tasks)
+    gaps += [f"{name}: {gap}" for name, change in result.comparisons.items() for gap in _unmatched(change)]
+    notes = ["The verdicts are corrected for the number of variants."] * (len(changes) > 1)
+    if result.is_held_out:
+        notes.append(f"“{result.best}” was chosen on other cases than these.")
+    elif result.best != baseline and result.tasks[result.best].cases:
+        gaps.append(
+            f"“{result.best}” is scored on the cases that chose it, so its figures lean high. "
+            "Measure the variants on both parts of hl.split(golden)."
+        )
+    how = " ".join(dict.fromkeys(map(_how, result.comparisons.values())))
+    against = Sheet(
+        f"Against “{baseline}”", how, ["Variant", *columns, "Cases fixed / broken", "Verdict"], changes, notes
+    )
+    source = sentences.sources(result.tasks.values())
+    return Sheet(_outcome(result), source, ["Variant", *columns], own, gaps=gaps, more=[against])

@@ -4,12 +4,19 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from harnesslab.attempts import Attempts
+from harnesslab.stats.blind_spots import BlindSpots
+from harnesslab.stats.checks import CheckTrial, Scored
 from harnesslab.stats.compare import Comparison
+from harnesslab.stats.contest import Contest
 from harnesslab.stats.curve import Curve
 from harnesslab.stats.dependence import Correlation
 from harnesslab.stats.diagnosis import Diagnosis
 from harnesslab.stats.display import Displayed
 from harnesslab.stats.estimate import Estimate
+from harnesslab.stats.fixes.break_even import BreakEven
+from harnesslab.stats.fixes.frontier import Frontier
+from harnesslab.stats.fixes.ranking import Ranking
 from harnesslab.stats.next_calls import NextCalls
 from harnesslab.stats.nines import Nines
 from harnesslab.stats.repeats import Repeats
@@ -17,11 +24,14 @@ from harnesslab.stats.step import StepResult
 from harnesslab.stats.tags import Slices
 from harnesslab.stats.task import Task
 from harnesslab.stats.validate import Validation
-from harnesslab.views import comparison, planning, retries, sheet, slices, text, validation
+from harnesslab.views import checks, comparison, fixes, planning, retries, sheet, slices, text, validation
 from harnesslab.views.numbers import full
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from harnesslab.views.browser import Browser
+    from harnesslab.views.explorer import Explorer
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -32,6 +42,14 @@ class Table(Displayed):
 
 
 _SHEETS: dict[type, Callable[[Any], sheet.Sheet]] = {
+    Comparison: comparison.of_comparison,
+    Contest: comparison.of_contest,
+    Ranking: fixes.of_ranking,
+    BreakEven: fixes.of_break_even,
+    Frontier: fixes.of_frontier,
+    CheckTrial: checks.of_trial,
+    Scored: checks.of_scored,
+    BlindSpots: checks.of_blind_spots,
     Diagnosis: retries.of_diagnosis,
     Repeats: retries.of_repeats,
     Slices: slices.of_tags,
@@ -64,8 +82,6 @@ def as_text(result: Displayed) -> str:
             return text.page(text.task_lines(result))
         case Validation():
             return text.page(validation.lines(result))
-        case Comparison():
-            return text.page(comparison.lines(result))
         case StepResult():
             return text.page([*text.step_lines(result), sheet.step_source(result)])
         case Estimate():
@@ -98,3 +114,23 @@ def side_by_side(tasks: Mapping[str, Task]) -> "Figure":
     from harnesslab.views import plots
 
     return plots.side_by_side(tasks)
+
+
+def fix_chart(result: Ranking | BreakEven | Frontier) -> "Figure":
+    from harnesslab.views import fix_plots
+
+    if isinstance(result, Ranking):
+        return fix_plots.gains(result)
+    return fix_plots.break_even(result) if isinstance(result, BreakEven) else fix_plots.frontier(result)
+
+
+def explorer(task: Task) -> "Explorer":
+    from harnesslab.views.explorer import Explorer
+
+    return Explorer(task)
+
+
+def browser(task: Task, attempts: Attempts) -> "Browser":
+    from harnesslab.views.browser import Browser
+
+    return Browser(task, attempts)

@@ -1,6 +1,7 @@
 """Numbers for people: no more digits than are known, and never 100% or 0 for almost."""
 
 import math
+from collections.abc import Iterable
 
 from harnesslab.stats.estimate import Estimate
 
@@ -34,12 +35,14 @@ def number(estimate: Estimate, value: float) -> str:
         case "share":
             return percent(value, _decimals(100 * width, 2))
         case "difference":
-            return f"{100 * value:+.{_decimals(100 * width, 2)}f}"
+            return f"{100 * value:+.{_decimals(100 * width, 2)}f}" if value else "0"
         case "correlation":
             return f"{value:.2f}"
         case "calls":
             return f"{value:,.{min(3, _decimals(width, 0 if value % 1 == 0 else 2))}f}"
         case "dollars":
+            if width >= 10:
+                return f"{'-' * (round(value) < 0)}${abs(value):,.0f}"
             return dollars(value, _decimals(width, 0))
 
 
@@ -96,3 +99,8 @@ def p_value(p: float) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def listed(names: Iterable[str], most: int = 10) -> str:
+    every = list(names)
+    return ", ".join(every[:most]) + f" and {len(every) - most:,} more" * (len(every) > most)

@@ -5,7 +5,7 @@ from typing import Any
 
 import jinja2
 
-from harnesslab.views import comparison, numbers, sentences, sheet, slices, validation
+from harnesslab.views import numbers, sentences, sheet, slices, validation
 
 
 @cache
@@ -17,7 +17,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(numbers=numbers, say=sentences, validation=validation, comparison=comparison)
+    environment.globals.update(numbers=numbers, say=sentences, validation=validation)
     environment.globals.update(slices=slices, step_source=sheet.step_source)
     return environment
 

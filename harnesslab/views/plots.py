@@ -43,6 +43,11 @@ def bar_chart(names: list[str], caption: str, per_row: float = 0.5) -> tuple[Cha
     return figure, axes
 
 
+def line_chart() -> tuple[Chart, Axes]:
+    figure = Chart(figsize=(7.6, 4.2), layout="constrained")
+    return figure, figure.subplots()
+
+
 def finish(axes: Axes, grid: Literal["x", "y"], caption: str) -> None:
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
@@ -63,7 +68,9 @@ def whiskers(
 
 
 def beside(axes: Axes, row: float, text: str) -> None:
-    axes.annotate(text, (1.02, row), xycoords=("axes fraction", "data"), va="center", color=INK)
+    axes.annotate(
+        text, (1.02, row), xycoords=("axes fraction", "data"), va="center", color=INK, parse_math=False
+    )
 
 
 def losses(task: Task, volume: int = 1000) -> Chart:
@@ -113,8 +120,7 @@ def side_by_side(tasks: Mapping[str, Task]) -> Chart:
 def retry_curve(curve: Curve, more: int) -> Chart:
     """Success against attempts: observed, as independence predicts, and the bracket beyond what was run."""
     require_count("more", more, 0)
-    figure = Chart(figsize=(7.6, 4.2), layout="constrained")
-    axes, (blue, _), made = figure.subplots(), STYLES["correct"], len(curve.observed)
+    (figure, axes), (blue, _), made = line_chart(), STYLES["correct"], len(curve.observed)
     tried, beyond = list(curve.observed), list(range(made, made + more + 1))
 
     def percents(shares: Iterable[float | None]) -> list[float]:

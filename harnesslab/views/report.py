@@ -5,38 +5,28 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from harnesslab.errors import InputError, require_count, require_share
 from harnesslab.stats.task import Task
+from harnesslab.views.failures import last_attempts
+from harnesslab.views.sheet import clipped
 
 EXAMPLES_A_STEP = 3
 TEXT_SHOWN = 1200
 
 
-def _clipped(text: object) -> str:
-    if not isinstance(text, str):
-        return ""
-    return text if len(text) <= TEXT_SHOWN else f"{text[:TEXT_SHOWN]}\u2026"
-
-
 def _examples(task: Task) -> dict[str, list[dict[str, Any]]]:
     """For each step, the last attempts of a few episodes that did not end well, of each kind in turn."""
-    if task.attempts is None:
+    if task.attempts is None or task.base:
         return {}
-    frame = task.attempts.frame
-    last = (
-        frame[~frame["probe"]].sort_values("attempt").drop_duplicates(["step", "case", "repeat"], keep="last")
-    )
-    stopped = ~last["check_passed"].fillna(True) & (last["on_fail"] == "escalate")
-    kind = pd.Series(None, index=last.index, dtype="str").mask(~last["correct"].fillna(True), "silent_wrong")
-    last = last.assign(kind=kind.mask(stopped, "escalated").mask(last["error"].notna(), "error"))
-    last = last.dropna(subset="kind").drop_duplicates(["step", "case"]).sort_values("case")
+    last = last_attempts(task.attempts).query("kind != 'correct'")
+    last = last.drop_duplicates(["step", "case"]).sort_values("case")
     last = last.assign(turn=last.groupby(["step", "kind"]).cumcount())
     last = last.sort_values(["turn", "kind"], ascending=[True, False]).groupby("step").head(EXAMPLES_A_STEP)
     texts = ("case", "kind", "input", "output", "expected", "reason", "error")
     return {
-        step.name: [{name: _clipped(row[name]) for name in texts} for row in rows.to_dict("records")]
+        step.name: [
+            {name: clipped(row[name], TEXT_SHOWN) for name in texts} for row in rows.to_dict("records")
+        ]
         for step in task.steps
         if len(rows := last[last["step"] == step.name])
     }

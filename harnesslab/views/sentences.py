@@ -23,6 +23,15 @@ _REJECTERS = {
     "budget": "the budget",
     "vote": "a split vote",
 }
+_CHANGES = {
+    "accuracy": "accuracy {}",
+    "errors_removed": "{} of its errors removed",
+    "recall": "recall {}",
+    "misses_caught": "{} of its misses caught",
+    "false_alarm": "false alarms {}",
+    "retry_accuracy": "retry accuracy {}",
+    "fallback": "a fallback of accuracy {}",
+}
 
 
 def _source(origin: Origin) -> str:
@@ -49,7 +58,26 @@ def source(task: Task) -> str:
 
 
 def sources(tasks: Iterable[Task]) -> str:
-    return described(origin for task in tasks for origin in task.origins)
+    listed = list(tasks)
+    origins = described(origin for task in listed for origin in task.origins)
+    return " ".join(filter(None, [*dict.fromkeys(what_if(task.steps) for task in listed), origins]))
+
+
+def _changed(name: str, value: float) -> str:
+    if name == "retries":
+        return f"retries {value}"
+    if name == "fallback_cost":
+        return f"at {dollars(value)}"
+    return "no fallback" if value is False else _CHANGES[name].format(f"{100 * value:.6g}%")
+
+
+def what_if(steps: Iterable[StepResult]) -> str:
+    changes = [
+        f"“{step.name}” with {', '.join(_changed(*item) for item in step.change.to_dict().items())}"
+        for step in steps
+        if step.change
+    ]
+    return f"A what-if, not a measurement: {'; '.join(changes)}." if changes else ""
 
 
 def described(origins: Iterable[Origin]) -> str:
@@ -90,7 +118,7 @@ def basis(task: Task) -> str:
         "Counted over whole runs of"
         if task.runs
         else "Predicted from"
-        if len(task.steps) > 1
+        if len(task.steps) > 1 or task.base
         else "Measured on"
     )
     mixed = ", weighted to production's mix" * bool(task.mix)
@@ -145,7 +173,7 @@ def weakest(task: Task) -> str:
     rated = [
         (step.correct.value, step) for step in task.steps if step.correct and step.correct.value is not None
     ]
-    if len(rated) < 2 or task.runs or len({value for value, _ in rated}) == 1:
+    if len(rated) < max(2, len(task.steps)) or task.runs or len({value for value, _ in rated}) == 1:
         return ""
     (value, step), *others = sorted(rated, key=lambda pair: pair[0])
     assert step.correct and step.silent_wrong

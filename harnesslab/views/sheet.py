@@ -16,13 +16,19 @@ Cell = Estimate | str | None
 
 @dataclass(frozen=True)
 class Sheet:
-    """`columns` starts with the heading of the rows' names. A cell of None was not measured."""
+    """`columns` starts with the heading of the rows' names. A cell of None was not measured.
+
+    `gaps` are warnings that belong above the table, and `more` are further sheets below it.
+    """
 
     lead: str
     source: str
     columns: Sequence[str]
     rows: Mapping[str, Sequence[Cell]]
     notes: Sequence[str] = ()
+    gaps: Sequence[str] = ()
+    more: Sequence["Sheet"] = ()
+    is_text: bool = False
 
     def table(self) -> list[str]:
         def said(cells: Sequence[Cell]) -> str:
@@ -34,7 +40,19 @@ class Sheet:
         return [f"  {name.removesuffix('?')}: {said(cells)}" for name, cells in self.rows.items()]
 
     def lines(self) -> list[str]:
-        return [*filter(None, [self.lead, self.source]), *self.table(), *(f"- {note}" for note in self.notes)]
+        own = [*filter(None, [self.lead, self.source]), *self.gaps, *self.table()]
+        return (
+            own
+            + [f"- {note}" for note in self.notes]
+            + [line for one in self.more for line in ("", *one.lines())]
+        )
+
+
+def clipped(text: object, most: int = 200) -> str:
+    """A table's text cell, which may be blank."""
+    if not isinstance(text, str):
+        return ""
+    return text if len(text) <= most else f"{text[:most]}\u2026"
 
 
 def source_of(steps: Iterable[Episodes]) -> str:
@@ -42,11 +60,12 @@ def source_of(steps: Iterable[Episodes]) -> str:
 
 
 def step_source(step: StepResult) -> str:
-    return (
+    source = (
         source_of([step.data])
         if isinstance(step.data, Episodes)
         else sentences.described([Origin("assumed")])
     )
+    return f"{sentences.what_if([step])} {source}".strip()
 
 
 def of_tasks(tasks: Mapping[str, Task]) -> Sheet:

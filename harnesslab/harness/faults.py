@@ -1,0 +1,139 @@
+"""The ways in which an answer goes wrong: naming them in an output, and making them in a right one."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from random import Random
+from typing import Any
+
+from harnesslab.harness.graders import as_number, exact, structure
+from harnesslab.values import as_text, plain
+
+Place = tuple[str | int, ...]
+WHOLE = "(whole answer)"
+
+
+def field_of(place: Place) -> str:
+    """A place's name, the same for all items of a list.
+
+    Examples
+    --------
+    >>> field_of(("lines", 2, "amount"))
+    'lines[].amount'
+    """
+    name = "".join("[]" if isinstance(key, int) else f".{key}" for key in place).removeprefix(".")
+    return {"": WHOLE, "[]": "(an item)"}.get(name, name)
+
+
+def _in_text(output: str, expected: str) -> str:
+    ours, theirs = ("".join(one.casefold().split()) for one in (output, expected))
+    changed = [pair for pair in zip(ours, theirs, strict=False) if pair[0] != pair[1]]
+    ways = {
+        "empty": not ours,
+        "letter case or spaces": ours == theirs,
+        "one digit": len(ours) == len(theirs) and len(changed) == 1 and "".join(changed[0]).isdigit(),
+        "another number": None not in (as_number(output), as_number(expected)),
+        "cut short": theirs.startswith(ours),
+        "extra text": bool(theirs) and theirs in ours,
+    }
+    return next((way for way, holds in ways.items() if holds), "another value")
+
+
+def _differences(output: Any, expected: Any, place: Place) -> Iterator[tuple[Place, str]]:
+    if exact(output, expected):
+        return
+    if isinstance(output, dict) and isinstance(expected, dict):
+        for key in expected | output:
+            if key in output and key in expected:
+                yield from _differences(output[key], expected[key], (*place, key))
+            else:
+                yield (*place, key), "extra field" if key in output else "missing"
+    elif isinstance(output, list) and isinstance(expected, list):
+        ours, theirs = (Counter(map(as_text, one)) for one in (output, expected))
+        if ours == theirs:
+            yield place, "another order"
+        elif any(ours[item] > 1 for item in ours - theirs):
+            yield place, "item repeated"
+        elif len(output) != len(expected):
+            yield place, "item missing" if len(output) < len(expected) else "extra item"
+        else:
+            for n, pair in enumerate(zip(output, expected, strict=True)):
+                yield from _differences(*pair, (*place, n))
+    elif isinstance(output, dict | list) or isinstance(expected, dict | list):
+        yield place, "another shape"
+    else:
+        yield place, "empty" if output is None else _in_text(as_text(output), as_text(expected))
+
+
+def differences(output: Any, expected: Any) -> list[tuple[str, str]]:
+    """Each field in which an output differs from the expected answer, and the way.
+
+    Examples
+    --------
+    >>> differences({"total": 128, "ids": ["a"]}, '{"total": 129, "ids": ["a", "b"]}')
+    [('total', 'one digit'), ('ids', 'item missing')]
+    """
+    found = _differences(plain(structure(output)), plain(structure(expected)), ())
+    return list(dict.fromkeys((field_of(place), way) for place, way in found)) or [
+        (WHOLE, "by the grader only")
+    ]
+
+
+def places(data: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
+    """Every part of JSON data, the whole included."""
+    yield place, data
+    if isinstance(data, dict | list):
+        for key, part in data.items() if isinstance(data, dict) else enumerate(data):
+            yield from places(part, (*place, key))
+
+
+def with_part(data: Any, place: Place, part: Any) -> Any:
+    if not place:
+        return part
+    copy = data.copy()
+    copy[place[0]] = with_part(data[place[0]], place[1:], part)
+    return copy
+
+
+def _dropped(part: Any, rng: Random, others: Sequence[Any]) -> Any:
+    if not (isinstance(part, list) and part):
+        return None
+    n = rng.randrange(len(part))
+    return part[:n] + part[n + 1 :]
+
+
+def _repeated(part: Any, rng: Random, others: Sequence[Any]) -> Any:
+    if not (isinstance(part, list) and part):
+        return None
+    n = rng.randrange(len(part))
+    return part[: n + 1] + part[n:]
+
+
+def _digit_changed(part: Any, rng: Random, others: Sequence[Any]) -> Any:
+    if isinstance(part, bool) or not isinstance(part, str | int | float):
+        return None
+    text = str(part)
+    if not (digits := [found.start() for found in re.finditer("[0-9]", text)]):
+        return None
+    n = rng.choice(digits)
+    return type(part)(text[:n] + rng.choice("123456789".replace(text[n], "")) + text[n + 1 :])
+
+
+def _swapped(part: Any, rng: Random, others: Sequence[Any]) -> Any:
+    if isinstance(part, dict | list):
+        return None
+    return next((other for other in rng.sample(others, min(2, len(others))) if other != part), None)
+
+
+def _cut(part: Any, rng: Random, others: Sequence[Any]) -> Any:
+    return part[: rng.randrange(1, len(part))].rstrip() if isinstance(part, str) and len(part) > 1 else None
+
+
+MUTATIONS: dict[str, Callable[[Any, Random, Sequence[Any]], Any]] = {
+    "drop an item": _dropped,
+    "repeat an item": _repeated,
+    "change a digit": _digit_changed,
+    "another case's value": _swapped,
+    "cut the text short": _cut,
+}
+"""From a part of an answer, and the distinct values of its field in all cases, to a faulty part or None."""

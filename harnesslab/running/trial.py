@@ -1,0 +1,122 @@
+"""Scoring new checks on the replies that are already stored."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from harnesslab.attempts import Attempts
+from harnesslab.errors import InputError, require_count
+from harnesslab.files.golden import Golden
+from harnesslab.harness.attempt import decide
+from harnesslab.harness.episode import Episode
+from harnesslab.harness.faults import differences
+from harnesslab.harness.inputs import Inputs, copied
+from harnesslab.harness.pipeline import Pipeline, as_pipeline
+from harnesslab.harness.step import Step
+from harnesslab.harness.verdict import Check
+from harnesslab.keys import redacted
+from harnesslab.models.base import Model
+from harnesslab.running.blocking import block_on
+from harnesslab.running.gateway import Gateway
+from harnesslab.running.labels import cases_for
+from harnesslab.running.measure import harmless
+from harnesslab.running.measurement import Measurement
+from harnesslab.running.rows import frame_of
+from harnesslab.running.store import default_store
+from harnesslab.stats.checks import CURRENT, MOST_CHECKS, CheckTrial
+
+Checks = Check | Sequence[Check] | Mapping[str, Check]
+_CONCURRENCY = 8
+
+
+def named(functions: Callable[..., Any] | Sequence[Any] | Mapping[str, Any], what: str) -> dict[str, Any]:
+    """Functions by the names that they were given, or else by their own."""
+    if isinstance(functions, Mapping):
+        found = {str(name): one for name, one in functions.items()}
+    else:
+        listed = list(functions) if isinstance(functions, Sequence) else [functions]
+        found = {getattr(one, "__name__", what): one for one in listed}
+        if len(found) < len(listed):
+            raise InputError(f"Two {what}s have the same name. Name them, as in {{'strict': function}}.")
+    for name, one in found.items():
+        if not callable(one):
+            raise InputError(f"The {what} {name!r} is not a function: it is {one!r:.60}.")
+    return found
+
+
+def _first_attempts(pipeline: Pipeline, target: Step) -> Pipeline:
+    """The step, and those that give its inputs their types, with no retries."""
+    needed = pipeline.upstream[target.name] | {target.name}
+    return Pipeline(
+        replace(harmless(one), retries=0, fallback=None, needs=sorted(pipeline.upstream[one.name]))
+        for one in pipeline.steps
+        if one.name in needed
+    )
+
+
+def try_checks(
+    work: Step | Pipeline,
+    golden: Golden,
+    checks: Checks,
+    *,
+    step: str | None = None,
+    model: Model | None = None,
+    repeats: int = 1,
+    store: str | PathLike[str] | None = None,
+) -> CheckTrial:
+    """Score checks on the first attempts that `measure` stored, beside the step's own. No model is called.
+
+    Parameters
+    ----------
+    work, golden, model, repeats, store
+        As they were given to `measure`. A reply that is not stored is an error.
+    checks
+        One check, a list, or a mapping from names to checks.
+    step
+        The step to try them on, if `work` has several.
+    """
+    require_count("repeats", repeats, 1)
+    target, candidates = as_pipeline(work).only(step), named(checks, "check")
+    if CURRENT in candidates or not 0 < len(candidates) < MOST_CHECKS:
+        raise InputError(f"Give 1 to {MOST_CHECKS - 1} checks, none of them named {CURRENT!r}.")
+    for check in candidates.values():
+        replace(target, check=check)  # Refuses what no step would take.
+    pipeline = _first_attempts(as_pipeline(work), target)
+    cases = cases_for(pipeline, golden, end_to_end=False)
+    gateway = Gateway(model, store or default_store(), concurrency=_CONCURRENCY, measuring=True, is_free=True)
+    rejects: dict[tuple[str, int], dict[str, float]] = {}
+    faults: list[tuple[str, int, str, str]] = []
+    crashes: dict[tuple[str, int, str], str] = {}
+
+    async def score(episode: Episode, correct: bool | None, expected: Any) -> None:
+        job, attempt = episode.job, episode.last
+        if job.step.name != target.name:
+            return
+        own = rejects[job.case, job.repeat] = {
+            CURRENT: np.nan if attempt.error else bool(attempt.rejected_by)
+        }
+        is_checked = attempt.rejected_by in (None, "check") and (attempt.error or "check").startswith("check")
+        for name, check in candidates.items():
+            own[name] = own[CURRENT]
+            if is_checked:
+                place = replace(attempt.place, step=f"{target.name}: check")
+                verdict, _ = await decide(gateway, place, check, copied(attempt.output), Inputs(job.inputs))
+                own[name] = np.nan if isinstance(verdict, str) else not verdict
+                if isinstance(verdict, str):
+                    crashes[job.case, job.repeat, name] = redacted(verdict)
+        if correct is False:
+            faults.extend((job.case, job.repeat, *one) for one in differences(attempt.output, expected))
+
+    run = Measurement(pipeline, cases, gateway, repeats=repeats, on_episode=score)
+    block_on(lambda: run.run(_CONCURRENCY), lambda: None)
+    rows = [row for row in run.rows() if row["step"] == target.name]
+    return CheckTrial(
+        Attempts.of(frame_of(rows, [target])),
+        pd.DataFrame([one for _, one in sorted(rejects.items())], dtype=float),
+        pd.DataFrame(sorted(faults), columns=["case", "repeat", "field", "way"]),
+        {name: text for (_, _, name), text in sorted(crashes.items(), reverse=True)},
+    )

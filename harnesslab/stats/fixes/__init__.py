@@ -1,0 +1,1 @@
+"""What a change to a step would do to the task, and which change to make."""

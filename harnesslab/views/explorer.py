@@ -1,0 +1,183 @@
+"""Sliders for each step's rates, with the task's outcomes following them."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from html import escape
+from threading import Lock, Timer
+from typing import Any
+
+import ipywidgets
+
+from harnesslab.stats.assumed import Assumed
+from harnesslab.stats.chain import NAMES
+from harnesslab.stats.estimate import Estimate
+from harnesslab.stats.fixes.scenario import Scenario
+from harnesslab.stats.outcomes import CALLS, CORRECT, COST, ESCALATED, SILENT
+from harnesslab.stats.task import Task
+from harnesslab.views import sentences
+from harnesslab.views.numbers import dollars, percent
+from harnesslab.views.pages import render
+from harnesslab.views.widgets import Interactive
+
+RATES = {
+    "accuracy": "Accuracy",
+    "recall": "Recall",
+    "false_alarm": "False alarms",
+    "retry_accuracy": "Retry accuracy",
+}
+RESTING = 0.3
+"""The seconds without a move after which the ranges are drawn. They take longer than the values."""
+_LABELS = sentences.QUANTITIES | {"cost": "cost of 1,000 tasks"}
+
+
+def _said(quantity: int, low: float, high: float) -> str:
+    def one(value: float) -> str:
+        return (
+            percent(value, 1)
+            if quantity < CALLS
+            else f"{value:.2f}"
+            if quantity == CALLS
+            else dollars(1000 * value)
+        )
+
+    return " to ".join(dict.fromkeys(map(one, (low, high))))
+
+
+@dataclass(frozen=True)
+class _Bar:
+    """The tasks that have failed after a step. Where that is open, the rest of the worst case is `error`."""
+
+    name: str
+    parts: dict[str, float]
+    correct: str
+
+    @classmethod
+    def of(cls, name: str, so_far: Scenario) -> "_Bar":
+        correct, silent, escalated = (so_far.measure(one).bounds for one in (CORRECT, SILENT, ESCALATED))
+        parts = {
+            "silent_wrong": silent[0],
+            "escalated": escalated[0],
+            "error": 1 - correct[0] - silent[0] - escalated[0],
+        }
+        return cls(
+            name, {kind: share for kind, share in parts.items() if share > 1e-9}, _said(CORRECT, *correct)
+        )
+
+
+class Explorer(Interactive):
+    """What `task.explore()` returns.
+
+    Attributes
+    ----------
+    sliders
+        By step and rate, as in `sliders["route"]["recall"].value = 0.9`.
+    task
+        The what-if that they stand at.
+    """
+
+    def __init__(self, start: Task) -> None:
+        super().__init__()
+        self.start = self.task = start
+        self.sliders = {step.name: self._sliders(n) for n, step in enumerate(start.steps)}
+        self._at_start = {slider: slider.value for own in self.sliders.values() for slider in own.values()}
+        self._unknown = {slider for slider in self._at_start if not slider.readout}
+        self._resting, self._lock, self._is_resetting = Timer(0, print), Lock(), False
+        cells = [ipywidgets.HTML(f"<b>{title}</b>") for title in ("Step", *RATES.values(), "Retries")]
+        for name, own in self.sliders.items():
+            cells += [ipywidgets.HTML(escape(name)), *own.values()]
+        reset = ipywidgets.Button(description="Reset")
+        reset.on_click(lambda button: self.reset())
+        columns = "minmax(4em, max-content) repeat(4, minmax(0, 3fr)) minmax(0, 2.4fr)"
+        grid = ipywidgets.GridBox(cells, layout={"grid_template_columns": columns})
+        self.widget = ipywidgets.VBox([self.view, grid, reset])
+        for slider in self._at_start:
+            slider.observe(self._moved, "value")
+        self.show(partial(self._html, start, with_ranges=True))
+
+    def _sliders(self, position: int) -> dict[str, Any]:
+        step, found = self.start.steps[position], {}
+        look = {"layout": {"width": "auto"}, "style": {"description_width": "initial"}}
+        for name, title in RATES.items():
+            rate: Estimate | None = getattr(step, name)
+            value = (
+                step.data.on_retry
+                if name == "retry_accuracy" and isinstance(step.data, Assumed)
+                else rate and rate.value
+            )
+            found[name] = ipywidgets.FloatSlider(
+                0.5 if value is None else value,
+                min=0,
+                max=1,
+                step=0.001,
+                readout=value is not None,
+                readout_format=".1%",
+                description="unknown" * (value is None),
+                tooltip=f"{title} of {step.name}",
+                **look,
+            )
+        retries = self.start.retries(step.name)
+        return found | {"retries": ipywidgets.IntSlider(retries, min=0, max=max(5, retries), **look)}
+
+    def reset(self) -> None:
+        self._is_resetting = True
+        for slider, value in self._at_start.items():
+            slider.value = value
+        self._is_resetting = False
+        self._follow()
+
+    def _moved(self, event: Any) -> None:
+        slider = event["owner"]
+        if slider in self._unknown:  # It shows a number only while it stands for one.
+            slider.readout = slider.value != self._at_start[slider]
+            slider.description = "unknown" * (not slider.readout)
+        if not self._is_resetting:
+            self._follow()
+
+    def _follow(self) -> None:
+        self._resting.cancel()
+
+        def html() -> str:
+            task = self.start
+            for name, own in self.sliders.items():
+                moved = {rate: one.value for rate, one in own.items() if one.value != self._at_start[one]}
+                task = task.what_if(name, **moved) if moved else task
+            self.task, self._resting = task, Timer(RESTING, self._add_ranges, [task])
+            self._resting.daemon = True
+            found = self._html(task, with_ranges=False)
+            self._resting.start()
+            return found
+
+        with self._lock:
+            self.task = replace(self.start)  # Whatever happens, ranges that are under way are now stale.
+            self.show(html)
+
+    def _add_ranges(self, task: Task) -> None:
+        try:
+            for name in NAMES.values():
+                if self.task is task and (estimate := getattr(task, name)):
+                    estimate.excludes(0)  # Draws its limits, which it then keeps.
+        finally:
+            with self._lock:
+                if self.task is task:
+                    self.show(partial(self._html, task, with_ranges=True))
+
+    def _html(self, task: Task, *, with_ranges: bool) -> str:
+        cards, scenario = {}, task.scenario
+        for quantity, name in NAMES.items():
+            if quantity == COST and task.cost is None:
+                cards[name] = _LABELS[name], "not known", ""
+                continue
+            estimate: Estimate = getattr(task, name)
+            span = (
+                f"could be {_said(quantity, estimate.low, estimate.high)}" if with_ranges else "range follows"
+            )
+            cards[name] = (
+                _LABELS[name],
+                _said(quantity, *scenario.measure(quantity).bounds),
+                span * bool(task.cases),
+            )
+        bars = [_Bar.of(step.name, scenario.before(n + 1)) for n, step in enumerate(task.steps)]
+        return render("explorer.html", task=task, cards=cards, bars=bars)
+
+    def static(self) -> list[object]:
+        return [self.task, self.task.plot()]

@@ -1,0 +1,50 @@
+"""The episodes that did not go smoothly, for the report and the browser."""
+
+import json
+import re
+from difflib import SequenceMatcher
+
+import pandas as pd
+
+from harnesslab.attempts import Attempts
+from harnesslab.views.sentences import OUTCOMES
+
+ENDINGS = {name: OUTCOMES[name] for name in ("silent_wrong", "escalated")} | {
+    "error": "no verdict",
+    "correct": "passed after a retry",
+}
+DIFF_SHOWN = 20_000
+Marked = list[tuple[str, bool]]
+"""Pieces of a text, each with whether it differs from the other text."""
+
+
+def last_attempts(attempts: Attempts) -> pd.DataFrame:
+    """The last attempt of each episode that has one of the `ENDINGS`, which is its `kind`."""
+    frame = attempts.frame
+    last = (
+        frame[~frame["probe"]].sort_values("attempt").drop_duplicates(["step", "case", "repeat"], keep="last")
+    )
+    stopped = ~last["check_passed"].fillna(True) & (last["on_fail"] == "escalate")
+    kind = pd.Series(None, index=last.index, dtype="str").mask(last["attempt"] > 1, "correct")
+    kind = kind.mask(~last["correct"].fillna(True), "silent_wrong").mask(stopped, "escalated")
+    return last.assign(kind=kind.mask(last["error"].notna(), "error")).dropna(subset="kind")
+
+
+def _words(text: str) -> list[str]:
+    try:
+        data = json.loads(text, parse_float=str, parse_int=str)  # Only to learn whether it is JSON.
+    except (ValueError, RecursionError):
+        data = None
+    if isinstance(data, dict | list) and len(text) > 80:
+        text = re.sub(r'("(?:[^"\\]|\\.)*")|(?<=[}\]]), ', lambda found: found[1] or ",\n ", text)
+    return re.findall(r"\w+|\s+|.", text if len(text) <= DIFF_SHOWN else f"{text[:DIFF_SHOWN]}\u2026")
+
+
+def diff(expected: str, output: str) -> tuple[Marked, Marked]:
+    """Both texts, with the words marked in which they differ. JSON gets a line for each item."""
+    ours, theirs = _words(expected), _words(output)
+    codes = SequenceMatcher(None, ours, theirs).get_opcodes()
+    return (
+        [("".join(ours[start:end]), tag != "equal") for tag, start, end, _, _ in codes if end > start],
+        [("".join(theirs[start:end]), tag != "equal") for tag, _, _, start, end in codes if end > start],
+    )

@@ -1,0 +1,161 @@
+"""Sheets for what to change: the ranking, the break-even table and the cheapest policy."""
+
+from harnesslab.stats.fixes.break_even import BreakEven
+from harnesslab.stats.fixes.frontier import Frontier, Policy
+from harnesslab.stats.fixes.options import AS_RUN, Setting
+from harnesslab.stats.fixes.ranking import Fix, Ranking
+from harnesslab.views import sentences
+from harnesslab.views.numbers import full, listed, number, percent, plural, span
+from harnesslab.views.sheet import Cell, Sheet
+
+POLICIES_SHOWN = 10
+_KINDS = {"prompt": "a better prompt", "check": "a better check", "retry": "one more retry"}
+
+
+def named(fix: Fix) -> str:
+    return f"{_KINDS[fix.kind]} for “{fix.step}”"
+
+
+def goal(ranking: Ranking) -> str:
+    own = ranking.first.goal
+    names = {"correct": "More correct tasks", "silent_wrong": "Fewer silent errors"}
+    return names.get(own.by, f"Saved on {own.volume:,} tasks")
+
+
+def choice(ranking: Ranking) -> str:
+    """The first choice, and how sure it is."""
+    first = ranking.first
+    gain = span(first.gain) if first.gain.value is None else full(first.gain)
+    text = f"First choice: {named(first)}. {goal(ranking)}: {gain}."
+    if ranking.winner:
+        return f"{text} It is clearly ahead of every other fix."
+    if first.guess <= 1e-10:
+        return f"{text} But no fix gains anything on this evidence."
+    rivals = listed(map(named, ranking.rivals), 3)
+    if not ranking.task.cases:
+        return f"{text} It ties with {rivals}."
+    if ranking.cases_needed:
+        settle = f"About {ranking.cases_needed:,} cases in all would settle it."
+    elif any(fix.gain.value is None for fix in (first, *ranking.rivals)):
+        settle = "Trying the retries that were never run would say more than new cases."
+    else:
+        settle = "They are too close for more cases to part them."
+    return f"{text} That is a best guess: we cannot tell yet that it beats {rivals}. {settle}"
+
+
+def _size(ranking: Ranking, fix: Fix) -> str:
+    step, change = ranking.task[fix.step], fix.change
+    if fix.kind == "retry":
+        return f"retries {(change.retries or 1) - 1} → {change.retries}"
+    name, rate, share = (
+        ("accuracy", step.accuracy, change.errors_removed)
+        if fix.kind == "prompt"
+        else ("recall", step.recall, change.misses_caught)
+    )
+    if rate is None or rate.value is None:
+        return f"{name} not measured"
+    return f"{name} {number(rate, rate.value)} → {percent(rate.value + share * (1 - rate.value), 1)}"
+
+
+def of_ranking(ranking: Ranking) -> Sheet:
+    beside = {"correct": ["silent_wrong"], "silent_wrong": ["correct"]}.get(
+        ranking.first.goal.by, ["correct", "silent_wrong"]
+    )
+    rows: dict[str, list[Cell]] = {
+        f"{fix.step}: {fix.kind}": [_size(ranking, fix), fix.gain, *(getattr(fix, name) for name in beside)]
+        for fix in ranking
+    }
+    sizes = {fix.kind: 100 * max(fix.change.errors_removed, fix.change.misses_caught) for fix in ranking}
+    notes = [
+        f"A prompt fix is assumed to remove {sizes['prompt']:g}% of the step's wrong first attempts, and a "
+        f"check fix to catch {sizes['check']:g}% of the mistakes that now get through, with no new false "
+        "alarms. The ranges do not cover these sizes."
+    ]
+    if any(fix.gain.value is None for fix in ranking):
+        notes.append(
+            "“Bounds only” depends on retries that were never run. Such a fix is ranked halfway between "
+            "its worst and its best case."
+        )
+    columns = [
+        "Fix",
+        "Assumed size",
+        goal(ranking),
+        *(sentences.OUTCOMES[name].capitalize() for name in beside),
+    ]
+    return Sheet(
+        choice(ranking), sentences.source(ranking.task), columns, rows, notes, sentences.gaps(ranking.task)
+    )
+
+
+def of_break_even(result: BreakEven) -> Sheet:
+    rows: dict[str, list[Cell]] = {
+        percent(recall, 1): [curve[recall] for curve in result.curves.values()]
+        for recall in list(result.curves["correct"])[1:]
+    }
+    lead = (
+        f"The accuracy of “{result.step}” that equals each recall, from today's "
+        f"{percent(result.accuracy, 1)} accuracy and {percent(result.recall, 1)} recall."
+    )
+    columns = ["Recall", "For as many correct tasks", "For as few silent errors"]
+    return Sheet(lead, sentences.source(result.task), columns, rows)
+
+
+def _setting(setting: Setting) -> str:
+    retries = {0: "no retry", 1: "1 retry"}.get(setting.retries, f"{setting.retries} retries")
+    fallback = setting.fallback and (
+        "then its fallback" if setting.fallback == AS_RUN else f"then {setting.fallback}"
+    )
+    parts = [setting.variant, plural(setting.votes, "vote") if setting.votes > 1 else retries, fallback]
+    return ", ".join(filter(None, parts))
+
+
+def settings(policy: Policy) -> str:
+    """Steps with the same setting are named together."""
+    steps: dict[str, list[str]] = {}
+    for name, setting in policy.settings.items():
+        steps.setdefault(_setting(setting), []).append(name)
+    if len(steps) == 1:
+        return next(iter(steps)) + " in every step" * (len(policy.settings) > 1)
+    return "; ".join(f"{', '.join(names)}: {setting}" for setting, names in steps.items())
+
+
+def _reach(result: Frontier) -> str:
+    target = f"{100 * result.target:g}% correct"
+    if result.cheapest:
+        return f"The cheapest policy that clearly reaches {target} is this: {settings(result.cheapest)}."
+    if result.likely:
+        return (
+            f"No policy clearly reaches {target}. The cheapest that seems to is this: "
+            f"{settings(result.likely)}. More cases would show whether it does."
+        )
+    sure = "No policy reaches" if result.verdict == "out_of_reach" else "On these cases, no policy reaches"
+    return (
+        f"{sure} {target}: the best gives {full(result.policies[-1].correct)}. The ceiling is "
+        f"“{result.ceiling}”, which at best ends correct {full(result.ceiling_correct)}."
+    )
+
+
+def of_frontier(result: Frontier) -> Sheet:
+    every = -(-len(result.policies) // POLICIES_SHOWN)
+    marked = (result.cheapest, result.likely, result.policies[-1])
+    shown = [one for n, one in enumerate(result.policies) if n % every == 0 or one in marked]
+    rows: dict[str, list[Cell]] = {
+        f"{'✓ ' * (one is result.cheapest)}{settings(one)}": [
+            getattr(one, name) for name in (result.by, *sentences.OUTCOMES)
+        ]
+        for one in shown
+    }
+    price = "Cost a task" if result.by == "cost" else "Model calls"
+    notes = ["Only retries that were run or assumed count, and only votes that a case's repeats can show."]
+    if result.by == "calls":
+        notes.append("Some costs are not known, so policies are priced by their calls, whatever the model.")
+    if any(task.cases for task in result.tasks.values()):
+        notes.append(
+            "These policies are scored on the cases that chose them, so their values lean high. "
+            f"“Clearly” allows for choosing among {result.searched:,}."
+        )
+    if len(shown) < len(result.policies):
+        notes.append(f"These are {len(shown)} of the {len(result.policies)} policies on the frontier.")
+    columns = ["Policy", price, *map(str.capitalize, sentences.OUTCOMES.values())]
+    gaps = sentences.named_gaps({name or "Task": task for name, task in result.tasks.items()})
+    return Sheet(_reach(result), sentences.sources(result.tasks.values()), columns, rows, notes, gaps)
