@@ -4,12 +4,8 @@ Usage: python benchmarks/false_alarms.py. It exits 1 if a target is missed.
 """
 
 import sys
-import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +18,7 @@ from harnesslab.stats.rates import Share, after_catch, rate
 from harnesslab.stats.repeats import Repeats
 from harnesslab.stats.tags import Slices
 from simulation import POLICIES, Setting
-from trials import misses, precision, rates_of
+from trials import Job, misses, precision, study
 
 MOST_ALARMS, MOST_MISSES = 0.06, 0.07
 Experiment = Callable[[Setting, np.random.Generator], dict[str, bool]]
@@ -103,7 +99,7 @@ def correlation(setting: Setting, rng: np.random.Generator) -> dict[str, bool]:
     }
 
 
-def experiments() -> list[tuple[Experiment, Setting, float]]:
+def experiments() -> list[Job]:
     sizes = ((0.7, 30), (0.9, 100), (0.7, 500), (0.98, 500))
     plain = [Setting(1, accuracy, cases, policy="retry", sets="shared") for accuracy, cases in sizes]
     repeated = [replace(one, repeats=5) for one in plain]
@@ -134,33 +130,12 @@ def experiments() -> list[tuple[Experiment, Setting, float]]:
         (correlation, correlated),
     ]
     return [
-        (experiment, setting, ceiling)
+        Job(experiment, (setting,), ceiling)
         for listed, ceiling in ((tests, MOST_ALARMS), (intervals, MOST_MISSES))
         for experiment, settings in listed
         for setting in settings
     ]
 
 
-def run(job: tuple[Experiment, Setting, float], seed: int) -> list[dict[str, Any]]:
-    experiment, setting, ceiling = job
-    rates, runs, at_most = rates_of(partial(experiment, setting), ceiling, seed)
-    common = {"runs": runs, "ceiling": ceiling, "is_shown": at_most <= ceiling, "setting": setting}
-    return [{"name": name, "rate": found} | common for name, found in rates.items()]
-
-
-def main() -> int:
-    started, jobs = time.perf_counter(), experiments()
-    with ProcessPoolExecutor() as pool:
-        table = pd.DataFrame([row for rows in pool.map(run, jobs, range(len(jobs))) for row in rows])
-    for title, ceiling in (("False alarms of tests", MOST_ALARMS), ("Misses of intervals", MOST_MISSES)):
-        own = table[table["ceiling"] == ceiling].groupby("name", sort=False)["rate"]
-        print(f"{title} at 5%, on simulated pipelines. The highest rate in %:")
-        print(pd.DataFrame({"settings": own.size(), "highest": (100 * own.max()).round(1)}).to_string())
-    print(f"{len(jobs)} settings in {(time.perf_counter() - started) / 60:.1f} minutes.")
-    for row in table[~table["is_shown"]].itertuples():
-        print(f"May exceed {row.ceiling}: {row.name}, {row.rate} in {row.runs} runs of {row.setting}")
-    return int(not table["is_shown"].all())
-
-
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(study(experiments()))

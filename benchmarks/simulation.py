@@ -32,11 +32,15 @@ class Policy:
     def attempts(self) -> int:
         return 1 + self.retries + (self.fallback is not None)
 
-    def outcomes(self, accuracy: float) -> Array:
-        """The exact chances that a case of this accuracy ends correct, and that it is not escalated."""
+    def outcomes(self, accuracy: float, first: float | None = None) -> Array:
+        """The exact chances that a case of this accuracy ends correct, and that it is not escalated.
+
+        `first` is another accuracy for the first attempt.
+        """
         voted = accuracy if self.votes == 1 else accuracy**2 * (3 - 2 * accuracy)
         correct, waiting = 0.0, 1.0
-        for right in [voted] * (1 + self.retries) + ([] if self.fallback is None else [self.fallback]):
+        later = [voted] * self.retries + ([] if self.fallback is None else [self.fallback])
+        for right in [voted if first is None else first, *later]:
             correct += waiting * right * (1 - self.false_alarm)
             waiting *= right * self.false_alarm + (1 - right) * self.recall
         return np.array([correct, 1 - waiting])
@@ -115,6 +119,14 @@ class Sample:
             is_sequential=self.is_sequential,
         )
 
+    def rows(self) -> pd.DataFrame:
+        """The columns that what-ifs read, as `compose` would have prepared them."""
+        episode, number = np.nonzero(np.arange(self.policy.attempts) <= self.last[:, None])
+        case, repeat = np.divmod(episode, self.repeats)
+        rows = {"correct": self.right[episode, number], "check_passed": self.passed[episode, number]}
+        policy = {"fatal": False, "on_fail": "escalate", "arm": "blind", "calls": 1.0, "cost": np.nan}
+        return pd.DataFrame({"case_number": case, "repeat": repeat, **rows, **policy})
+
     def table(self, name: str) -> pd.DataFrame:
         """The same attempts as a user's file would hold them."""
         episode, number = np.nonzero(np.arange(self.policy.attempts) <= self.last[:, None])
@@ -164,7 +176,7 @@ class Setting:
     correlation: float = 0
     design: str = "fixed"
 
-    def _step(self, j: int) -> tuple[float, int]:
+    def step(self, j: int) -> tuple[float, int]:
         """A step's error rate and cases."""
         is_strong = self.sizes == "one weak" and j > 0
         is_large = is_strong or (self.sizes == "alternating" and j % 2)
@@ -175,7 +187,7 @@ class Setting:
         common, weights = _QUADRATURE
         policy, task = POLICIES[self.policy], np.ones((len(common), 2))
         for j in range(steps):
-            errors = errors_times * self._step(j)[0]
+            errors = errors_times * self.step(j)[0]
             hard = self.hard * errors
             chance = ndtr((ndtri(hard) - self.correlation**0.5 * common) / (1 - self.correlation) ** 0.5)[
                 :, None
@@ -199,7 +211,7 @@ class Setting:
     def sample(self, rng: np.random.Generator) -> list[Sample]:
         policy, common, found = POLICIES[self.policy], rng.standard_normal(6 * self.cases), []
         for j in range(self.steps):
-            errors, count = self._step(j)
+            errors, count = self.step(j)
             start = self.cases // 2 * (self.sets == "overlapping" and j % 2)
             is_rare = (np.arange(count) % 2 == 1) & self.design.endswith("mix")
             own = np.where(is_rare & (self.design == "mix"), RARE_ERRORS * errors, errors)

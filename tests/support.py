@@ -2,13 +2,15 @@
 
 import json
 import os
+import shutil
 import threading
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from playwright.sync_api import sync_playwright
 
 import harnesslab as hl
 
@@ -96,6 +98,29 @@ def table(*rows, columns="case correct"):
 
 def scored(right, total, step="task", prefix="c"):
     return table(*((step, f"{prefix}{n}", n < right) for n in range(total)), columns="step case correct")
+
+
+def textbook(step, cases):
+    """Attempts with exactly the rates of an `Assumed` step. Every branch must get a whole number of cases."""
+    rows, rejected = [], list(range(cases))
+    for attempt in range(1, step.retries + 2):
+        accuracy, waiting, rejected = step.on_retry if attempt > 1 else step.accuracy, rejected, []
+        for group in waiting if attempt > 1 else [waiting]:
+            right = round(accuracy * len(group))
+            for correct, own, rate in ((1, group[:right], step.false_alarm), (0, group[right:], step.recall)):
+                count = round(rate * len(own))
+                assert count == pytest.approx(rate * len(own))
+                rows += [(f"c{case}", attempt, correct, n >= count, step.cost) for n, case in enumerate(own)]
+                rejected.append(own[:count])
+    return table(*rows, columns="case attempt correct check_passed cost")
+
+
+@contextmanager
+def chromium_page(**options):
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium).new_page(**options)
 
 
 def outside(name):

@@ -8,9 +8,11 @@ import pytest
 
 import calibration
 import false_alarms
+import fixes
 import harnesslab as hl
 from harnesslab.stats.chain import OUTCOMES
 from harnesslab.stats.estimate import Precision
+from harnesslab.stats.fixes.ranking import Goal
 from simulation import Setting
 
 SLICE = [
@@ -76,3 +78,27 @@ def test_false_alarms(experiment, setting):
 def test_the_study_spans_its_grids():
     assert len(set(calibration.reference_grid())) == 1200
     assert len({one for family in calibration.families().values() for one in family}) >= 300
+
+
+@pytest.mark.parametrize("name", ["check fix", "lower accuracy"])
+def test_what_ifs_cover_the_truth(name):
+    rng, setting = np.random.default_rng(1), Setting(2, 0.9, 60, hard=0.5, policy="retry")
+    assert pd.DataFrame(fixes.what_if(setting, name, 2, rng) for _ in range(100)).sum().max() <= 10
+
+
+@pytest.mark.parametrize("name", fixes.CHANGES)
+def test_the_study_s_what_ifs_are_the_task_s_and_reach_the_truth(name):
+    setting, change = Setting(2, 0.8, 4000, hard=0.5, policy="retry"), fixes.CHANGES[name]
+    task = composed(setting, setting.sample(np.random.default_rng(0))).what_if("s0", **change.to_dict())
+    studied = fixes.scenario(setting, np.random.default_rng(0)).changed(0, change)
+    for one, truth in zip(OUTCOMES, fixes.truth(setting, {0: change}), strict=True):
+        assert getattr(task, one).value == pytest.approx(getattr(studied, one).value)
+        assert getattr(task, one).low - 0.005 < truth < getattr(task, one).high + 0.005
+
+
+def test_a_winner_is_seldom_named_among_equal_fixes():
+    rng, goal = np.random.default_rng(1), Goal("correct", {0: 1})
+    runs = pd.DataFrame(
+        fixes.winner(Setting(2, 0.8, 200, policy="retry"), goal, 0.5, rng) for _ in range(100)
+    )
+    assert runs.sum().max() <= 10

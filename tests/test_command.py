@@ -95,6 +95,16 @@ def test_the_other_notebooks_run(name, shown):
     assert (shown in saved, "image/png" in saved) == (True, True)
 
 
+def test_the_contest_replays():
+    done = process("run", ROOT / "notebooks/contest.ipynb", "--out", "out")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert (
+        json.loads(Path("out/summary.json").read_text())["task"]["correct"]["value"] == 0.76
+    )  # As the docs say.
+    saved = Path("out/notebook.ipynb").read_text(encoding="utf-8")
+    assert "The best subset: " in saved and "widget-view" not in saved
+
+
 def test_a_pipeline_file_and_its_neighbours_are_loaded_as_they_are_now(own_files, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
     assert lab.load("my/own.py")["echo"].check("word", {})

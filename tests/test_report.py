@@ -1,7 +1,6 @@
 """The report, in a real browser where that matters."""
 
 import re
-import shutil
 
 import pytest
 from hypothesis import given
@@ -9,7 +8,7 @@ from hypothesis import strategies as st
 
 import harnesslab as hl
 from harnesslab.views import numbers
-from support import measure, scored, table
+from support import chromium_page, measure, scored, table
 
 HOSTILE = "<script>document.title='run'</script><img src=x> {{ 7*7 }} $\\frac$"
 
@@ -70,15 +69,8 @@ def test_notebook_output_is_escaped():
 
 
 def test_the_report_needs_no_network_runs_no_script_and_fits_a_phone():
-    from playwright.sync_api import sync_playwright
-
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not on the PATH")
     url = hl.report(hostile_task(), "r.html").resolve().as_uri()
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page(
-            offline=True, viewport={"width": 380, "height": 700}
-        )
+    with chromium_page(offline=True, viewport={"width": 380, "height": 700}) as page:
         requests = []
         page.on("request", lambda request: requests.append(request.url))
         page.goto(url)

@@ -9,7 +9,8 @@ import numpy as np
 
 from harnesslab.stats.chain import NAMES, OUTCOMES, UNITS, Chain
 from harnesslab.stats.estimate import Estimate, as_dict
-from harnesslab.stats.fixes.scenario import Joint, Scenario
+from harnesslab.stats.fixes.joint import Joint
+from harnesslab.stats.fixes.scenario import Scenario
 from harnesslab.stats.interval import (
     OTHER,
     SIDES,

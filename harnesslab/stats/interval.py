@@ -33,23 +33,26 @@ class Block:
     """Cases that were sampled together: one row a case, holding its means over repeats.
 
     `phantoms` are the extreme rows that a case could have. The first of them is the clean one.
-    `is_sequential` says that the results could decide how many cases there are.
+    `is_sequential` says that the results could decide how many cases there are. `counts` are the
+    cases that each row stands for, if that is not 1.
     """
 
     rows: Array
     phantoms: Array
     weights: Array
     is_sequential: bool = False
+    counts: Array | float = 1.0
     _drawn: dict[tuple[Precision, int], tuple[Array, Array]] = field(default_factory=dict, init=False)
 
     @cached_property
     def mean(self) -> Array:
-        return np.asarray(self.weights @ self.rows / self.weights.sum())
+        weights = self.weights * self.counts
+        return np.asarray(weights @ self.rows / weights.sum())
 
     @cached_property
     def nudged(self) -> Array:
         """The mean with each of the phantoms in turn."""
-        share = self.weights.max() / (self.weights.sum() + self.weights.max())
+        share = self.weights.max() / (np.sum(self.weights * self.counts) + self.weights.max())
         return np.asarray(self.mean + share * (self.phantoms - self.mean))
 
     def drawn(self, precision: Precision, stream: int, phantom: int | None) -> Array:
@@ -86,18 +89,19 @@ def _resample(block: Block, precision: Precision, stream: int) -> tuple[Array, A
     number of cases. What differs within a group is drawn as one normal term with the same variance.
     """
     rng, draws = np.random.default_rng([precision.seed, stream]), precision.draws
-    worth = sequence.discount(len(block.rows), precision.level) if block.is_sequential else 1.0
+    counts = np.broadcast_to(block.counts, len(block.rows))
+    worth = sequence.discount(int(counts.sum()), precision.level) if block.is_sequential else 1.0
     phantom = rng.standard_exponential((draws, 1)) * block.weights.max()
     rows = np.column_stack([block.rows * block.weights[:, None], block.weights])
     groups = _groups(rows)
-    sizes = np.bincount(groups)
-    centres = np.column_stack([np.bincount(groups, column) / sizes for column in rows.T])
+    sizes = np.bincount(groups, counts)
+    centres = np.column_stack([np.bincount(groups, column * counts) / sizes for column in rows.T])
     chunk = max(1, _CELLS_AT_ONCE // len(sizes))
     shapes = [(min(chunk, draws - start), len(sizes)) for start in range(0, draws, chunk)]
     sums = np.concatenate([rng.standard_gamma(worth * sizes, shape) @ centres for shape in shapes])
     rest = rows - centres[groups]
     if np.abs(rest).max() > 1e-9 * np.abs(rows).max():
-        spread = worth * rest.T @ rest
+        spread = worth * (rest.T * counts) @ rest
         sums += rng.multivariate_normal(np.zeros(len(spread)), spread, draws, check_valid="ignore")
     means = np.clip(sums[:, :-1] / sums[:, -1:], block.rows.min(axis=0), block.rows.max(axis=0))
     return means, phantom / (phantom + sums[:, -1:])

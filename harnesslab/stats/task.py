@@ -177,22 +177,22 @@ class Task(Displayed):
             raise InputError("A task of assumed steps has no cases.")
         return self.attempts.failures(step)
 
-    def require_steps_alone(self) -> None:
-        if self.runs and len(self.steps) > 1:
+    def steps_alone(self) -> Chain:
+        """The chain as a product of its steps, which is what can be changed."""
+        if not self.runs:
+            return self.chain
+        if len(self.steps) > 1:
             raise InputError(
                 "Whole runs do not show what later steps would do if an earlier one went otherwise. "
                 "Measure each step alone, without end_to_end, and compose those attempts."
             )
+        return Chain([on_common_cases(self.measured, self.measured[0].cases)], self.chain.precision)
 
     @cached_property
     def scenario(self) -> Scenario:
-        """The task in a form that can be changed."""
         if isinstance(self.chain, Scenario):
             return self.chain
-        self.require_steps_alone()
-        groups = [on_common_cases(self.measured, self.measured[0].cases)] if self.runs else self.chain.groups
-        paths = {n: Paths.of(step) for n, step in self.measured.items()}
-        return Scenario.of(Chain(groups, self.chain.precision), paths)
+        return Scenario.of(self.steps_alone(), {n: Paths.of(step) for n, step in self.measured.items()})
 
     def retries(self, step: str) -> int:
         """How many the step's policy allows, a fallback aside."""

@@ -1,16 +1,7 @@
 """A retry diagnosis as plain advice, with its evidence."""
 
-from collections.abc import Sequence
-
 from harnesslab.stats.diagnosis import Contrast, Diagnosis, Finding
-from harnesslab.views.numbers import full, plural, span
-
-CASES_NAMED = 8
-
-
-def listed(cases: Sequence[str]) -> str:
-    more = f" and {len(cases) - CASES_NAMED:,} more" if len(cases) > CASES_NAMED else ""
-    return ", ".join(cases[:CASES_NAMED]) + more
+from harnesslab.views.numbers import full, listed, plural, span
 
 
 def remedy(diagnosis: Diagnosis) -> str:

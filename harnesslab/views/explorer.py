@@ -1,5 +1,6 @@
 """Sliders for each step's rates, with the task's outcomes following them."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from html import escape
@@ -152,14 +153,13 @@ class Explorer(Interactive):
             self.show(html)
 
     def _add_ranges(self, task: Task) -> None:
-        try:
+        with suppress(Exception):  # It comes again below, where it is shown.
             for name in NAMES.values():
                 if self.task is task and (estimate := getattr(task, name)):
-                    estimate.excludes(0)  # Draws its limits, which it then keeps.
-        finally:
-            with self._lock:
-                if self.task is task:
-                    self.show(partial(self._html, task, with_ranges=True))
+                    estimate.to_dict()  # Its limits are drawn here and kept, so no move waits for the lock.
+        with self._lock:
+            if self.task is task:
+                self.show(partial(self._html, task, with_ranges=True))
 
     def _html(self, task: Task, *, with_ranges: bool) -> str:
         cards, scenario = {}, task.scenario

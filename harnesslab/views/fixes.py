@@ -27,7 +27,7 @@ def choice(ranking: Ranking) -> str:
     first = ranking.first
     gain = span(first.gain) if first.gain.value is None else full(first.gain)
     text = f"First choice: {named(first)}. {goal(ranking)}: {gain}."
-    if ranking.winner:
+    if not ranking.rivals:
         return f"{text} It is clearly ahead of every other fix."
     if first.guess <= 1e-10:
         return f"{text} But no fix gains anything on this evidence."

@@ -63,7 +63,9 @@ _SHEETS: dict[type, Callable[[Any], sheet.Sheet]] = {
 def as_line(result: Displayed) -> str:
     match result:
         case Task():
-            sources = ", ".join(origin.source for origin in result.origins)
+            sources = ", ".join(
+                ["what-if"] * bool(result.base) + [origin.source for origin in result.origins]
+            )
             errors = f"; {result.errors} errors" * bool(result.errors)
             return f"Task(correct {full(result.correct)}{errors}; {sources})"
         case Validation():

@@ -2,8 +2,8 @@
 
 from harnesslab.stats.diagnosis import Diagnosis, Finding
 from harnesslab.stats.repeats import Repeats
-from harnesslab.views.advice import advice, listed, remedy
-from harnesslab.views.numbers import full, p_value, percent, plural
+from harnesslab.views.advice import advice, remedy
+from harnesslab.views.numbers import full, listed, p_value, percent, plural
 from harnesslab.views.sentences import kinds
 from harnesslab.views.sheet import Cell, Sheet, source_of
 

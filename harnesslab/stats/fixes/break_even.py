@@ -1,7 +1,7 @@
 """The prompt accuracy that is worth as much as a check's recall."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
@@ -13,7 +13,8 @@ from harnesslab.stats.assumed import Assumed
 from harnesslab.stats.display import Displayed, views
 from harnesslab.stats.estimate import Estimate
 from harnesslab.stats.fixes.change import Change, closer
-from harnesslab.stats.fixes.scenario import Joint, Measure, Values
+from harnesslab.stats.fixes.joint import Joint, Measure, Values
+from harnesslab.stats.fixes.scenario import Scenario
 from harnesslab.stats.fixes.what_if import scenario_after
 from harnesslab.stats.interval import Array
 from harnesslab.stats.outcomes import CORRECT, SILENT
@@ -25,19 +26,6 @@ if TYPE_CHECKING:
 
 Outcome = Literal["correct", "silent_wrong"]
 _QUANTITIES: dict[Outcome, int] = {"correct": CORRECT, "silent_wrong": SILENT}
-
-
-def _on_paper(step: Assumed, recall: float, outcome: Outcome) -> float:
-    from scipy.optimize import brentq
-
-    wanted, sign = getattr(replace(step, recall=recall), outcome), 1 if outcome == "correct" else -1
-
-    def surplus(accuracy: float) -> float:
-        return float(sign * (getattr(replace(step, accuracy=accuracy), outcome) - wanted))
-
-    if surplus(step.accuracy) >= 0:
-        return step.accuracy
-    return 1.0 if surplus(1) <= 0 else float(brentq(surplus, step.accuracy, 1, xtol=1e-14))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -63,20 +51,31 @@ class BreakEven(Displayed):
             raise InputError(
                 f"Give a recall of at least today's {self.recall:g}, and the outcome correct or silent_wrong."
             )
-        if isinstance(data := self.task[self.step].data, Assumed):
-            return Estimate.exact(_on_paper(data, recall, outcome))
-        quantity, caught = _QUANTITIES[outcome], (recall - self.recall) / (1 - self.recall)
-        check, perfect = (
-            scenario_after(self.task, self.step, change)
-            for change in (Change(misses_caught=caught), Change(errors_removed=1))
-        )
+        quantity, sign = _QUANTITIES[outcome], 1 if outcome == "correct" else -1
+        caught = (recall - self.recall) / (1 - self.recall)
+        check = scenario_after(self.task, self.step, Change(misses_caught=caught))
+
+        def prompt(removed: float) -> Scenario:
+            return scenario_after(self.task, self.step, Change(errors_removed=removed))
+
+        def surplus(removed: float) -> float:
+            return sign * (
+                sum(prompt(removed).measure(quantity).bounds) - sum(check.measure(quantity).bounds)
+            )
+
+        # The gain is linear in accuracy, except on paper where retries improve too: there, aim at the root.
+        aim = 1.0
+        if isinstance(self.task[self.step].data, Assumed) and surplus(0) < 0 < surplus(1):
+            from scipy.optimize import brentq
+
+            aim = float(brentq(surplus, 0, 1))
 
         def equal(values: Sequence[Values]) -> Array:
-            now, by_check, by_prompt = (one[quantity] * (1 if quantity == CORRECT else -1) for one in values)
-            share = (by_check - now) / np.maximum(by_prompt - now, 1e-9)  # The gain is linear in accuracy.
+            now, by_check, by_prompt = (sign * one[quantity] for one in values)
+            share = aim * (by_check - now) / np.maximum(by_prompt - now, 1e-9)
             return np.asarray(closer(self.accuracy, np.clip(share, 0, 1)))
 
-        return Measure(Joint([self.task.scenario, check, perfect]), [quantity], equal).estimate("share")
+        return Measure(Joint([self.task.scenario, check, prompt(aim)]), [quantity], equal).estimate("share")
 
     @cached_property
     def curves(self) -> dict[Outcome, dict[float, Estimate]]:

@@ -174,11 +174,11 @@ def cheapest(variants: Variants, target: float) -> Frontier:
     for variant, task in tasks.items():
         if task.base:
             raise InputError("cheapest credits only what was measured, so it takes no what-if.")
-        task.require_steps_alone()
+        task.steps_alone()
         for step in task.steps:
             if step.name not in names:
                 raise InputError(f"The variant {variant!r} has a step {step.name!r}, which the first lacks.")
-    groups = [_options(tasks, group) for group in first.scenario.groups]
+    groups = [_options(tasks, group) for group in first.steps_alone().groups]
     options = dict(sorted(item for _, found in groups for item in found.items()))
     owner = {n: group for group, found in groups for n in found}
     means = [

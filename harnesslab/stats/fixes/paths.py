@@ -73,6 +73,8 @@ class Paths:
     spend: Array
     """The mean calls and cost of the first attempt, of the second, and so on."""
     has_fallback: bool
+    bins: Index | None = None
+    """For each case, the row that it shares with cases like it. `weights` are then those of the rows."""
     _shares: dict[Reading, Array] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -102,8 +104,12 @@ class Paths:
         has_fallback = most > 1 and bool((rows["arm"] == "fallback").any())
         return cls(step, step.cases, step.weights, list(numbers), phantoms, taken, spend, has_fallback)
 
-    def on(self, cases: pd.Index, weights: Array) -> "Paths":
-        return replace(self, cases=cases, weights=weights)
+    def on(self, cases: pd.Index, weights: Array, bins: Index | None = None) -> "Paths":
+        return replace(self, cases=cases, weights=weights, bins=bins)
+
+    @cached_property
+    def counts(self) -> Array:
+        return np.ones(len(self.cases)) if self.bins is None else np.bincount(self.bins).astype(float)
 
     @property
     def retries(self) -> int:
@@ -125,5 +131,8 @@ class Paths:
             cells = step.case[:, None] * count + self.taken.get(reading.ungraded, self.taken[WRONG])
             chances = step.leaning(reading.lean)[:, :CALLS]
             sums = np.bincount(cells.ravel(), chances.ravel(), len(step.cases) * count).reshape(-1, count)
-            self._shares[reading] = (sums / np.bincount(step.case)[:, None])[among(step, self.cases)]
+            found = (sums / np.bincount(step.case)[:, None])[among(step, self.cases)]
+            self._shares[reading] = (
+                found if self.bins is None else mean_by(self.bins, found, len(self.weights))
+            )
         return self._shares[reading]

@@ -13,7 +13,8 @@ from harnesslab.stats.difference import Difference
 from harnesslab.stats.display import Displayed, views
 from harnesslab.stats.estimate import Estimate, Unit
 from harnesslab.stats.fixes.change import Change
-from harnesslab.stats.fixes.scenario import Joint, Measure, Scenario
+from harnesslab.stats.fixes.joint import Joint, Measure
+from harnesslab.stats.fixes.scenario import Scenario
 from harnesslab.stats.fixes.what_if import scenario_after
 from harnesslab.stats.outcomes import CALLS, CORRECT, COST, ESCALATED, SILENT
 from harnesslab.stats.sizes import cases_by_scaling
@@ -126,22 +127,26 @@ class Ranking(Displayed):
         """The first fix's gain minus the second's."""
         return _leads(self.first, self.fixes[1]).estimate(self.first.goal.unit)
 
+    def _doubted(self) -> Iterator[tuple[Fix, tuple[float, float]]]:
+        """The fixes that the first is not clearly ahead of, each with the least lead and its lower limit."""
+        for fix in self.fixes[1:]:
+            lead = _leads(self.first, fix)
+            if (low := min(lead.bounds[0], lead.limit("low"))) <= 1e-10:
+                yield fix, (lead.bounds[0], low)
+
     @cached_property
-    def _doubts(self) -> dict[Fix, tuple[tuple[float, float], float]]:
-        """For each fix that the first is not clearly ahead of: its lead's bounds and lower limit."""
-        leads = ((fix, _leads(self.first, fix)) for fix in self.fixes[1:])
-        found = {fix: (lead.bounds, min(lead.bounds[0], lead.limit("low"))) for fix, lead in leads}
-        return {fix: one for fix, one in found.items() if one[1] <= 1e-10}
+    def _doubts(self) -> dict[Fix, tuple[float, float]]:
+        return dict(self._doubted())
 
     @property
     def rivals(self) -> list[Fix]:
         """The fixes that may be as good as the first, or better."""
         return list(self._doubts)
 
-    @property
+    @cached_property
     def winner(self) -> Fix | None:
         """The first fix, if the interval for its lead over each of the others is above 0."""
-        return None if self.rivals else self.first
+        return None if next(self._doubted(), None) else self.first
 
     @property
     def cases_needed(self) -> int | None:
@@ -150,7 +155,7 @@ class Ranking(Displayed):
         None if there is one, or if more cases cannot: in a tie, or where a retry has to be tried.
         """
         level, cases = self.task.chain.precision.level, self.task.cases
-        needed = [cases_by_scaling(cases, least, low, level) for (least, _), low in self._doubts.values()]
+        needed = [cases_by_scaling(cases, least, low, level) for least, low in self._doubts.values()]
         return None if None in needed else max(filter(None, needed), default=None)
 
     def __len__(self) -> int:

@@ -1,27 +1,23 @@
-"""A task in which some steps are changed, and intervals for anything that follows from such tasks.
+"""A task in which some steps are changed."""
 
-A change depends on the step's rates, which are uncertain too, so it is worked out again in every draw.
-"""
-
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cache, cached_property
 from itertools import product
 
 import numpy as np
 
 from harnesslab.stats import sequence
-from harnesslab.stats.chain import LEANS, UNITS, Chain, Columns, Group, picks
-from harnesslab.stats.estimate import Estimate, Precision, Unit
+from harnesslab.stats.chain import LEANS, UNITS, Chain, Group, Link
+from harnesslab.stats.estimate import Estimate, Precision
 from harnesslab.stats.fixes.change import Change
+from harnesslab.stats.fixes.joint import Joint, Measure
 from harnesslab.stats.fixes.paths import RIGHT, WRONG, Paths, Reading
 from harnesslab.stats.fixes.rerun import HOPES, ONLY_IF_EMPTY, Rerun
-from harnesslab.stats.interval import Array, Block, Side, leaning_draws, method, nudges, tail
-from harnesslab.stats.outcomes import CALLS, CORRECT, COST, ESCALATED
+from harnesslab.stats.interval import Array, Side, patterns
+from harnesslab.stats.outcomes import CALLS, CORRECT, COST, mean_by
 
-Values = Mapping[int, Array]
-"""One scenario's quantities."""
-Combine = Callable[[Sequence[Values]], Array]
+MANY_CASES, _SPENDING_BINS = 5000, 64
 _LEANS = list(dict.fromkeys(lean for sides in LEANS.values() for lean in sides.values()))
 
 
@@ -45,15 +41,36 @@ class Changed:
         if hope is None:
             return np.asarray(np.mean([self.table(reading, one) for one in HOPES], axis=0))
         if (reading, hope) not in self._tables:
-            shares = np.average(self.paths.shares(reading), axis=0, weights=self.paths.weights)
+            shares = np.average(
+                self.paths.shares(reading), axis=0, weights=self.paths.weights * self.paths.counts
+            )
             self._tables[reading, hope] = Rerun(self.paths, self.change, shares, hope, ONLY_IF_EMPTY).table()
         return self._tables[reading, hope]
 
     def drawn(self, shares: Array, hope: int, level: float) -> Array:
         """The same at drawn rates, where the imaginary attempts weigh as much as a case."""
-        weights = self.paths.weights
-        worth = sequence.discount(len(weights), level) if self.paths.step.is_sequential else 1.0
-        return Rerun(self.paths, self.change, shares, hope, weights.max() / weights.sum() / worth).table()
+        paths = self.paths
+        worth = sequence.discount(len(paths.cases), level) if paths.step.is_sequential else 1.0
+        weight = paths.weights.max() / (paths.weights @ paths.counts) / worth
+        return Rerun(paths, self.change, shares, hope, weight).table()
+
+
+def _merged(group: Group, paths: Mapping[int, Paths]) -> tuple[Group, dict[int, Changed]]:
+    """A group with its steps. In a large one, cases with the same paths and a like cost share a row."""
+    own = {link.position: paths[link.position].on(group.cases, group.weights) for link in group.links}
+    if len(group.cases) <= MANY_CASES:
+        return group, {n: Changed(one) for n, one in own.items()}
+    spent = np.nan_to_num(sum(link.vectors(None)[:, CALLS:] for link in group.links))
+    ranks = [np.searchsorted(np.quantile(one, np.linspace(0, 1, _SPENDING_BINS)), one) for one in spent.T]
+    kinds = [patterns(one.shares(Reading())) for one in own.values()]
+    bins = patterns(np.column_stack([*kinds, *ranks, group.weights]))
+    weights = mean_by(bins, group.weights[:, None], bins.max() + 1)[:, 0]
+
+    def merged(link: Link) -> Link:
+        return replace(link, vectors=cache(lambda lean: mean_by(bins, link.vectors(lean), len(weights))))
+
+    steps = {n: Changed(one.on(group.cases, weights, bins)) for n, one in own.items()}
+    return replace(group, links=list(map(merged, group.links)), weights=weights), steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,13 +81,12 @@ class Scenario(Chain):
 
     @classmethod
     def of(cls, chain: Chain, paths: Mapping[int, Paths]) -> "Scenario":
-        steps = {
-            link.position: Changed(paths[link.position].on(group.cases, group.weights))
-            for group in chain.groups
-            for link in group.links
-            if group.is_measured
-        }
-        return cls(chain.groups, chain.precision, steps)
+        found = [_merged(group, paths) if group.is_measured else (group, {}) for group in chain.groups]
+        steps = {n: step for _, own in found for n, step in own.items()}
+        return cls([group for group, _ in found], chain.precision, steps)
+
+    def counts(self, group: Group) -> Array:
+        return self.steps[group.links[0].position].paths.counts if group.is_measured else np.ones(1)
 
     def changed(self, position: int, change: Change) -> "Scenario":
         step = self.steps[position]
@@ -101,16 +117,18 @@ class Scenario(Chain):
 
     def at(self, quantity: int, reading: Reading, hope: int) -> Array:
         target, columns = self.formula(quantity)
-        rows = (
-            one(self.vectors(group, reading, hope)) for group, one in zip(self.groups, columns, strict=True)
+        return target(
+            [
+                np.average(one(self.vectors(group, reading, hope)), 0, group.weights * self.counts(group))
+                for group, one in zip(self.groups, columns, strict=True)
+            ]
         )
-        return target([g.weights @ one / g.weights.sum() for g, one in zip(self.groups, rows, strict=True)])
 
     @cached_property
-    def _alone(self) -> "Joint":
+    def _alone(self) -> Joint:
         return Joint([self])
 
-    def measure(self, quantity: int) -> "Measure":
+    def measure(self, quantity: int) -> Measure:
         return Measure(self._alone, [quantity], lambda values: values[0][quantity])
 
     def estimate(self, quantity: int) -> Estimate:
@@ -124,191 +142,3 @@ class Scenario(Chain):
         reading = self.readings(for_limits=True)[0]
         costs = (step[:, COST] for group in self.groups for step in self.vectors(group, reading, CORRECT))
         return None if any(np.isnan(cost).any() for cost in costs) else self.estimate(COST)
-
-
-@dataclass(frozen=True, eq=False)
-class _Part:
-    """One scenario's columns in the block of a group.
-
-    First come the group's usual columns, with each change worked out at the measured rates. They are
-    linear in a step's outcome vectors. So for each changed step, its shares of the paths and the
-    slopes on each path follow, from which a draw can correct them.
-    """
-
-    scenario: Scenario
-    group: Group
-    columns: Columns
-    quantity: int
-    reading: Reading
-
-    @cached_property
-    def _used(self) -> list[int]:
-        return [self.quantity, ESCALATED]
-
-    def rows(self) -> list[Array]:
-        """The cases, and below them the phantoms, in the pieces that `means` takes."""
-        group, reading = self.group, self.reading
-        vectors = self.scenario.vectors(group, reading, None)
-        if not group.is_measured:
-            return [self.columns(vectors).repeat(2, axis=0)]
-        steps = [self.scenario.steps[link.position] for link in group.links]
-        imagined = picks([step.paths.phantoms for step in steps])
-        for j, step in enumerate(steps):
-            vectors[j] = np.vstack([vectors[j], step.table(reading, None)[imagined[j]]])
-        found = [self.columns(vectors)]
-        for j, step in enumerate(steps):
-            if step.change:
-                shares = np.vstack([step.paths.shares(reading), np.eye(len(step.as_run))[imagined[j]]])
-                zero, *ones = (
-                    self.columns([*vectors[:j], np.broadcast_to(one, vectors[j].shape), *vectors[j + 1 :]])
-                    for one in (np.zeros(5), *np.eye(5)[self._used])
-                )
-                slopes = np.hstack([one - zero for one in ones])
-                found += [shares, (shares[:, :, None] * slopes[:, None]).reshape(len(shares), -1)]
-        return found
-
-    def means(self, pieces: Sequence[Array], table: Callable[[int, Changed, Array], Array]) -> Array:
-        """The usual columns, corrected. The corrections multiply, as they would for independent steps."""
-        base = found = pieces[0] + 1e-14
-        changed = [link.position for link in self.group.links if self.scenario.is_changed(link.position)]
-        for position, shares, slopes in zip(changed, pieces[1::2], pieces[2::2], strict=True):
-            step = self.scenario.steps[position]
-            moved = (table(position, step, shares) - step.table(self.reading, None))[..., self._used]
-            shift = moved.reshape(len(moved), 1, -1) @ slopes.reshape(len(moved), -1, base.shape[-1])
-            found = found * np.maximum(1 + shift[:, 0] / base, 0)
-        return found
-
-
-class _Layout:
-    """The blocks of several scenarios side by side, so that one draw reweights the cases of them all."""
-
-    def __init__(self, scenarios: Sequence[Scenario], families: Sequence[int], reading: Reading) -> None:
-        self.scenarios, self.blocks = scenarios, []
-        self._parts: dict[tuple[int, int, int], tuple[_Part, list[slice]]] = {}
-        for g, group in enumerate(scenarios[0].groups):
-            pieces: list[Array] = []
-            for (s, scenario), family in product(enumerate(scenarios), families):
-                part = _Part(scenario, scenario.groups[g], scenario.formula(family)[1][g], family, reading)
-                own, start = part.rows(), sum(one.shape[1] for one in pieces)
-                edges = np.cumsum([start, *(one.shape[1] for one in own)])
-                self._parts[s, family, g] = part, list(map(slice, edges, edges[1:]))
-                pieces += own
-            rows, phantoms = np.split(np.hstack(pieces), [len(group.cases)])
-            self.blocks.append(Block(rows, phantoms, group.weights, group.is_sequential))
-
-    def values(
-        self,
-        quantities: Sequence[int],
-        hopes: Mapping[int, int],
-        means: Sequence[Array],
-        tables: dict[tuple[Changed, int], Array],
-    ) -> list[Values]:
-        """Each scenario's quantities. `tables` keeps what was worked out for these same `means`."""
-
-        def table(position: int, step: Changed, shares: Array) -> Array:
-            if (key := (step, hopes[position])) not in tables:
-                tables[key] = step.drawn(shares, hopes[position], self.scenarios[0].precision.level)
-            return tables[key]
-
-        def value(s: int, quantity: int) -> Array:
-            parts = (self._parts[s, _family(quantity), g] for g in range(len(means)))
-            corrected = [
-                part.means([mean[:, place] for place in places], table)
-                for (part, places), mean in zip(parts, means, strict=True)
-            ]
-            return self.scenarios[s].formula(quantity)[0](corrected)
-
-        return [{quantity: value(s, quantity) for quantity in quantities} for s in range(len(self.scenarios))]
-
-
-def _family(quantity: int) -> int:
-    """The three outcomes share their columns."""
-    return quantity if quantity >= CALLS else CORRECT
-
-
-@dataclass(frozen=True, eq=False)
-class Joint:
-    """Scenarios that rest on the same attempts."""
-
-    scenarios: Sequence[Scenario]
-    _layouts: dict[tuple[tuple[int, ...], Reading], _Layout] = field(default_factory=dict, init=False)
-
-    def layout(self, quantities: Sequence[int], reading: Reading) -> _Layout:
-        key = tuple(sorted(set(map(_family, quantities)))), reading
-        if key not in self._layouts:
-            self._layouts[key] = _Layout(self.scenarios, *key)
-        return self._layouts[key]
-
-    def readings(self, *, for_limits: bool) -> list[Reading]:
-        return max((one.readings(for_limits=for_limits) for one in self.scenarios), key=len)
-
-    def gain(self, worth: Mapping[int, float]) -> "Measure":
-        """The second scenario minus the first, in a sum of quantities that each have a worth."""
-
-        def combine(values: Sequence[Values]) -> Array:
-            return np.asarray(sum(each * (values[1][one] - values[0][one]) for one, each in worth.items()))
-
-        return Measure(self, list(worth), combine)
-
-
-@dataclass(frozen=True, eq=False)
-class Measure:
-    """One number, which `combine` makes of those quantities of each scenario."""
-
-    joint: Joint
-    quantities: Sequence[int]
-    combine: Combine
-
-    @cached_property
-    def bounds(self) -> tuple[float, float]:
-        """The value, from the worst to the best case of whatever was not measured."""
-        scenarios = self.joint.scenarios
-        for for_limits in (False, True):
-            found = [
-                self.combine([{one: s.at(one, reading, hope) for one in self.quantities} for s in scenarios])
-                for reading, hope in product(self.joint.readings(for_limits=for_limits), HOPES)
-            ]
-            if not np.isnan(found).any():
-                break
-        return round(float(np.min(found)), 12) + 0.0, round(float(np.max(found)), 12) + 0.0
-
-    def draws(self, side: Side, precision: Precision) -> Array:
-        """Draws that lean to one side: by the phantom, the reading, and each changed step's hope."""
-        sign = -1 if side == "low" else 1
-        changed = sorted({n for one in self.joint.scenarios for n in one.steps if one.is_changed(n)})
-        options = []
-        for reading in self.joint.readings(for_limits=True):
-            layout, hopes = self.joint.layout(self.quantities, reading), dict.fromkeys(changed, CORRECT)
-            values = partial(layout.values, self.quantities, means=nudges(layout.blocks), tables={})
-
-            def reach(tried: dict[int, int], values: Callable[..., list[Values]] = values) -> float:
-                return float(np.max(sign * self.combine(values(tried))))
-
-            for position in changed:
-                hopes = max((hopes | {position: hope} for hope in HOPES), key=reach)
-            options.append((reach(hopes), layout, hopes))
-        _, layout, hopes = max(options, key=lambda option: option[0])
-        return leaning_draws(
-            lambda means: self.combine(layout.values(self.quantities, hopes, means, {})),
-            layout.blocks,
-            side,
-            precision,
-        )
-
-    def limit(self, side: Side) -> float:
-        first = self.joint.scenarios[0]
-        if not first.steps:
-            return self.bounds[0]
-        return round(tail(self.draws(side, first.precision), side, first.precision), 12) + 0.0
-
-    def estimate(self, unit: Unit) -> Estimate:
-        first, (low, high) = self.joint.scenarios[0], self.bounds
-        if not first.steps:
-            return Estimate.exact(low, unit)
-        return Estimate(
-            low if high - low < 1e-10 else None,
-            lambda: (min(self.limit("low"), low), max(self.limit("high"), high)),
-            method(first.is_sequential),
-            first.precision.level,
-            unit,
-        )

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from harnesslab.stats.assumed import Assumed
-from harnesslab.stats.chain import on_common_cases, on_paper
+from harnesslab.stats.chain import Chain, on_common_cases, on_paper
 from harnesslab.stats.estimate import Estimate, Precision
 from harnesslab.stats.fixes.change import Change, closer
 from harnesslab.stats.fixes.paths import RIGHT
@@ -41,8 +41,8 @@ def _rate(measured: Estimate | None, given: float | None, share: float = 0) -> E
 def _result(measured: StepResult, step: Changed, precision: Precision) -> StepResult:
     """The step by itself. What describes only the attempts that were really made is left out."""
     data, change = step.paths.step, step.change
-    own = Changed(step.paths.on(data.cases, data.weights), change)
-    alone = Scenario([on_common_cases({0: data}, data.cases)], precision, {0: own})
+    alone = Scenario.of(Chain([on_common_cases({0: data}, data.cases)], precision), {0: step.paths})
+    alone = alone.changed(0, change)
     return replace(
         measured,
         has_check=measured.has_check or bool(change.recall or change.misses_caught or change.false_alarm),
