@@ -90,10 +90,14 @@ def test_what_ifs_cover_the_truth(name):
 def test_the_study_s_what_ifs_are_the_task_s_and_reach_the_truth(name):
     setting, change = Setting(2, 0.8, 4000, hard=0.5, policy="retry"), fixes.CHANGES[name]
     task = composed(setting, setting.sample(np.random.default_rng(0))).what_if("s0", **change.to_dict())
-    studied = fixes.scenario(setting, np.random.default_rng(0)).changed(0, change)
+    studied = [fixes.scenario(setting, np.random.default_rng(n)).changed(0, change) for n in range(20)]
     for one, truth in zip(OUTCOMES, fixes.truth(setting, {0: change}), strict=True):
-        assert getattr(task, one).value == pytest.approx(getattr(studied, one).value)
-        assert getattr(task, one).low - 0.005 < truth < getattr(task, one).high + 0.005
+        estimates = [getattr(sample, one) for sample in studied]
+        assert getattr(task, one).value == pytest.approx(estimates[0].value)
+        if estimates[0].value is None:
+            assert estimates[0].low < truth < estimates[0].high
+        else:  # The mean's standard error is under 0.002.
+            assert np.mean([estimate.value for estimate in estimates]) == pytest.approx(truth, abs=0.005)
 
 
 def test_a_winner_is_seldom_named_among_equal_fixes():

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import binom
 
 import harnesslab as hl
 from harnesslab.stats.difference import Difference
@@ -34,6 +35,18 @@ def test_seven_fixed_and_none_broken():
     assert (result.verdict, result.p_value, result.cases_needed) == ("better", pytest.approx(2 / 2**7), None)
 
 
+def test_a_verdict_needs_the_exact_test_too():
+    result = hl.compare(failing(range(11)), failing({20, 21, 22}))
+    assert result.correct.low > 0 and result.p_value > 0.05
+    assert result.verdict == "cannot_tell" and result.cases_needed > 100
+
+
+def test_a_check_that_only_stops_silent_errors_is_named_for_that():
+    checked = table(*((f"c{n}", n >= 20, n >= 20) for n in range(100)), columns="case correct check_passed")
+    result = hl.compare(failing(range(20)), checked)
+    assert result.verdict == "cannot_tell" and str(result).startswith("Fewer silent errors")
+
+
 def test_an_error_is_neither_fixed_nor_evidence():
     before = table(*((n, None if n < 7 else True) for n in range(100)))
     result = hl.compare(before, table(*((n, True) for n in range(100))))
@@ -43,13 +56,8 @@ def test_an_error_is_neither_fixed_nor_evidence():
 def test_the_cases_needed_find_the_change_four_times_in_five():
     result = hl.compare(failing(range(6)), failing({10, 11}))
     assert result.verdict == "cannot_tell" and f"about {result.cases_needed} cases" in str(result)
-    fixed, broken, _ = (
-        np.random.default_rng(5).multinomial(n := result.cases_needed, [0.06, 0.02, 0.92], 5000).T
-    )
-    u = (fixed - broken) / (n + 2)
-    assert np.mean(u > 1.96 * np.sqrt(((fixed + broken + 2) / (n + 2) - u**2) / (n + 2))) == pytest.approx(
-        0.8, abs=0.03
-    )
+    fixed, broken, _ = np.random.default_rng(5).multinomial(result.cases_needed, [0.06, 0.02, 0.92], 5000).T
+    assert np.mean(2 * binom.cdf(broken, fixed + broken, 0.5) < 0.05) == pytest.approx(0.8, abs=0.03)
     assert hl.compare(failing({1}), failing({2})).cases_needed is None
 
 

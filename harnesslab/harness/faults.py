@@ -10,7 +10,7 @@ from harnesslab.harness.graders import as_number, exact, structure
 from harnesslab.values import as_text, plain
 
 Place = tuple[str | int, ...]
-WHOLE = "(whole answer)"
+WHOLE = "the whole answer"
 
 
 def field_of(place: Place) -> str:
@@ -22,7 +22,7 @@ def field_of(place: Place) -> str:
     'lines[].amount'
     """
     name = "".join("[]" if isinstance(key, int) else f".{key}" for key in place).removeprefix(".")
-    return {"": WHOLE, "[]": "(an item)"}.get(name, name)
+    return {"": WHOLE, "[]": "an item"}.get(name, name)
 
 
 def _in_text(output: str, expected: str) -> str:

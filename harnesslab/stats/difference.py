@@ -157,12 +157,17 @@ class Difference:
     def stricter(self, looks: int) -> "Difference":
         return self if looks == 1 else Difference(self.first.stricter(looks), self.second.stricter(looks))
 
+    @cached_property
+    def is_clear(self) -> bool:
+        """Whether correct tasks differ beyond chance, by the interval and by any exact test."""
+        return self.correct.excludes(0) and (self.p_value or 0) < 1 - self.correct.level
+
     @property
     def verdict(self) -> Verdict:
-        """By the share of correct tasks, unless silent errors clearly move the other way."""
-        if self.correct.low > 0 and not self.silent_wrong.low > 0:
+        """By the share of correct tasks, unless silent errors clearly move along with them."""
+        if self.is_clear and self.correct.low > 0 and not self.silent_wrong.low > 0:
             return "better"
-        if self.correct.high < 0 and not self.silent_wrong.high < 0:
+        if self.is_clear and self.correct.high < 0 and not self.silent_wrong.high < 0:
             return "worse"
         return "cannot_tell"
 
@@ -173,7 +178,7 @@ class Difference:
             return not self.first.measured and not self.second.measured and not self.differing
         return not any(np.nan_to_num(self._by_case(one, None)).round(12).any() for one in range(COST))
 
-    @property
+    @cached_property
     def p_value(self) -> float | None:
         """The sign-flip test of correct tasks, on one shared golden set. Errors count against a change."""
         if not self._has_one_set:
@@ -189,7 +194,7 @@ class Difference:
         None if it is shown, or if more cases would not show it: there is none, or errors hide it.
         """
         correct = self.correct
-        if not correct.value or correct.excludes(0):
+        if not correct.value or self.is_clear:
             return None
         sign, side = (1, SIDES[0]) if correct.value > 0 else (-1, SIDES[1])
         cases = min(len(group.cases) for group in (*self.first.measured, *self.second.measured))

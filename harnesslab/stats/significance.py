@@ -4,6 +4,8 @@ import numpy as np
 
 from harnesslab.stats.interval import Array
 
+_EXACT_UP_TO = 100_000
+
 
 def fisher_above(hits: int, total: int, other_hits: int, other_total: int) -> float:
     """Fisher's one-sided test that the first share is above the other."""
@@ -25,11 +27,13 @@ def sign_flip(differences: Array) -> float:
     0.0156
     """
     from scipy.signal import convolve
-    from scipy.stats import binom
+    from scipy.stats import binom, norm
 
     sizes = np.abs(differences[differences != 0]).astype(int)
     unit = max(1, np.gcd.reduce(sizes))
     sizes, differences = sizes // unit, differences / unit
+    if sizes.sum() > _EXACT_UP_TO:
+        return float(2 * norm.sf(abs(differences.sum()) / np.sqrt(np.sum(sizes**2))))
     chances = np.ones(1)  # Of each sum of the positive differences.
     for size, count in zip(*np.unique(sizes, return_counts=True), strict=True):
         own = np.zeros(size * count + 1)

@@ -106,9 +106,14 @@ def cases_for_gain(
 
 
 def _paired_cases(differences: Array, chances: Array, power: float, level: float) -> int:
+    from scipy.special import bdtr
+
     def is_enough(cases: int) -> bool:
         counts = np.random.default_rng(0).multinomial(cases, chances, _TRIALS)
-        return bool(np.mean(paired_limits(differences, counts, level)[0] > 0) >= power)
+        is_found = paired_limits(differences, counts, level)[0] > 0
+        if not (differences % 1).any():  # McNemar's test has to agree.
+            is_found &= 2 * bdtr(counts @ (differences < 0), counts @ (differences != 0), 0.5) < 1 - level
+        return bool(np.mean(is_found) >= power)
 
     return _fewest(is_enough)
 

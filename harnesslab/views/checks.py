@@ -71,7 +71,7 @@ def of_blind_spots(result: BlindSpots) -> Sheet:
     for name, share in result.caught.items():
         own = result.frame[result.frame["mutation"] == name]
         missed, by_schema = own["field"][~own["caught"].fillna(True)], (own["by"] == "schema").sum()
-        fields = listed((f"{field} ({n:,})" for field, n in missed.value_counts().items()), 3)
+        fields = listed((f"{field}: {n:,}" for field, n in missed.value_counts().items()), 3)
         rows[name] = [share or "not tried", f"{by_schema:,}" * bool(by_schema), fields]
     some = [name for name in dict.fromkeys(result.missed["mutation"]) if name not in result.blind]
     said = [f"is blind to: {listed(result.blind)}"] * bool(result.blind) + [

@@ -14,6 +14,20 @@ CASES_SHOWN = 8
 _VERDICTS: dict[Verdict, str] = {"better": "Better", "worse": "Worse", "cannot_tell": "Cannot tell yet"}
 
 
+def said(verdict: Verdict, change: Difference, looks: int = 1) -> str:
+    """A verdict goes by correct tasks. Where it is open, a clear change in silent errors is named."""
+    if verdict != "cannot_tell" or not change.silent_wrong.excludes(0):
+        return _VERDICTS[verdict]
+    strict = change.stricter(looks)
+    if not strict.silent_wrong.excludes(0):
+        return _VERDICTS[verdict]
+    return (
+        "A trade-off"
+        if strict.is_clear
+        else f"{'More' if strict.silent_wrong.low > 0 else 'Fewer'} silent errors"
+    )
+
+
 def _quantities(*sides: Task | Difference) -> dict[str, str]:
     return sentences.QUANTITIES | ({"cost": "cost a task"} if all(side.cost for side in sides) else {})
 
@@ -29,10 +43,11 @@ def _how(result: Comparison) -> str:
 def _settling(result: Comparison) -> str:
     if result.verdict != "cannot_tell":
         return ""
-    if result.correct.excludes(0):
+    if result.is_clear:
         return "Silent errors move along with the correct tasks, so it depends on what they cost you."
     if result.cases_needed:
-        return f"If that change is real, about {result.cases_needed:,} cases in all would show it."
+        needed = f"{result.cases_needed:,} cases in all"
+        return f"If the change in correct tasks is real, about {needed} would show it."
     if result.correct.value is None or result.before.errors or result.after.errors:
         return "More cases would not settle it: too much is unknown about these."
     return "There is no sign of a change in correct tasks."
@@ -64,7 +79,7 @@ def _steps(result: Comparison) -> list[Sheet]:
         return []
     names = _quantities(*moved.values())
     rows: dict[str, list[Cell]] = {
-        name: [*(getattr(step, one) for one in names), _VERDICTS[result.step_verdicts[name]]]
+        name: [*(getattr(step, one) for one in names), said(result.step_verdicts[name], step, len(moved))]
         for name, step in moved.items()
     }
     same = [name for name in result.steps if name not in moved]
@@ -85,9 +100,8 @@ def of_comparison(result: Comparison) -> Sheet:
     rows: dict[str, list[Cell]] = {
         label: [getattr(side, name) for side in sides] for name, label in _quantities(*sides).items()
     }
-    verdict = "A trade-off" if result.verdict == "cannot_tell" and result.correct.excludes(0) else ""
     lead = (
-        f"{verdict or _VERDICTS[result.verdict]}: correct {full(result.correct)}, "
+        f"{said(result.verdict, result)}: correct {full(result.correct)}, "
         f"silently wrong {full(result.silent_wrong)}. {_settling(result)}"
     )
     gaps = sentences.named_gaps({"Before": result.before, "After": result.after}) + _unmatched(result)
@@ -116,6 +130,10 @@ def _outcome(result: Contest) -> str:
         return f"“{result.winner}” wins: it clearly beats each of the others."
     more = f" About {result.cases_needed:,} cases in all would settle it." if result.cases_needed else ""
     rivals = listed(f"“{name}”" for name in result.rivals)
+    safer = [
+        name for name in result.rivals if result.leads[name].stricter(len(result.leads)).silent_wrong.low > 0
+    ]
+    more += f" Clearly fewer silent errors come from {listed(f'“{name}”' for name in safer)}." * bool(safer)
     return f"Cannot tell yet. The best guess is “{result.best}”, but it does not clearly beat {rivals}.{more}"
 
 
@@ -129,7 +147,7 @@ def of_contest(result: Contest) -> Sheet:
         name: [
             *(getattr(change, one) for one in names),
             f"{len(change.fixed):,} / {len(change.broken):,}" if change.is_paired else "not paired",
-            _VERDICTS[result.verdicts[name]],
+            said(result.verdicts[name], change, len(result.comparisons)),
         ]
         for name, change in result.comparisons.items()
     }

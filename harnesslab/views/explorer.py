@@ -1,5 +1,7 @@
 """Sliders for each step's rates, with the task's outcomes following them."""
 
+from collections.abc import Callable
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,7 +14,9 @@ import ipywidgets
 from harnesslab.stats.assumed import Assumed
 from harnesslab.stats.chain import NAMES
 from harnesslab.stats.estimate import Estimate
-from harnesslab.stats.fixes.scenario import Scenario
+from harnesslab.stats.fixes.paths import Reading
+from harnesslab.stats.fixes.scenario import Changed, Scenario
+from harnesslab.stats.interval import Array
 from harnesslab.stats.outcomes import CALLS, CORRECT, COST, ESCALATED, SILENT
 from harnesslab.stats.task import Task
 from harnesslab.views import sentences
@@ -63,6 +67,18 @@ class _Bar:
         return cls(
             name, {kind: share for kind, share in parts.items() if share > 1e-9}, _said(CORRECT, *correct)
         )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Stoppable(Changed):
+    """Gives up drawing once a slider has moved on, so that it does not slow the next figures."""
+
+    is_stale: Callable[[], bool]
+
+    def table(self, reading: Reading, hope: int | None) -> Array:
+        if self.is_stale():
+            raise CancelledError
+        return super().table(reading, hope)
 
 
 class Explorer(Interactive):
@@ -153,13 +169,17 @@ class Explorer(Interactive):
             self.show(html)
 
     def _add_ranges(self, task: Task) -> None:
-        with suppress(Exception):  # It comes again below, where it is shown.
-            for name in NAMES.values():
-                if self.task is task and (estimate := getattr(task, name)):
-                    estimate.to_dict()  # Its limits are drawn here and kept, so no move waits for the lock.
+        steps = task.scenario.steps.items()
+        own = {
+            n: _Stoppable(step.paths, step.change, is_stale=lambda: self.task is not task)
+            for n, step in steps
+        }
+        drawn = replace(task, chain=replace(task.scenario, steps=own)) if task.base else task
+        with suppress(Exception):  # Unless it is stale, it comes again below, where it is shown.
+            drawn.chain.to_dict()  # The limits are drawn here and kept, so no move waits for the lock.
         with self._lock:
             if self.task is task:
-                self.show(partial(self._html, task, with_ranges=True))
+                self.show(partial(self._html, drawn, with_ranges=True))
 
     def _html(self, task: Task, *, with_ranges: bool) -> str:
         cards, scenario = {}, task.scenario

@@ -58,9 +58,9 @@ def break_even(result: BreakEven) -> Chart:
             lows, highs = ([100 * getattr(one, side) for one in curve.values()] for side in ("low", "high"))
             said = f"{label}: range only, as no catch was retried" * is_open
             axes.fill_between(recalls, lows, highs, color=colour, alpha=0.14, linewidth=0, label=said)
-    axes.annotate("the prompt wins above a line", (0.02, 0.93), xycoords="axes fraction", color=GREY)
-    axes.annotate("the check wins below it", (0.98, 0.05), xycoords="axes fraction", color=GREY, ha="right")
-    axes.set_xlabel(f"Recall of a better check for {result.step[:32]}, %", color=INK, parse_math=False)
+    axes.annotate("the prompt wins above a line", (0.02, 0.88), xycoords="axes fraction", color=GREY)
+    axes.annotate("the check wins below it", (0.98, 0.07), xycoords="axes fraction", color=GREY, ha="right")
+    axes.set_xlabel(f"Recall of a better check for “{result.step[:32]}”, %", color=INK, parse_math=False)
     axes.set_ylabel("Accuracy that a prompt needs, %", color=INK)
     finish(axes, "y", source(result.task))
     legend_above(axes, columns=2)

@@ -1,11 +1,12 @@
 """Sheets for what to change: the ranking, the break-even table and the cheapest policy."""
 
 from harnesslab.stats.fixes.break_even import BreakEven
+from harnesslab.stats.fixes.change import closer
 from harnesslab.stats.fixes.frontier import Frontier, Policy
 from harnesslab.stats.fixes.options import AS_RUN, Setting
 from harnesslab.stats.fixes.ranking import Fix, Ranking
 from harnesslab.views import sentences
-from harnesslab.views.numbers import full, listed, number, percent, plural, span
+from harnesslab.views.numbers import full, listed, percent, plural, span
 from harnesslab.views.sheet import Cell, Sheet
 
 POLICIES_SHOWN = 10
@@ -54,7 +55,7 @@ def _size(ranking: Ranking, fix: Fix) -> str:
     )
     if rate is None or rate.value is None:
         return f"{name} not measured"
-    return f"{name} {number(rate, rate.value)} → {percent(rate.value + share * (1 - rate.value), 1)}"
+    return f"{name} {percent(rate.value, 1)} → {percent(closer(rate.value, share), 1)}"
 
 
 def of_ranking(ranking: Ranking) -> Sheet:

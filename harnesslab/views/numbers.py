@@ -35,7 +35,9 @@ def number(estimate: Estimate, value: float) -> str:
         case "share":
             return percent(value, _decimals(100 * width, 2))
         case "difference":
-            return f"{100 * value:+.{_decimals(100 * width, 2)}f}" if value else "0"
+            decimals = _decimals(100 * width, 2)
+            decimals += not round(100 * value, decimals)  # One more, rather than lose the sign.
+            return f"{100 * value:+.{decimals}f}" if round(100 * value, decimals) else "0"
         case "correlation":
             return f"{value:.2f}"
         case "calls":

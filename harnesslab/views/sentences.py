@@ -68,7 +68,7 @@ def _changed(name: str, value: float) -> str:
         return f"retries {value}"
     if name == "fallback_cost":
         return f"at {dollars(value)}"
-    return "no fallback" if value is False else _CHANGES[name].format(f"{100 * value:.6g}%")
+    return "no fallback" if value is False else _CHANGES[name].format(percent(value, 1).replace(".0%", "%"))
 
 
 def what_if(steps: Iterable[StepResult]) -> str:

@@ -53,7 +53,7 @@ class Change:
         return {one.name: value for one in fields(self) if (value := getattr(self, one.name)) != one.default}
 
     def __bool__(self) -> bool:
-        return bool(self.to_dict())
+        return self != _NONE
 
     def then(self, later: "Change") -> "Change":
         """Both changes, in that order."""
@@ -74,3 +74,6 @@ class Change:
         for share, rate in _RELATIVE.items():
             given[rate] = closer(given.get(rate, getattr(step, rate)), getattr(self, share))
         return replace(step, **given)
+
+
+_NONE = Change()

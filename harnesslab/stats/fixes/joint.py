@@ -87,11 +87,11 @@ class _Layout:
         self._parts: dict[tuple[int, int, int], tuple[_Part, list[slice]]] = {}
         for g, group in enumerate(scenarios[0].groups):
             pieces: list[Array] = []
-            for (s, scenario), family in product(enumerate(scenarios), families):
-                part = _Part(scenario, scenario.groups[g], scenario.formula(family)[1][g], family, reading)
+            for (s, scenario), kind in product(enumerate(scenarios), families):
+                part = _Part(scenario, scenario.groups[g], scenario.formula(kind)[1][g], kind, reading)
                 own, start = part.rows(), sum(one.shape[1] for one in pieces)
                 edges = np.cumsum([start, *(one.shape[1] for one in own)])
-                self._parts[s, family, g] = part, list(map(slice, edges, edges[1:]))
+                self._parts[s, kind, g] = part, list(map(slice, edges, edges[1:]))
                 pieces += own
             rows, phantoms = np.split(np.hstack(pieces), [len(group.weights)])
             self.blocks.append(
@@ -113,7 +113,7 @@ class _Layout:
             return tables[key]
 
         def value(s: int, quantity: int) -> Array:
-            parts = (self._parts[s, _family(quantity), g] for g in range(len(means)))
+            parts = (self._parts[s, family(quantity), g] for g in range(len(means)))
             corrected = [
                 part.means([mean[:, place] for place in places], table)
                 for (part, places), mean in zip(parts, means, strict=True)
@@ -123,7 +123,7 @@ class _Layout:
         return [{quantity: value(s, quantity) for quantity in quantities} for s in range(len(self.scenarios))]
 
 
-def _family(quantity: int) -> int:
+def family(quantity: int) -> int:
     """The three outcomes share their columns."""
     return quantity if quantity >= CALLS else CORRECT
 
@@ -136,7 +136,7 @@ class Joint:
     _layouts: dict[tuple[tuple[int, ...], Reading], _Layout] = field(default_factory=dict, init=False)
 
     def layout(self, quantities: Sequence[int], reading: Reading) -> _Layout:
-        key = tuple(sorted(set(map(_family, quantities)))), reading
+        key = tuple(sorted(set(map(family, quantities)))), reading
         if key not in self._layouts:
             self._layouts[key] = _Layout(self.scenarios, *key)
         return self._layouts[key]

@@ -11,7 +11,7 @@ from harnesslab.stats import sequence
 from harnesslab.stats.chain import LEANS, UNITS, Chain, Group, Link
 from harnesslab.stats.estimate import Estimate, Precision
 from harnesslab.stats.fixes.change import Change
-from harnesslab.stats.fixes.joint import Joint, Measure
+from harnesslab.stats.fixes.joint import Joint, Measure, family
 from harnesslab.stats.fixes.paths import RIGHT, WRONG, Paths, Reading
 from harnesslab.stats.fixes.rerun import HOPES, ONLY_IF_EMPTY, Rerun
 from harnesslab.stats.interval import Array, Side, patterns
@@ -28,6 +28,14 @@ class Changed:
     paths: Paths
     change: Change = field(default_factory=Change)
     _tables: dict[tuple[Reading, int], Array] = field(default_factory=dict, init=False)
+    _last: dict[Change, "Changed"] = field(default_factory=dict, init=False)
+
+    def then(self, change: Change) -> "Changed":
+        """With a further change. The last one is kept, since sliders ask for it again and again."""
+        if change not in self._last:
+            self._last.clear()
+            self._last[change] = Changed(self.paths, self.change.then(change))
+        return self._last[change]
 
     @cached_property
     def as_run(self) -> Array:
@@ -89,8 +97,7 @@ class Scenario(Chain):
         return self.steps[group.links[0].position].paths.counts if group.is_measured else np.ones(1)
 
     def changed(self, position: int, change: Change) -> "Scenario":
-        step = self.steps[position]
-        return replace(self, steps={**self.steps, position: Changed(step.paths, step.change.then(change))})
+        return replace(self, steps={**self.steps, position: self.steps[position].then(change)})
 
     def is_changed(self, position: int) -> bool:
         return position in self.steps and bool(self.steps[position].change)
@@ -115,14 +122,18 @@ class Scenario(Chain):
         leans = _LEANS if has_unknowns else [None]
         return [Reading(*one) for one in product(leans, (WRONG, RIGHT)[: 1 + is_open])]
 
+    @cached_property
+    def _means(self) -> dict[tuple[int, Reading, int], list[Array]]:
+        return {}
+
     def at(self, quantity: int, reading: Reading, hope: int) -> Array:
-        target, columns = self.formula(quantity)
-        return target(
-            [
-                np.average(one(self.vectors(group, reading, hope)), 0, group.weights * self.counts(group))
-                for group, one in zip(self.groups, columns, strict=True)
-            ]
-        )
+        """The quantity at the measured rates."""
+        (target, columns), key = self.formula(quantity), (family(quantity), reading, hope)
+        if key not in self._means:
+            weights = [group.weights * self.counts(group) for group in self.groups]
+            rows = [one(self.vectors(g, reading, hope)) for g, one in zip(self.groups, columns, strict=True)]
+            self._means[key] = [own @ one / own.sum() for own, one in zip(weights, rows, strict=True)]
+        return target(self._means[key])
 
     @cached_property
     def _alone(self) -> Joint:

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from harnesslab.stats.assumed import Assumed
 from harnesslab.stats.chain import Chain, on_common_cases, on_paper
 from harnesslab.stats.estimate import Estimate, Precision
@@ -41,8 +43,11 @@ def _rate(measured: Estimate | None, given: float | None, share: float = 0) -> E
 def _result(measured: StepResult, step: Changed, precision: Precision) -> StepResult:
     """The step by itself. What describes only the attempts that were really made is left out."""
     data, change = step.paths.step, step.change
-    alone = Scenario.of(Chain([on_common_cases({0: data}, data.cases)], precision), {0: step.paths})
-    alone = alone.changed(0, change)
+    chain = Chain([on_common_cases({0: data}, data.cases)], precision)
+    if step.paths.bins is None and np.array_equal(step.paths.weights, data.weights):
+        alone = Scenario(chain.groups, precision, {0: step})
+    else:
+        alone = Scenario.of(chain, {0: step.paths}).changed(0, change)
     return replace(
         measured,
         has_check=measured.has_check or bool(change.recall or change.misses_caught or change.false_alarm),
