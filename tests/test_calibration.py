@@ -95,7 +95,8 @@ def test_the_study_s_what_ifs_are_the_task_s_and_reach_the_truth(name):
         estimates = [getattr(sample, one) for sample in studied]
         assert getattr(task, one).value == pytest.approx(estimates[0].value)
         if estimates[0].value is None:
-            assert estimates[0].low < truth < estimates[0].high
+            low, high = np.mean([(estimate.low, estimate.high) for estimate in estimates], axis=0)
+            assert low < truth < high
         else:  # The mean's standard error is under 0.002.
             assert np.mean([estimate.value for estimate in estimates]) == pytest.approx(truth, abs=0.005)
 
