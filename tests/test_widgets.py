@@ -152,6 +152,9 @@ def test_both_in_jupyterlab(lab):
         page.evaluate("void window.jupyterapp.commands.execute('notebook:run-all-cells')")
         correct = page.locator("[data-quantity=correct]")
         expect(correct).to_have_text("40.0%")
+        expect(page.locator(".widget-readout", has_text="66.7%")).to_be_visible()
+        page.wait_for_timeout(1000)  # The browser reports each slider's position once it is drawn.
+        expect(page.locator(".explorer")).not_to_contain_text("what-if", timeout=1)
         handle = page.locator(".widget-hslider").nth(5).locator(".noUi-handle")  # The second step's accuracy.
         handle.hover()
         page.mouse.down()

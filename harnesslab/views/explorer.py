@@ -122,7 +122,7 @@ class Explorer(Interactive):
                 else rate and rate.value
             )
             found[name] = ipywidgets.FloatSlider(
-                0.5 if value is None else value,
+                0.5 if value is None else round(value, 3),  # Or the browser would move it to a step.
                 min=0,
                 max=1,
                 step=0.001,
