@@ -26,8 +26,9 @@ from harnesslab.running.wrap import wrap
 from harnesslab.stats.assumed import Assumed
 from harnesslab.stats.compose import compose
 from harnesslab.stats.contest import compare
+from harnesslab.stats.gate import gate
 from harnesslab.stats.validate import validate
-from harnesslab.views.report import report
+from harnesslab.views.report.write import report
 
 __all__ = [
     "Assumed",
@@ -52,6 +53,7 @@ __all__ = [
     "compare",
     "compose",
     "export_recording",
+    "gate",
     "graders",
     "measure",
     "plan",

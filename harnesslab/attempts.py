@@ -116,6 +116,7 @@ COLUMNS: dict[str, tuple[Callable[[Any], Any], str, Any]] = {
     "seconds": (_number, "float64", None),
     "model": (_name, "str", None),
     "replied_at": (_name, "str", None),
+    "setup": (_text, "str", None),
 }
 EPISODE = ["variant", "step", "case", "repeat"]
 

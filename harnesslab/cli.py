@@ -9,11 +9,25 @@ from typing import Any
 import click
 
 import harnesslab as hl
+from harnesslab.errors import write_file
+from harnesslab.lab import folders
 from harnesslab.lab.launch import launch
+from harnesslab.lab.replay import replay as replay_run
 from harnesslab.lab.starter import write_starter
+from harnesslab.lab.sweep import sweep as sweep_grid
+from harnesslab.stats.gate import EXIT_CODES
+from harnesslab.stats.history import by_series
 from harnesslab.stats.task import Task
+from harnesslab.views import text
+from harnesslab.views.gate import markdown as as_markdown
 
 PATH = click.Path(path_type=Path)
+OUT = click.option(
+    "--out", type=PATH, metavar="DIR", help="The output folder. Default: a new one under reports/."
+)
+BASELINE = click.option("--baseline", type=PATH, metavar="FILE", help="Earlier attempts, or a run's folder.")
+JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
+Parameters = tuple[tuple[str, str], ...]
 
 
 class _Commands(click.Group):
@@ -44,14 +58,22 @@ def init(folder: Path) -> None:
     )
 
 
+def _runs_notebook(command: Callable[..., None]) -> Callable[..., None]:
+    for decorate in (
+        click.option("--resume", is_flag=True, help="Continue what is in DIR, reusing its stored replies."),
+        OUT,
+        click.option(
+            "-p", "parameters", nargs=2, multiple=True, metavar="NAME VALUE", help="Set a parameter."
+        ),
+        click.argument("notebook", type=PATH),
+    ):
+        command = decorate(command)
+    return command
+
+
 @main.command()
-@click.argument("notebook", type=PATH)
-@click.option(
-    "-p", "parameters", nargs=2, multiple=True, metavar="NAME VALUE", help="Set a notebook parameter."
-)
-@click.option("--out", type=PATH, metavar="DIR", help="The output folder. Default: a new one under reports/.")
-@click.option("--resume", is_flag=True, help="Reuse the replies already stored in DIR.")
-def run(notebook: Path, parameters: tuple[tuple[str, str], ...], out: Path | None, resume: bool) -> None:
+@_runs_notebook
+def run(notebook: Path, parameters: Parameters, out: Path | None, resume: bool) -> None:
     """Run NOTEBOOK, and save it with its report, summary, attempts and replies."""
     folder = launch(notebook, parameters, out, resume=resume)
     if (folder / "summary.txt").is_file():
@@ -59,6 +81,52 @@ def run(notebook: Path, parameters: tuple[tuple[str, str], ...], out: Path | Non
     click.echo(
         f"Report: {folder / 'report.html'}" if (folder / "report.html").is_file() else f"Saved in {folder}"
     )
+
+
+@main.command()
+@_runs_notebook
+@click.argument("grid", type=PATH)
+@click.option("--jobs", type=click.IntRange(1), default=2, metavar="N", help="Runs at once. Default: 2.")
+def sweep(
+    notebook: Path, grid: Path, parameters: Parameters, out: Path | None, resume: bool, jobs: int
+) -> None:
+    """Run NOTEBOOK for every combination of the values in the YAML file GRID, and compare the runs."""
+    done = sweep_grid(notebook, grid, dict(parameters), out, jobs=jobs, resume=resume)
+    click.echo(f"{text.page(done.sheet.lines())}\nReport: {done.report}")
+    if done.failed:
+        raise hl.RunStopped(f"Some runs failed. To try them again, add --out {done.report.parent} --resume.")
+
+
+@main.command()
+@click.argument("folder", type=PATH)
+@OUT
+def replay(folder: Path, out: Path | None) -> None:
+    """Run a finished run's FOLDER again from its stored replies, and check that the summary is the same."""
+    click.echo(f"The replay in {replay_run(folder, out)} gives the same summary.")
+
+
+@main.command()
+@click.argument("places", metavar="[DIR]...", nargs=-1, type=PATH)
+@click.option("-o", "--out", type=PATH, metavar="OUT", help="The HTML file. Default: history.html in DIR.")
+def history(places: tuple[Path, ...], out: Path | None) -> None:
+    """Chart the runs in DIR, or in reports/, and mark where the golden set, a prompt or the model changed."""
+    from harnesslab.views import runs
+
+    places = places or (Path("reports"),)
+    panels = [runs.history(*series) for series in by_series(folders.past_runs(list(places))).items()]
+    file = write_file(
+        _page(out or places[0] / "history.html"), runs.page("Reliability over time", panels, {})
+    )
+    click.echo("\n\n".join(text.page(sheet.lines()) for _, sheet in panels) + f"\nReport: {file}")
+
+
+def _page(out: Path, *sources: Path | None) -> Path:
+    """A path to write to, unless data would be lost."""
+    if out.exists() and out.suffix.lower() in (".csv", ".json", ".jsonl", ".ipynb", ".sqlite", ".xlsx"):
+        raise hl.InputError(f"{out}: the report would overwrite a data file.")
+    if out.resolve() in [source.resolve() for source in sources if source]:
+        raise hl.InputError(f"{out}: the report would overwrite the attempts.")
+    return out
 
 
 def _reads_attempts(command: Callable[..., None]) -> Callable[..., None]:
@@ -80,6 +148,10 @@ def _reads_attempts(command: Callable[..., None]) -> Callable[..., None]:
 def _task(
     file: Path, column: tuple[str, ...], separate_cases: bool, variant: str | None, mix: tuple[str, ...]
 ) -> Task:
+    if file.is_dir():
+        if not (column or separate_cases or variant or mix):
+            return folders.task_of(file)
+        file /= "attempts.csv"
     pairs = [one.partition("=") for one in column]
     if not all(ours and theirs for ours, _, theirs in pairs):
         raise hl.InputError("--column takes OURS=THEIRS, such as --column case=task_id.")
@@ -93,7 +165,7 @@ def _task(
 
 @main.command()
 @_reads_attempts
-@click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON, and nothing else.")
+@JSON
 def analyze(as_json: bool, **source: Any) -> None:
     """Print the analysis of the attempts in FILE."""
     task = _task(**source)
@@ -102,15 +174,80 @@ def analyze(as_json: bool, **source: Any) -> None:
 
 @main.command()
 @_reads_attempts
-@click.option("-o", "--out", type=PATH, required=True, metavar="OUT", help="The HTML file to write.")
+@click.option(
+    "-o", "--out", type=PATH, required=True, metavar="OUT", help="The .html or .docx file to write."
+)
 @click.option(
     "--target", type=float, metavar="P", help="The share of tasks that must be correct, such as 0.98."
 )
 @click.option(
     "--volume", type=int, default=1000, metavar="N", help="Count outcomes in N tasks. Default: 1000."
 )
-def report(out: Path, target: float | None, volume: int, **source: Any) -> None:
+@click.option("--title", default="Reliability report", metavar="TEXT", help="The report's heading.")
+@BASELINE
+@click.option("--whole", type=PATH, metavar="FILE", help="Whole runs, to test the prediction against.")
+@click.option(
+    "--no-case-text", is_flag=True, help="Leave out the cases' texts, ids and tags, and the prompts."
+)
+def report(
+    file: Path,
+    out: Path,
+    target: float | None,
+    volume: int,
+    title: str,
+    baseline: Path | None,
+    whole: Path | None,
+    no_case_text: bool,
+    **source: Any,
+) -> None:
     """Write the report for the attempts in FILE."""
-    if out.resolve() == source["file"].resolve():
-        raise hl.InputError(f"{out}: the report would overwrite the attempts.")
-    click.echo(f"Report: {hl.report(_task(**source), out, target=target, volume=volume)}")
+    _page(out, file, baseline, whole)
+    task = _task(file, **source)
+    written = hl.report(
+        task,
+        out,
+        target=target,
+        volume=volume,
+        title=title,
+        baseline=_task(baseline, **source) if baseline else None,
+        validation=hl.validate(task, _task(whole, **source)) if whole else None,
+        case_text=not no_case_text,
+    )
+    click.echo(f"Report: {written}")
+
+
+@main.command()
+@_reads_attempts
+@click.option("--min-correct", type=float, metavar="P", help="The least share of correct tasks.")
+@click.option("--max-silent", type=float, metavar="P", help="The largest share of silently wrong tasks.")
+@BASELINE
+@click.option(
+    "--tolerance", default=0.05, metavar="P", help="The loss since the baseline to rule out. Default: 0.05."
+)
+@click.option("--markdown", type=PATH, metavar="OUT", help="Also write a summary for a pull request.")
+@JSON
+def gate(
+    file: Path,
+    min_correct: float | None,
+    max_silent: float | None,
+    baseline: Path | None,
+    tolerance: float,
+    markdown: Path | None,
+    as_json: bool,
+    **source: Any,
+) -> None:
+    """Exit 0 if the attempts in FILE clear every bar, 1 if they miss one, and 3 if they cannot tell yet."""
+    if min_correct is None and max_silent is None and baseline is None:
+        raise hl.InputError("A gate needs a bar: --min-correct, --max-silent or --baseline.")
+    before = _task(baseline, **source) if baseline else None
+    result = hl.gate(
+        _task(file, **source),
+        min_correct=min_correct,
+        max_silent=max_silent,
+        baseline=before,
+        tolerance=tolerance,
+    )
+    if markdown:
+        write_file(_page(markdown, file, baseline), as_markdown(result))
+    click.echo(json.dumps(result.to_dict(), indent=2) if as_json else str(result))
+    raise SystemExit(EXIT_CODES[result.status])

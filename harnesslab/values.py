@@ -64,6 +64,18 @@ def trimmed(text: object) -> str:
     return unicodedata.normalize("NFC", str(text).strip())
 
 
+def comparable(value: Any) -> Any:
+    """JSON data that is the same for values which differ only in outer spaces, key order or 1 and 1.0."""
+    data = plain(value)
+    if isinstance(data, dict):
+        return {key: comparable(data[key]) for key in sorted(data)}
+    if isinstance(data, list):
+        return [comparable(part) for part in data]
+    if isinstance(data, int | float) and not isinstance(data, bool):
+        return str(int(data) if data % 1 == 0 else data)
+    return trimmed(data) if isinstance(data, str) else data
+
+
 def fold(name: object) -> str:
     """A column name without its letter case and outer spaces."""
     return trimmed(name).casefold()

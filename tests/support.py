@@ -3,16 +3,21 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import nbformat
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from playwright.sync_api import sync_playwright
 
 import harnesslab as hl
+from harnesslab.cli import main
 
 ROOT = Path(__file__).parents[1]
 USAGE = {"prompt_tokens": 1000, "completion_tokens": 100, "prompt_tokens_details": {"cached_tokens": 800}}
@@ -128,3 +133,18 @@ def outside(name):
     if not (folder := os.environ.get("HARNESSLAB_OUTSIDE_DATA")):
         pytest.skip("HARNESSLAB_OUTSIDE_DATA is not set")
     return Path(folder, name)
+
+
+def command(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+def process(*arguments, **options):
+    line = [sys.executable, "-m", "harnesslab", *map(str, arguments)]
+    return subprocess.run(line, capture_output=True, text=True, check=False, timeout=300, **options)
+
+
+def notebook(parameters, *cells):
+    first = nbformat.v4.new_code_cell(parameters, metadata={"tags": ["parameters"]})
+    nbformat.write(nbformat.v4.new_notebook(cells=[first, *map(nbformat.v4.new_code_cell, cells)]), "n.ipynb")
+    return Path("n.ipynb")

@@ -8,15 +8,12 @@ import sys
 import threading
 from pathlib import Path
 
-import nbformat
 import pytest
-from click.testing import CliRunner
 from jupyter_client.manager import start_new_kernel
 
 from harnesslab import lab
-from harnesslab.cli import main
 from harnesslab.lab.parameters import declared, values_for
-from support import ROOT, failure, outside, said
+from support import ROOT, command, failure, notebook, outside, process, said
 
 RELIABILITY = ROOT / "notebooks/reliability.ipynb"
 OWN = """
@@ -36,21 +33,6 @@ OWN_JOB = [
     "--out",
     "out {1}",
 ]
-
-
-def command(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
-
-
-def process(*arguments, **options):
-    line = [sys.executable, "-m", "harnesslab", *map(str, arguments)]
-    return subprocess.run(line, capture_output=True, text=True, check=False, timeout=300, **options)
-
-
-def notebook(parameters, *cells):
-    first = nbformat.v4.new_code_cell(parameters, metadata={"tags": ["parameters"]})
-    nbformat.write(nbformat.v4.new_notebook(cells=[first, *map(nbformat.v4.new_code_cell, cells)]), "n.ipynb")
-    return Path("n.ipynb")
 
 
 @pytest.fixture

@@ -149,3 +149,56 @@ def test_a_policy_needs_measurements_on_common_cases():
         hl.plan.cheapest({"a": scored(1, 2), "b": scored(1, 2, prefix="x")}, 0.9)
     with pytest.raises(hl.InputError, match="no what-if"):
         hl.plan.cheapest(hl.compose(scored(1, 2)).what_if("task", accuracy=1), 0.9)
+
+
+def fails_on(step, cases, total=1000, **columns):
+    frame = pd.DataFrame({"step": step, "case": range(total), **columns})
+    return frame.assign(correct=~frame["case"].isin(cases))
+
+
+@pytest.mark.parametrize("tried_in_full", [512, 1])
+def test_the_search_keeps_a_step_that_fails_where_the_others_do(tried_in_full, monkeypatch):
+    monkeypatch.setattr("harnesslab.stats.fixes.frontier.TRIED_IN_FULL", tried_in_full)
+    sides = {"old": range(100), "new": range(100, 190)}
+    variants = {
+        name: hl.read_attempts(pd.concat([fails_on("a", cases), fails_on("b", range(100))]))
+        for name, cases in sides.items()
+    }
+    found = hl.plan.cheapest(variants, 0.86)
+    assert (found.verdict, found.cheapest.correct.value) == ("met", pytest.approx(0.9))
+
+
+def test_variants_on_other_cases_are_refused():
+    with pytest.raises(hl.InputError, match="same cases: 140"):
+        hl.plan.cheapest({"x": scored(100, 200), "y": scored(60, 60)}, 0.9)
+
+
+def test_a_dropped_retry_saves_what_it_cost_in_that_case():
+    rows = [
+        (f"{tag}{n}", tag, cost, attempt, n >= failing or attempt == 2, n >= failing or attempt == 2)
+        for tag, cost, failing in (("short", 0.001, 20), ("long", 0.02, 50))
+        for n in range(100)
+        for attempt in (1, 2)[: 1 + (n < failing)]
+    ]
+    attempts = table(*rows, columns="case tags cost attempt correct check_passed")
+    task = hl.compose(attempts, mix={"short": 0.95, "long": 0.05})
+    first_attempts = 0.95 * 0.001 + 0.05 * 0.02
+    for cost in (task.what_if("task", retries=0).cost, hl.plan.cheapest(task, 0.6).cheapest.cost):
+        assert cost.value == pytest.approx(first_attempts) and cost.low > 0.0015
+    helped = task.what_if("task", retries=0, fallback=0.9, fallback_cost=1)
+    assert helped.cost.value == pytest.approx(first_attempts + 0.95 * 0.2 + 0.05 * 0.5)
+
+
+def test_a_vote_allows_for_errors_and_for_spellings_of_one_answer():
+    spellings = ['{"a": 1, "b": 2}', '{"b": 2, "a": 1}', '{"a": 1.0, "b": 2}']
+    rows = [
+        (case, n, None, "503", None)
+        if case < 20 and n < 2
+        else (case, n, n > 0, None, spellings[n] * (n > 0))
+        for case in range(400)
+        for n in range(3)
+    ]
+    found = hl.plan.cheapest(table(*rows, columns="case repeat correct error output"), 0.99)
+    best = found.policies[-1]
+    assert (best.settings["task"].votes, best.correct.value, found.verdict) == (3, 1, "undecided")
+    assert best.correct.low < 0.95

@@ -1,21 +1,29 @@
 """The report, in a real browser where that matters."""
 
+import hashlib
+import html
 import re
+import zipfile
+from dataclasses import replace
+from pathlib import Path
 
+import docx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import harnesslab as hl
+from harnesslab.provenance import changes, records_of
+from harnesslab.stats.estimate import Estimate
 from harnesslab.views import numbers
-from support import chromium_page, measure, scored, table
+from support import chromium_page, completion, echo_cases, measure, scored, table
 
 HOSTILE = "<script>document.title='run'</script><img src=x> {{ 7*7 }} $\\frac$"
 
 
 def words(task, **options):
-    html = hl.report(task, "r.html", **options).read_text(encoding="utf-8")
-    return " ".join(re.sub(r"(?s)<style>.*?</style>|<[^>]+>", " ", html).split())
+    page = hl.report(task, "r.html", **options).read_text(encoding="utf-8")
+    return " ".join(html.unescape(re.sub(r"(?s)<style>.*?</style>|<[^>]+>", " ", page)).split())
 
 
 @pytest.mark.parametrize(
@@ -44,7 +52,9 @@ def test_a_paper_task_and_one_with_only_bounds():
 @given(st.floats(1e-9, 1 - 1e-9))
 def test_almost_is_never_shown_as_all_or_none(share):
     assert 0 < float(numbers.percent(share).rstrip("%")) < 100
-    assert 0 < float(numbers.out_of(share, 500)) < 500
+    for estimate in (Estimate.exact(share), Estimate(share, lambda: (share / 2, (1 + share) / 2))):
+        low, value, high = map(float, numbers.tallied(estimate, 500))
+        assert low > 0 and 0 < value < 500 and high < 500
 
 
 @pytest.mark.parametrize("options", [{"target": 98}, {"volume": 0}])
@@ -77,5 +87,163 @@ def test_the_report_needs_no_network_runs_no_script_and_fits_a_phone():
         assert [one for one in requests if not one.startswith("data:")] == [url]
         assert page.title() == "Reliability report"
         assert page.inner_text("body").count(HOSTILE) >= 5
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True]
+        assert page.locator("script, img").count() == 0
+        assert page.locator(".losses .escalated").last.bounding_box()["width"] > 50
         assert page.evaluate("document.documentElement.scrollWidth") <= 380
+
+
+CASES = [
+    hl.Case(
+        f"SECRET-id{n}",
+        {"text": f"SECRET-in{n}"},
+        dict.fromkeys("ab", f"SECRET-out{n}"),
+        f"SECRET-tag{n % 2}",
+    )
+    for n in range(100)
+]
+PIPELINE = hl.Pipeline(
+    hl.Step(
+        name,
+        hl.Prompt("SECRET-prompt {text}"),
+        check=lambda output, inputs: hl.Verdict(output[0] == "S" or output[-1] in "012", "SECRET-reason"),
+        retries=1,
+    )
+    for name in "ab"
+)
+
+
+def everything():
+    """A simulated task with every section of the report."""
+    model = hl.SimulatedModel({"a": 0.6, "b": 0.75}, always_fail=0.25)
+    mix = {"SECRET-tag0": 0.3}
+    task = hl.compose(measure(PIPELINE, CASES, model=model, blind=True), mix=mix)
+    other = measure(PIPELINE, CASES[5:], model=hl.SimulatedModel(0.95))
+    return task, {
+        "target": 0.9,
+        "validation": hl.validate(task, measure(PIPELINE, CASES, model=model, end_to_end=True)),
+        "baseline": other,
+        "comparisons": {"Two": hl.compare(task, other), "Named": hl.compare({"x": task, "y": other})},
+        "parameters": {"golden": "SECRET.csv", "repeats": 1},
+    }
+
+
+@pytest.mark.parametrize("name", ["r.html", "r.docx"])
+def test_a_confidential_report_holds_no_case_text(name):
+    def saved(case_text):
+        file = hl.report(task, name, case_text=case_text, **options)
+        return (
+            zipfile.ZipFile(file).read("word/document.xml").decode()
+            if "docx" in name
+            else file.read_text("utf-8")
+        )
+
+    task, options = everything()
+    assert set(re.findall("SECRET-([a-z]+)", saved(True))) == {"id", "in", "out", "tag", "prompt", "reason"}
+    assert "SECRET" not in saved(False) and "Some inputs are hard" in saved(False)
+
+
+def test_the_first_screen_has_every_answer_and_the_page_fits_each_size():
+    task, options = everything()
+    url = hl.report(task, "r.html", **options).resolve().as_uri()
+    with chromium_page(offline=True, viewport={"width": 1280, "height": 800}) as page:
+        page.goto(url)
+        top, box = page.inner_text("header"), page.locator("header").bounding_box()
+        assert box["y"] + box["height"] <= 800
+        for answer in ("Simulated replies", "is missed", "Fix first", "Cost", "Worse: about", "whole runs"):
+            assert answer in top
+        assert len(page.locator("h2").all()) == 13
+        for width, media in ((1280, "screen"), (360, "screen"), (688, "print")):
+            page.set_viewport_size({"width": width, "height": 800})
+            page.emulate_media(media=media)
+            overflowing = (
+                "[...document.querySelectorAll('html, .scroll')].filter(e => e.scrollWidth > e.clientWidth)"
+            )
+            assert page.evaluate(f"{overflowing}.length") == 0
+        assert 3 <= len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) <= 14
+
+
+def test_the_first_fix_and_what_it_buys():
+    text = words(hl.compose([hl.Assumed(0.8, name="weak"), hl.Assumed(0.9, name="fine")]), target=0.81)
+    assert "Fix first A better prompt for “weak”" in text
+    assert "about 90 more correct tasks, and about 90 fewer silent errors" in text  # 0.1 of 0.9.
+    assert "if not, 700 to 800 may be correct" in text and "each has to reach about 90.0%" in text
+
+
+def test_whole_runs_name_the_step_that_fails_first():
+    model = hl.SimulatedModel({"a": 1, "b": 0.5})
+    assert "Fix first Look at “b”" in words(
+        hl.compose(measure(PIPELINE, CASES, model=model, end_to_end=True))
+    )
+
+
+def test_a_prediction_that_whole_runs_contradict_says_so_first():
+    steps = measure(PIPELINE, CASES, model=hl.SimulatedModel(1))
+    whole = measure(PIPELINE, CASES, model=hl.SimulatedModel(0.5), end_to_end=True)
+    text = words(hl.compose(steps), validation=hl.validate(steps, whole))
+    assert "Contradicted by whole runs" in text.partition("Where reliability is lost")[0]
+
+
+def test_a_limit_is_never_shown_as_the_target_that_it_misses():
+    assert "at most 94.8% are correct" in words(hl.compose([hl.Assumed(0.948)]), target=0.95)
+
+
+def test_the_audit_answers_what_it_can(server):
+    cases = [hl.Case(n, {"text": "caf\u00c3\u00a9" if n < 2 else "ok", "spare": 1}, "ok") for n in range(6)]
+    step = hl.Step("echo", hl.Prompt("{text}"))
+    text = words(hl.compose(measure(step, cases, model=server.model())))
+    for answer in (
+        "garbled text in 2 cases",
+        "No check: “echo”",
+        "No step looks at: “spare”",
+        "1,000 tokens",
+    ):
+        assert answer in text
+    imported = words(hl.compose(scored(3, 4)))
+    assert "Open question" in imported and "No test input was blank" not in imported
+
+
+def test_provenance_survives_the_attempts_file(server, monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", "hunter2hunter2")
+    Path("g.csv").write_text("text,expected\na,a\n")
+    server.answer = lambda body: completion("a") | {"model": "mock-2026-01"}
+    model = server.model(temperature=0.25, user="hunter2hunter2")
+    hl.write_attempts(measure(hl.Step("s", hl.Prompt("Say {text}")), "g.csv", model=model, seed=7), "a.csv")
+    text = words(hl.compose(hl.read_attempts("a.csv")))
+    sha = hashlib.sha256(Path("g.csv").read_bytes()).hexdigest()
+    for fact in (sha, "Say {text}", "mock-2026-01", '"temperature": 0.25', "seed 7", "pandas 3."):
+        assert fact in text
+    assert "hunter2" not in text + Path("a.csv").read_text("utf-8")
+
+
+def test_a_hash_changes_with_what_it_covers_and_nothing_else():
+    def record(step, cases):
+        return records_of(measure(step, cases, model=hl.ScriptedModel("x")))
+
+    def function_saying(word):
+        return lambda inputs, context: context.model.ask(word)
+
+    step, cases = hl.Step("s", function_saying("one")), echo_cases(3)
+    first = record(step, cases)
+    assert changes(first, record(hl.Step("s", function_saying("one")), cases[::-1])) == {}
+    assert list(changes(first, record(replace(step, run=function_saying("two")), cases))) == ["prompt"]
+    assert list(changes(first, record(replace(step, retries=2), cases[1:]))) == [
+        "golden set",
+        "check or policy",
+    ]
+
+
+def test_the_word_file_has_the_same_answers_and_takes_any_text():
+    task = hl.compose(table(("a\x00\x1b" + HOSTILE, False), ("b", True)))
+    document = docx.Document(hl.report(task, "r.docx", target=0.999))
+    text = "\n".join(paragraph.text for paragraph in document.paragraphs)
+    assert "about 500 end correct" in text and "is missed" in text and HOSTILE in text
+    assert len(document.inline_shapes) == 1
+
+
+def test_the_size_does_not_grow_with_the_attempts():
+    def size(cases):
+        rows = [(f"c{n}", n % 3 > 0, f"tag{n % 200}", "x" * 3000) for n in range(cases)]
+        task = hl.compose(table(*rows, columns="case correct tags output"), draws=99)
+        return hl.report(task, "r.html").stat().st_size
+
+    assert size(20_000) < 1.1 * size(400) < 100_000

@@ -233,3 +233,11 @@ def test_merging_the_cases_of_a_large_set_keeps_its_figures(monkeypatch):
     monkeypatch.setattr("harnesslab.stats.fixes.scenario.MANY_CASES", 100)
     merged = figures()
     assert merged[0] == pytest.approx(each_case[0]) and merged[1] == pytest.approx(each_case[1], rel=0.07)
+
+
+def test_a_what_if_is_paired_with_its_attempts_however_they_were_composed():
+    attempts = textbook(hl.Assumed(0.8, recall=0.5, retries=1, retry_accuracy=0.5), 200)
+    task = hl.compose(attempts)
+    changed = task.what_if("task", misses_caught=0.5)
+    expected = hl.compare(task, changed).correct.to_dict()
+    assert hl.compare(attempts, changed).correct.to_dict() == expected and expected["low"] > 0

@@ -66,6 +66,17 @@ def test_the_explorer_shows_the_what_if_of_its_sliders():
     assert shown(widget) == start
 
 
+def test_an_assumed_step_s_retries_follow_its_accuracy_until_they_are_set():
+    widget = hl.compose([hl.Assumed(0.95, recall=0.5, retries=1, name="s")]).explore()
+    own = widget.sliders["s"]
+    own["accuracy"].value = 0.6
+    assert (own["retry_accuracy"].value, shown(widget)["correct"]) == (0.6, "72.0%")
+    own["retry_accuracy"].value, own["accuracy"].value = 1, 0.5
+    assert shown(widget)["correct"] == "75.0%"
+    widget.reset()
+    assert (own["retry_accuracy"].value, shown(widget)["correct"]) == (0.95, "97.4%")
+
+
 def test_a_rate_that_was_not_measured_shows_no_number_until_it_is_set():
     widget = hl.compose(scored(80, 100)).explore()
     own = widget.sliders["task"]

@@ -14,10 +14,9 @@ from typing import Any
 import pandas as pd
 
 from harnesslab.errors import InputError
+from harnesslab.files.text import MAX_BYTES, MAX_DEPTH, read_text
 from harnesslab.values import fold
 
-MAX_BYTES = 1_000_000_000
-MAX_DEPTH = 64
 TITLE_ROWS = 30
 
 Source = str | PathLike[str] | pd.DataFrame
@@ -70,20 +69,10 @@ def _from_frame(frame: pd.DataFrame) -> Table:
 
 
 def _from_file(path: Path, is_header: IsHeader) -> Table:
-    from bs4 import UnicodeDammit
-
-    try:
-        if path.expanduser().stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is over the limit of {MAX_BYTES / 1e9:g} GB.")
-        data = path.expanduser().read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: cannot read the file: {error.strerror}.") from None
+    text = read_text(path)
     suffix = path.suffix.lower()
     if suffix not in (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson"):
         raise InputError(f"{path}: cannot read this kind of file. Save it as .csv, .tsv, .json or .jsonl.")
-    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup if data else ""
-    if not text or not text.strip():
-        raise InputError(f"{path} is empty.")
     if "json" in suffix:
         return _from_json(str(path), text)
     return _from_delimited(str(path), text, is_header)

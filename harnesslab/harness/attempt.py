@@ -9,14 +9,13 @@ from typing import Any, TypeVar
 
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.context import Context, Meter, OverBudget, Runtime
-from harnesslab.harness.graders import comparable
 from harnesslab.harness.inputs import Inputs
 from harnesslab.harness.prompt import Malformed, Prompt
 from harnesslab.harness.step import Step, Work, takes_context
 from harnesslab.harness.verdict import Check, Verdict, as_verdict
 from harnesslab.models.base import Model, Place, Reply, Truth
 from harnesslab.models.transport import SENDS, NoAnswer, deliver
-from harnesslab.values import digest
+from harnesslab.values import comparable, digest
 
 T = TypeVar("T")
 STOPS = (InputError, RunStopped)

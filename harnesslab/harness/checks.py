@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
-from harnesslab.harness.graders import as_number, comparable
+from harnesslab.harness.graders import as_number
 from harnesslab.harness.verdict import Decision, Verdict, as_verdict
-from harnesslab.values import as_text, plain
+from harnesslab.values import as_text, comparable, plain
 
 __all__ = [
     "all_of",

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from harnesslab.errors import InputError
-from harnesslab.values import Opaque, digest, fold, plain, trimmed
+from harnesslab.values import Opaque, comparable, digest, fold, plain, trimmed
 
 __all__ = ["exact", "fields", "numeric", "same_set"]
 
@@ -92,18 +92,6 @@ def numeric(*, tolerance: float = 0.0, relative: float = 0.0) -> Compare:
         return given is not None and abs(given - wanted) <= allowed
 
     return grade
-
-
-def comparable(value: Any) -> Any:
-    """JSON data that is the same for values which differ only in outer spaces, key order or 1 and 1.0."""
-    data = plain(value)
-    if isinstance(data, dict):
-        return {key: comparable(data[key]) for key in sorted(data)}
-    if isinstance(data, list):
-        return [comparable(part) for part in data]
-    if _is_number(data):
-        return str(int(data) if data % 1 == 0 else data)
-    return trimmed(data) if isinstance(data, str) else data
 
 
 def same_set(output: Any, expected: Any) -> bool:

@@ -2,6 +2,6 @@
 
 from harnesslab.lab.session import load, load_module, locate, pick_model, save
 from harnesslab.views.notebook import Table, side_by_side
-from harnesslab.views.report import require_goal
+from harnesslab.views.report.write import require_goal
 
 __all__ = ["Table", "load", "load_module", "locate", "pick_model", "require_goal", "save", "side_by_side"]

@@ -11,11 +11,21 @@ from typing import Any
 from unittest.mock import patch
 
 from harnesslab.errors import InputError, RunStopped
+from harnesslab.lab.folders import RunFile
 from harnesslab.lab.parameters import declared, values_for
 from harnesslab.lab.session import NOTEBOOK_FOLDER, new_folder
-from harnesslab.running.store import RUN_FOLDER
+from harnesslab.running.setups import file_hash
+from harnesslab.running.store import REPLAYING, RUN_FOLDER
 
-RESULTS = ("notebook.ipynb", "report.html", "summary.json", "summary.txt", "attempts.csv", "kernel.log")
+RESULTS = (
+    "notebook.ipynb",
+    "report.html",
+    "summary.json",
+    "summary.txt",
+    "attempts.csv",
+    "kernel.log",
+    "run.json",
+)
 STORE = ("store.sqlite", "store.sqlite-journal")
 
 
@@ -29,13 +39,13 @@ def _set_aside(folder: Path, names: Iterable[str]) -> None:
         print(f"The files of the last run are now in {earlier}.", file=sys.stderr)
 
 
-def _folder(notebook: Path, out: Path | None, resume: bool) -> Path:
+def output_folder(notebook: Path, out: Path | None, *, resume: bool, name: str) -> Path:
     if resume and not (out and out.is_dir()):
         raise InputError("--resume needs --out with the folder of the run to continue.")
     if out and notebook.resolve() == (out / RESULTS[0]).resolve():
         raise InputError(f"{notebook} would be overwritten by its own run. Choose another --out.")
     try:
-        folder = out or new_folder(notebook.stem)
+        folder = out or new_folder(name)
         folder.mkdir(parents=True, exist_ok=True)
         _set_aside(folder, RESULTS if resume else RESULTS + STORE)
     except OSError as error:
@@ -63,18 +73,24 @@ def _kernel_logging_to(log: Path) -> type:
 def launch(notebook: Path, typed: Iterable[tuple[str, str]], out: Path | None, *, resume: bool) -> Path:
     """Run a notebook in the working directory, and return its output folder."""
     parameters = values_for(declared(notebook), typed)
-    folder = _folder(notebook, out, resume)
+    folder = output_folder(notebook, out, resume=resume, name=notebook.stem)
+    run = RunFile(notebook=str(notebook), parameters=parameters, files={str(notebook): file_hash(notebook)})
+    execute(notebook, run, folder)
+    return folder
 
+
+def execute(notebook: Path, run: RunFile, folder: Path) -> None:
     import papermill
     from nbclient.exceptions import DeadKernelError
 
-    home = str(notebook.parent.resolve())
+    run.save(folder)
+    home = str(Path(run.notebook or notebook).parent.resolve())
     environment = {
         RUN_FOLDER: str(folder.resolve()),
         NOTEBOOK_FOLDER: home,
         "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), home])),
-    }
-    again = f"To continue it, run the same command with --out {folder} --resume."
+    } | ({REPLAYING: "1"} if run.is_replay else {})
+    again = f"To continue it, run the same command with --out {folder} --resume." * (not run.is_replay)
     for name in ("papermill", "asyncio"):  # After Ctrl-C, asyncio logs nbclient's abandoned tasks.
         logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
@@ -82,7 +98,7 @@ def launch(notebook: Path, typed: Iterable[tuple[str, str]], out: Path | None, *
             done = papermill.execute_notebook(
                 _literal(notebook),
                 _literal(folder / RESULTS[0]),
-                parameters=parameters,
+                parameters=run.parameters,
                 kernel_name="python3",
                 language="python",
                 progress_bar=False,
@@ -101,4 +117,4 @@ def launch(notebook: Path, typed: Iterable[tuple[str, str]], out: Path | None, *
         raise RunStopped(f"The run was stopped. {again}") from None
     if any(cell.metadata.papermill.status != "completed" for cell in done.cells if cell.cell_type == "code"):
         raise RunStopped(f"The notebook exited before its last cell; see {folder / RESULTS[0]}.")
-    return folder
+    RunFile.of(folder).model_copy(update={"is_finished": True}).save(folder)

@@ -9,20 +9,31 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from harnesslab.errors import InputError
+from harnesslab.errors import InputError, write_file
 from harnesslab.files.attempts_file import write_attempts
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.step import Step
+from harnesslab.lab.folders import RunFile
 from harnesslab.models.base import Model
 from harnesslab.models.openai_model import OpenAIModel
 from harnesslab.models.prices import Price
 from harnesslab.models.replay import Replay
-from harnesslab.running.store import RUN_FOLDER
+from harnesslab.models.served import address
+from harnesslab.provenance import records_of
+from harnesslab.running.setups import file_hash
+from harnesslab.running.store import REPLAYING, RUN_FOLDER
 from harnesslab.stats.task import Task
-from harnesslab.views.report import report, require_goal
+from harnesslab.views.report.write import report
 
 NOTEBOOK_FOLDER = "HARNESSLAB_NOTEBOOKS"
 """The environment variable in which `harnesslab run` tells a notebook where it lies."""
+_located: dict[str, str] = {}
+"""The files that the notebook has used, with their hashes at the time."""
+
+
+def _noted(file: Path) -> Path:
+    _located[os.path.relpath(file)] = file_hash(file)
+    return file
 
 
 def locate(path: str) -> Path:
@@ -32,8 +43,18 @@ def locate(path: str) -> Path:
     """
     for folder in (".", os.environ.get(NOTEBOOK_FOLDER, "notebooks")):
         if (file := folder / Path(path).expanduser()).is_file():
-            return file
+            return _noted(file)
     raise InputError(f"{path}: there is no such file.")
+
+
+def _neighbours(file: Path) -> list[str]:
+    """The modules that were imported from beside a file."""
+    paths = {name: getattr(one, "__dict__", {}).get("__file__") for name, one in list(sys.modules.items())}
+    return [
+        name
+        for name, path in paths.items()
+        if name != "__main__" and path == str(file.with_name(f"{name}.py"))
+    ]
 
 
 def load_module(path: str) -> ModuleType:
@@ -44,14 +65,13 @@ def load_module(path: str) -> ModuleType:
         raise InputError(f"{path} is not a Python file.")
     if str(file.parent) not in sys.path:
         sys.path.append(str(file.parent))
-    for name, loaded in list(sys.modules.items()):  # Its neighbours may have been edited too.
-        if name != "__main__" and getattr(loaded, "__dict__", {}).get("__file__") == str(
-            file.with_name(f"{name}.py")
-        ):
-            del sys.modules[name]
+    for name in _neighbours(file):  # They may have been edited too.
+        del sys.modules[name]
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     # Cached bytecode can miss an edit made within a second, so the source is compiled each time.
     exec(compile(file.read_bytes(), file, "exec"), vars(module))
+    for name in _neighbours(file):
+        _noted(file.with_name(f"{name}.py"))
     return module
 
 
@@ -82,14 +102,14 @@ def pick_model(
         live_only = {"base_url": base_url, "api_key_env": api_key_env, "settings": settings, "price": price}
         if given := [key for key, value in live_only.items() if value]:
             raise InputError(f"{given[0]} is for a live model. Name one with -p model NAME.")
-        return Replay(recording) if recording.is_file() else None
-    if api_key_env and not os.environ.get(api_key_env):
+        return Replay(_noted(recording)) if recording.is_file() else None
+    if api_key_env and not os.environ.get(api_key_env) and REPLAYING not in os.environ:
         raise InputError("There is no API key: the variable that api_key_env names is not set.")
     if price is not None and not (
         len(price) in (2, 3) and all(isinstance(one, int | float) for one in price)
     ):
         raise InputError(f"price must be [input, output] in dollars a million tokens, not {price!r}.")
-    key = os.environ[api_key_env] if api_key_env else None
+    key = os.environ.get(api_key_env) if api_key_env else None
     rates = Price(*price) if price else None
     return OpenAIModel(name, base_url=base_url, api_key=key, price=rates, **(settings or {}))
 
@@ -108,14 +128,23 @@ def new_folder(name: str) -> Path:
             return folder
 
 
-def save(
-    task: Task, *, target: float | None = None, volume: int = 1000, title: str = "Reliability report"
-) -> str:
-    """Write the report, summaries and attempts to the run's folder, and return the report's path."""
-    require_goal(target, volume)
+def save(task: Task, **options: Any) -> str:
+    """Write the report, summaries and attempts to the run's folder, and return the report's path.
+
+    The `options` are those of `hl.report`.
+    """
     folder = Path(os.environ.get(RUN_FOLDER) or new_folder("run"))
+    run = RunFile.of(folder)
+    run.model_copy(update={"steps": records_of(task.attempts), "files": run.files | _located}).save(folder)
     if task.attempts and not task.base:
         write_attempts(task.attempts, folder / "attempts.csv")
-    (folder / "summary.json").write_text(json.dumps(task.to_dict(), indent=2) + "\n", encoding="utf-8")
-    (folder / "summary.txt").write_text(f"{task}\n", encoding="utf-8", errors="backslashreplace")
-    return str(report(task, folder / "report.html", target=target, volume=volume, title=title))
+    write_file(folder / "summary.json", json.dumps(task.to_dict(), indent=2) + "\n")
+    write_file(folder / "summary.txt", f"{task}\n")
+    shown = {name: _public(name, value) for name, value in run.parameters.items()}
+    options.setdefault("parameters", shown)
+    return str(report(task, folder / "report.html", **options))
+
+
+def _public(name: str, value: Any) -> Any:
+    """A parameter as a report may show it: without the query of an address, which can hold a key."""
+    return address(value) if name == "base_url" and value else value

@@ -67,8 +67,8 @@ class Replay(Model):
         reply = replace(Reply(**record["reply"]), source="replayed")
         self._replies[Place(**record["place"]), digest(record["request"])].append((record["settings"], reply))
 
-    def reply(self, call: Call, model: Model) -> Reply:
-        """What `model` answered to this call."""
+    def recorded(self, call: Call, model: Model) -> tuple[Request, Reply]:
+        """The settings with which `model` got this call, and what it answered."""
         found = [
             (settings, reply)
             for settings, reply in self._replies.get((call.place, digest(call.request)), [])
@@ -86,7 +86,7 @@ class Replay(Model):
                 f"{self.name} has replies from several models for {where}: {[one for one, _ in found]}. "
                 "Pick one, as in Replay(path, model=NAME)."
             )
-        return found[0][1]
+        return found[0]
 
     async def send(self, call: Call) -> Reply:
-        return self.reply(call, self)
+        return self.recorded(call, self)[1]

@@ -1,7 +1,10 @@
 """The one door that a run's model calls go through: store, limits, transport."""
 
 import asyncio
+import json
+import os
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -13,11 +16,15 @@ from typing import Any, ClassVar
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
-from harnesslab.models.base import Call, Model, Reply, Send
+from harnesslab.keys import redacted
+from harnesslab.models.base import Call, Model, Reply, Request, Send
 from harnesslab.models.replay import Replay
 from harnesslab.models.transport import NoAnswer, deliver
-from harnesslab.running.spending import Spending
-from harnesslab.running.store import Store
+from harnesslab.running.spending import CapReached, Spending
+from harnesslab.running.store import REPLAYING, Store
+
+_PARAMETERS = ["model", "temperature", "top_p", "seed", "reasoning_effort", "reasoning"]
+_PARAMETERS += ["max_tokens", "max_completion_tokens", "max_output_tokens"]
 
 
 def _no_model(step: str) -> InputError:
@@ -55,7 +62,11 @@ class Gateway:
         self.thread_slots = asyncio.Semaphore(concurrency)
         self.threads: Executor = ThreadPoolExecutor(concurrency + 1000, "harnesslab-step")
         self.client_threads: Executor = ThreadPoolExecutor(concurrency, "harnesslab-client")
-        self._store_path, self._fresh, self._is_free = store, fresh, is_free
+        self.settings: dict[str, set[str]] = defaultdict(set)
+        """For each step, the request parameters that it used, as JSON."""
+        self._noted: set[tuple[str, str | None, str]] = set()
+        self._is_replaying = REPLAYING in os.environ
+        self._store_path, self._fresh, self._is_free = store, fresh and not self._is_replaying, is_free
         self._store: Store | None = None
         self._slots = asyncio.Semaphore(concurrency)
         self._stack = AsyncExitStack()
@@ -66,7 +77,7 @@ class Gateway:
 
     def prepare(self, steps: Iterable[Step]) -> None:
         """Refuse, before any call, a missing model, key or price."""
-        if isinstance(self.model, Replay):
+        if isinstance(self.model, Replay) or self._is_replaying:
             return
         for step in steps:
             model = step.model or self.model
@@ -102,7 +113,10 @@ class Gateway:
             raise _no_model(call.place.step)
         if isinstance(self.model, Replay):
             self.replayed += 1
-            return self.model.reply(call, model)
+            settings, reply = self.model.recorded(call, model)
+            self._note(call, model, settings)
+            return reply
+        self._note(call, model, model.settings)
         if model.endpoint is None:
             return await model.send(call)
         if self._store is None and self._store_path is not None:
@@ -112,6 +126,8 @@ class Gateway:
             self.reused += 1
             self.oldest_reused = min(filter(None, (self.oldest_reused, stored.at)), default=None)
             return model.priced(stored)
+        if self._is_replaying:
+            raise self._as_before(model, call)
         if self._is_free:
             raise InputError(
                 f"{self._store_path} has no reply for step {call.place.step!r}, case {call.place.case!r} "
@@ -125,8 +141,33 @@ class Gateway:
         try:
             async with self._slots:
                 return await self.spending.pay((call.place.step, model.name), lambda: self._live(model, call))
+        except (NoAnswer, CapReached) as error:
+            if self._store:
+                self._store.put_gap(
+                    model, call, "cap" if isinstance(error, CapReached) else redacted(str(error))
+                )
+            raise
         finally:
             self._tasks.discard(task)
+
+    def _note(self, call: Call, model: Model, settings: Request) -> None:
+        if (key := (call.place.step, call.place.arm, model.name)) not in self._noted:
+            self._noted.add(key)
+            own = {name: call.request[name] for name in _PARAMETERS if name in call.request}
+            if given := {**settings, **own}:
+                self.settings[call.place.step].add(json.dumps(given, sort_keys=True))
+
+    def _as_before(self, model: Model, call: Call) -> Exception:
+        """What became of a call that got no reply in the run that is being replayed."""
+        match self._store and self._store.gap(model, call):
+            case "cap":
+                return CapReached("the replayed run stopped here, at its limit")
+            case str(reason):
+                return NoAnswer(reason)
+        return InputError(
+            f"The run has no stored reply for step {call.place.step!r}, case {call.place.case!r}, and a "
+            "replay calls no model."
+        )
 
     async def _sender(self, model: Model) -> Send:
         if type(model).connect is Model.connect:

@@ -15,7 +15,7 @@ from harnesslab.running.labels import cases_for
 from harnesslab.running.measurement import Measurement
 from harnesslab.running.progress import Progress
 from harnesslab.running.rows import frame_of
-from harnesslab.running.spending import CapReached
+from harnesslab.running.setups import setups_of
 from harnesslab.running.stopping import StopAt, Stopping
 from harnesslab.running.store import default_store
 from harnesslab.values import digest
@@ -120,11 +120,8 @@ def measure(
         pipeline, cases, gateway, repeats=repeats, end_to_end=end_to_end, blind=blind, stopping=stopping
     )
     display = Progress(gateway, len(cases)) if progress else None
-    stopped = ""
-    try:
-        block_on(lambda: run.run(concurrency), lambda: display.show(run.done) if display else None)
-    except CapReached as cap:
-        stopped = f"{cap}; run again to go on"
+    block_on(lambda: run.run(concurrency), lambda: display.show(run.done) if display else None)
+    stopped = f"{run.capped}; run again to go on" if run.capped else ""
     settled = ""
     if stopping and stopping.verdict:
         stopped, settled = "", f"stopped, since after {stopping.cases:,} cases {stopping.verdict}"
@@ -139,6 +136,7 @@ def measure(
     )
     # A run that could have stopped, and did not, chose its size too.
     frame["sequential"] = stopping is not None
+    frame["setup"] = frame["step"].drop_duplicates().map(setups_of(run, golden, cases, seed))
     if end_to_end:
         frame["result"] = frame["step"].isin(run.results())
     return Attempts.of(frame)

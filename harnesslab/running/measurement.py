@@ -18,6 +18,7 @@ from harnesslab.models.base import Truth
 from harnesslab.running.gateway import Gateway
 from harnesslab.running.labels import answer_for, golden_output, labels_of, like
 from harnesslab.running.rows import Row, input_shown, row_of, transcript
+from harnesslab.running.spending import CapReached
 from harnesslab.running.stopping import Stopping
 from harnesslab.values import as_text
 
@@ -52,6 +53,7 @@ class Measurement:
         self.pipeline, self.gateway, self.on_episode = pipeline, gateway, on_episode
         self.repeats, self.end_to_end, self.blind = repeats, end_to_end, blind
         self.stopping, self.done = stopping, 0
+        self.capped: CapReached | None = None
         self._slots = []
         for case in cases:
             labels = labels_of(case, pipeline)
@@ -63,17 +65,21 @@ class Measurement:
         self._crashes: dict[str, list[Exception]] = defaultdict(list)
         self._samples: dict[str, Any] = {}
         """Each step's latest output, which shows its type."""
-        self._read: dict[str, set[str]] = defaultdict(set)
+        self.read: dict[str, set[str]] = defaultdict(set)
 
     async def run(self, concurrency: int) -> None:
         queue = ((slot, n + 1) for slot in self._slots for n in range(self.repeats))
 
         async def worker() -> None:
             for slot, repeat in queue:
-                await (self._whole if self.end_to_end else self._step_by_step)(slot, repeat)
+                try:
+                    await (self._whole if self.end_to_end else self._step_by_step)(slot, repeat)
+                except CapReached as cap:  # Other cases may need no more calls, and still finish.
+                    self.capped = cap
+                    return
                 slot.left -= 1
                 self.done += not slot.left
-                if self._is_settled():
+                if self._is_settled() or self.capped:
                     return
 
         async with self.gateway.opened():
@@ -122,7 +128,7 @@ class Measurement:
             self.gateway, step, self.pipeline.inputs_of(step, case.inputs, outputs), case.id, repeat, truth
         )
         episode = await run_episode(job, blind=self.blind)
-        self._read[step.name] |= job.read
+        self.read[step.name] |= job.read
         if repeat == 1 and case.id in self._first_cases and (crash := episode.attempts[0].exception):
             self._note_crash(step, crash)
         for attempt in filter(None, [episode.probe, *episode.attempts]):
@@ -167,8 +173,8 @@ class Measurement:
         graded, used = self._graded, set[str]()
         for step in reversed(self.pipeline.steps):
             # Taking all the inputs at once does not show that a step builds on any one of them.
-            if step.name in graded | used and EVERYTHING not in self._read[step.name]:
-                used |= self._read[step.name] & self.pipeline.upstream[step.name]
+            if step.name in graded | used and EVERYTHING not in self.read[step.name]:
+                used |= self.read[step.name] & self.pipeline.upstream[step.name]
         return graded - used
 
     def rows(self) -> list[Row]:

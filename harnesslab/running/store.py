@@ -17,6 +17,8 @@ from harnesslab.values import digest
 APPLICATION_ID, VERSION = 0x484C4142, 1
 RUN_FOLDER = "HARNESSLAB_RUN"
 """The environment variable in which `harnesslab run` tells a notebook its output folder."""
+REPLAYING = "HARNESSLAB_REPLAYING"
+"""Set by `harnesslab replay`, under which no model is called."""
 
 _CREATE = (
     "CREATE TABLE replies (key TEXT NOT NULL, endpoint TEXT NOT NULL, record TEXT NOT NULL)",
@@ -60,6 +62,7 @@ class Store:
             raise sqlite3.DatabaseError("it is another program's database")
         if db.execute("PRAGMA user_version").fetchone() != (VERSION,):
             raise sqlite3.DatabaseError("a newer harnesslab wrote it")
+        db.execute("CREATE TABLE IF NOT EXISTS gaps (key TEXT PRIMARY KEY, reason TEXT NOT NULL)")
         db.execute("COMMIT")
 
     @contextmanager
@@ -84,6 +87,21 @@ class Store:
         row = [self._key(model, call), model.endpoint, json.dumps(record | {"reply": filled(reply)})]
         with self._guard():
             self._db.execute("INSERT INTO replies VALUES (?, ?, ?)", row)
+
+    def put_gap(self, model: Model, call: Call, reason: str) -> None:
+        """Note why a call got no reply. Only a replay reads this: any other run calls again."""
+        with self._guard():
+            self._db.execute(
+                "REPLACE INTO gaps VALUES (?, ?)",
+                [self._key(model, call), reason.encode(errors="replace").decode()],
+            )
+
+    def gap(self, model: Model, call: Call) -> str | None:
+        """This call's reason; or "cap" if any call met the spending limit, since that left others unasked."""
+        query = "SELECT reason FROM gaps WHERE key = ?1 OR reason = 'cap' ORDER BY key = ?1 DESC LIMIT 1"
+        with self._guard():
+            row = self._db.execute(query, [self._key(model, call)]).fetchone()
+        return row[0] if row else None
 
     def records(self) -> list[dict[str, Any]]:
         """The newest reply to each call, whatever its endpoint, oldest first."""

@@ -70,8 +70,14 @@ class CheckTrial(Displayed):
 
     def _scored(self, names: tuple[str, ...], *, is_chosen: bool = False) -> Scored:
         rejected, right = self._together(names), self.data.first.right
-        recall, false_alarm = (
-            rate(self.data, Share(rejected, one), Precision()) for one in (1 - right, right)
+        recall, false_alarm = (  # Where a check crashed is no random sample of the attempts.
+            rate(
+                self.data,
+                Share(rejected, one),
+                Precision(),
+                bounds_only=bool(np.isnan(rejected[one == 1]).any()),
+            )
+            for one in (1 - right, right)
         )
         new = int(np.sum((rejected == 1) & (self.rejects[CURRENT] != 1)))
         return Scored(self, names, recall, false_alarm, new, is_chosen)

@@ -36,6 +36,23 @@ def _on_common_cases(before: Task, after: Task) -> tuple[Task, Task]:
         return before, after
 
 
+def _are_alike(one: Task, other: Task) -> bool:
+    """Whether they were composed from the same attempts and assumptions, in the same way."""
+
+    def making(task: Task) -> list[object]:
+        steps = [(step.name, None if step.cases else step.data) for step in task.steps]
+        return [steps, task.mix, task.shared_cases, task.chain.precision]
+
+    if one is other or making(one) != making(other) or not (one.attempts and other.attempts):
+        return one is other
+    ours, theirs = (
+        task.attempts.frame.drop(columns=["reused", "seconds", "setup"])
+        for task in (one, other)
+        if task.attempts
+    )
+    return ours.equals(theirs)
+
+
 def _ids(task: Task) -> set[str]:
     return {case for group in task.chain.measured for case in group.cases}
 
@@ -60,7 +77,11 @@ class Comparison(Displayed, Difference):
     def of(cls, before: Task, after: Task) -> "Comparison":
         ones, others = _ids(before), _ids(after)
         unmatched: dict[Side, list[str]] = {"before": sorted(ones - others), "after": sorted(others - ones)}
-        if (before.base or after.base) and (before.base or before) is (after.base or after):
+        if (before.base or after.base) and _are_alike(base := before.base or before, after.base or after):
+            if (after.base or after) is not base:
+                changes, after = {step.name: step.change for step in after.steps}, base
+                for name, change in changes.items():
+                    after = after.what_if(name, **change.to_dict()) if change else after
             return cls(before.scenario, after.scenario, before, after, unmatched)
         before, after = _on_common_cases(before, after)
         return cls(before.chain, after.chain, before, after, unmatched)

@@ -59,6 +59,12 @@ class Estimate(Displayed):
     def high(self) -> float:
         return self._interval[1]
 
+    @property
+    def complement(self) -> "Estimate":
+        """One minus a share."""
+        value = None if self.value is None else 1 - self.value
+        return Estimate(value, lambda: (1 - self.high, 1 - self.low), self.method, self.level)
+
     def excludes(self, value: float) -> bool:
         return not self.low - 1e-12 <= value <= self.high + 1e-12
 

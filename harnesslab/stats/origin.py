@@ -17,6 +17,11 @@ class Origin:
     reused: int = 0
     """Replies that were taken from the store."""
 
+    def to_dict(self) -> dict[str, object]:
+        """Without `reused`, so that the same replies give the same summary however they were fetched."""
+        days = {"first_day": self.first_day, "last_day": self.last_day}
+        return {"source": self.source, "models": list(self.models), **days}
+
 
 def origins(tables: Sequence[pd.DataFrame], *, any_assumed: bool) -> tuple[Origin, ...]:
     found = []

@@ -1,7 +1,7 @@
 """The reliability of a whole task."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -288,6 +288,6 @@ class Task(Displayed):
             "mix": self.mix,
             "end_to_end": self.runs is not None,
             "partial": bool(self.attempts and self.attempts.partial),
-            "origins": [asdict(origin) | {"models": list(origin.models)} for origin in self.origins],
+            "origins": [origin.to_dict() for origin in self.origins],
             "notes": list(self.notes),
         }

@@ -17,12 +17,12 @@ def _beside_first(contrast: Contrast) -> str:
     return f"{second} {verb}, against {first} of first attempts"
 
 
-def _finding(diagnosis: Diagnosis, finding: Finding) -> str:
+def _finding(diagnosis: Diagnosis, finding: Finding, with_ids: bool) -> str:
     fork, own = diagnosis.fork, remedy(diagnosis)
     if finding == "hard_inputs":
         assert diagnosis.blind
         hard = diagnosis.hard_cases
-        named = f" Never right: {listed(hard)}." if hard else ""
+        named = f" Never right: {listed(hard)}." if hard and with_ids else ""
         action = (
             "Some inputs are hard: fix their data, or send such cases to a person."
             if diagnosis.is_alone
@@ -44,9 +44,9 @@ def _finding(diagnosis: Diagnosis, finding: Finding) -> str:
     return f'{cause}: retry blind, with retry="blind". {evidence}'
 
 
-def advice(diagnosis: Diagnosis) -> str:
+def advice(diagnosis: Diagnosis, *, with_ids: bool = True) -> str:
     if diagnosis.findings:
-        return " ".join(_finding(diagnosis, finding) for finding in diagnosis.findings)
+        return " ".join(_finding(diagnosis, finding, with_ids) for finding in diagnosis.findings)
     retry, blind = diagnosis.retry, diagnosis.blind
     if not (contrast := retry or blind):
         first = diagnosis.data.first

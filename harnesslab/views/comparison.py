@@ -1,5 +1,6 @@
 """Sheets for variants: two side by side, and a contest of several."""
 
+import numpy as np
 import pandas as pd
 
 from harnesslab.stats.compare import Comparison
@@ -32,7 +33,7 @@ def _quantities(*sides: Task | Difference) -> dict[str, str]:
     return sentences.QUANTITIES | ({"cost": "cost a task"} if all(side.cost for side in sides) else {})
 
 
-def _how(result: Comparison) -> str:
+def how(result: Comparison) -> str:
     if result.joint or not (result.before.cases or result.after.cases):
         return ""
     if not result.is_paired:
@@ -53,14 +54,19 @@ def _settling(result: Comparison) -> str:
     return "There is no sign of a change in correct tasks."
 
 
-def _unmatched(result: Comparison) -> list[str]:
-    if not result.is_paired:
+def unmatched(result: Comparison, case_text: bool = True) -> list[str]:
+    if result.joint or not (result.before.cases and result.after.cases):
         return []
-    return [
-        f"Left out, since only “{side}” has them: {plural(len(cases), 'case')}: {listed(cases)}."
-        for side, cases in result.unmatched.items()
-        if cases
+    fate = "Left out, since only" if result.is_paired else "Not paired, since only"
+    found = [
+        f"{fate} “{side}” has them: {plural(len(ids), 'case')}" + f": {listed(ids)}" * case_text + "."
+        for side, ids in result.unmatched.items()
+        if ids
     ]
+    groups = zip(result.first.measured, result.second.measured, strict=False)
+    if any(a.cases.equals(b.cases) and not np.allclose(a.weights, b.weights) for a, b in groups):
+        found.append("The same cases have other weights on each side, which alone can move the figures.")
+    return found
 
 
 def _cases(title: str, frame: pd.DataFrame) -> Sheet:
@@ -95,7 +101,7 @@ def _steps(result: Comparison) -> list[Sheet]:
     ]
 
 
-def of_comparison(result: Comparison) -> Sheet:
+def of_comparison(result: Comparison, *, case_text: bool = True) -> Sheet:
     sides = (result.before, result.after, result)
     rows: dict[str, list[Cell]] = {
         label: [getattr(side, name) for side in sides] for name, label in _quantities(*sides).items()
@@ -104,7 +110,9 @@ def of_comparison(result: Comparison) -> Sheet:
         f"{said(result.verdict, result)}: correct {full(result.correct)}, "
         f"silently wrong {full(result.silent_wrong)}. {_settling(result)}"
     )
-    gaps = sentences.named_gaps({"Before": result.before, "After": result.after}) + _unmatched(result)
+    gaps = sentences.named_gaps({"Before": result.before, "After": result.after}) + unmatched(
+        result, case_text
+    )
     if result.is_tuned:
         gaps.append("Scored on cases that were set aside for tuning, so the tuned variant looks too good.")
     notes = []
@@ -113,7 +121,9 @@ def of_comparison(result: Comparison) -> Sheet:
     moved = [
         _cases(title, one) for title, one in (("Fixed", result.fixed), ("Broken", result.broken)) if len(one)
     ]
-    source = f"{sentences.sources([result.before, result.after])} {_how(result)}"
+    if moved and not case_text:
+        notes.append(f"Cases fixed: {len(result.fixed):,}; broken: {len(result.broken):,}.")
+    source = f"{sentences.sources([result.before, result.after])} {how(result)}"
     return Sheet(
         lead.strip(),
         source.strip(),
@@ -121,7 +131,7 @@ def of_comparison(result: Comparison) -> Sheet:
         rows,
         notes,
         gaps,
-        [*_steps(result), *moved],
+        [*_steps(result), *moved * case_text],
     )
 
 
@@ -137,7 +147,7 @@ def _outcome(result: Contest) -> str:
     return f"Cannot tell yet. The best guess is “{result.best}”, but it does not clearly beat {rivals}.{more}"
 
 
-def of_contest(result: Contest) -> Sheet:
+def of_contest(result: Contest, *, case_text: bool = True) -> Sheet:
     baseline, names = next(iter(result.tasks)), _quantities(*result.tasks.values())
     columns = list(map(str.capitalize, names.values()))
     own: dict[str, list[Cell]] = {
@@ -152,7 +162,11 @@ def of_contest(result: Contest) -> Sheet:
         for name, change in result.comparisons.items()
     }
     gaps = sentences.named_gaps(result.tasks)
-    gaps += [f"{name}: {gap}" for name, change in result.comparisons.items() for gap in _unmatched(change)]
+    gaps += [
+        f"{name}: {gap}"
+        for name, change in result.comparisons.items()
+        for gap in unmatched(change, case_text)
+    ]
     notes = ["The verdicts are corrected for the number of variants."] * (len(changes) > 1)
     if result.is_held_out:
         notes.append(f"“{result.best}” was chosen on other cases than these.")
@@ -161,9 +175,13 @@ def of_contest(result: Contest) -> Sheet:
             f"“{result.best}” is scored on the cases that chose it, so its figures lean high. "
             "Measure the variants on both parts of hl.split(golden)."
         )
-    how = " ".join(dict.fromkeys(map(_how, result.comparisons.values())))
+    basis = " ".join(dict.fromkeys(map(how, result.comparisons.values())))
     against = Sheet(
-        f"Against “{baseline}”", how, ["Variant", *columns, "Cases fixed / broken", "Verdict"], changes, notes
+        f"Against “{baseline}”",
+        basis,
+        ["Variant", *columns, "Cases fixed / broken", "Verdict"],
+        changes,
+        notes,
     )
     source = sentences.sources(result.tasks.values())
     return Sheet(_outcome(result), source, ["Variant", *columns], own, gaps=gaps, more=[against])

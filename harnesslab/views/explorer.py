@@ -98,6 +98,11 @@ class Explorer(Interactive):
         self.sliders = {step.name: self._sliders(n) for n, step in enumerate(start.steps)}
         self._at_start = {slider: slider.value for own in self.sliders.values() for slider in own.values()}
         self._unknown = {slider for slider in self._at_start if not slider.readout}
+        self._followers = {  # An assumed step's retries are as good as its first attempts, unless it says.
+            own["accuracy"]: own["retry_accuracy"]
+            for own, step in zip(self.sliders.values(), start.steps, strict=True)
+            if isinstance(step.data, Assumed) and step.data.retry_accuracy is None
+        }
         self._resting, self._lock, self._is_resetting = Timer(0, print), Lock(), False
         cells = [ipywidgets.HTML(f"<b>{title}</b>") for title in ("Step", *RATES.values(), "Retries")]
         for name, own in self.sliders.items():
@@ -116,11 +121,9 @@ class Explorer(Interactive):
         look = {"layout": {"width": "auto"}, "style": {"description_width": "initial"}}
         for name, title in RATES.items():
             rate: Estimate | None = getattr(step, name)
-            value = (
-                step.data.on_retry
-                if name == "retry_accuracy" and isinstance(step.data, Assumed)
-                else rate and rate.value
-            )
+            value = rate.value if rate else None
+            if name == "retry_accuracy" and isinstance(step.data, Assumed):
+                value = step.data.on_retry
             found[name] = ipywidgets.FloatSlider(
                 0.5 if value is None else round(value, 3),  # Or the browser would move it to a step.
                 min=0,
@@ -139,14 +142,20 @@ class Explorer(Interactive):
         self._is_resetting = True
         for slider, value in self._at_start.items():
             slider.value = value
+        for slider in self._unknown:
+            slider.readout, slider.description = False, "unknown"
         self._is_resetting = False
         self._follow()
 
+    def _is_moved(self, slider: Any) -> bool:
+        return bool(slider.readout if slider in self._unknown else slider.value != self._at_start[slider])
+
     def _moved(self, event: Any) -> None:
         slider = event["owner"]
-        if slider in self._unknown:  # It shows a number only while it stands for one.
-            slider.readout = slider.value != self._at_start[slider]
-            slider.description = "unknown" * (not slider.readout)
+        slider.readout, slider.description = True, ""
+        if follower := self._followers.get(slider):
+            is_following, self._at_start[follower] = not self._is_moved(follower), slider.value
+            follower.value = slider.value if is_following else follower.value
         if not self._is_resetting:
             self._follow()
 
@@ -156,7 +165,7 @@ class Explorer(Interactive):
         def html() -> str:
             task = self.start
             for name, own in self.sliders.items():
-                moved = {rate: one.value for rate, one in own.items() if one.value != self._at_start[one]}
+                moved = {rate: one.value for rate, one in own.items() if self._is_moved(one)}
                 task = task.what_if(name, **moved) if moved else task
             self.task, self._resting = task, Timer(RESTING, self._add_ranges, [task])
             self._resting.daemon = True

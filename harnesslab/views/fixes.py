@@ -23,10 +23,17 @@ def goal(ranking: Ranking) -> str:
     return names.get(own.by, f"Saved on {own.volume:,} tasks")
 
 
+def unknowns(ranking: Ranking) -> str:
+    """Why some gains have no value."""
+    is_ungraded = any(step.first.is_graded_by_verdict for step in ranking.task.measured.values())
+    return "rejected attempts that have no grade, or on " * is_ungraded + "retries that were never run"
+
+
 def choice(ranking: Ranking) -> str:
     """The first choice, and how sure it is."""
     first = ranking.first
-    gain = span(first.gain) if first.gain.value is None else full(first.gain)
+    unit = " points" * (first.gain.unit == "difference")
+    gain = span(first.gain) + unit if first.gain.value is None else full(first.gain)
     text = f"First choice: {named(first)}. {goal(ranking)}: {gain}."
     if not ranking.rivals:
         return f"{text} It is clearly ahead of every other fix."
@@ -38,13 +45,13 @@ def choice(ranking: Ranking) -> str:
     if ranking.cases_needed:
         settle = f"About {ranking.cases_needed:,} cases in all would settle it."
     elif any(fix.gain.value is None for fix in (first, *ranking.rivals)):
-        settle = "Trying the retries that were never run would say more than new cases."
+        settle = f"New cases would not settle it, since it depends on {unknowns(ranking)}."
     else:
         settle = "They are too close for more cases to part them."
     return f"{text} That is a best guess: we cannot tell yet that it beats {rivals}. {settle}"
 
 
-def _size(ranking: Ranking, fix: Fix) -> str:
+def size(ranking: Ranking, fix: Fix) -> str:
     step, change = ranking.task[fix.step], fix.change
     if fix.kind == "retry":
         return f"retries {(change.retries or 1) - 1} → {change.retries}"
@@ -63,7 +70,7 @@ def of_ranking(ranking: Ranking) -> Sheet:
         ranking.first.goal.by, ["correct", "silent_wrong"]
     )
     rows: dict[str, list[Cell]] = {
-        f"{fix.step}: {fix.kind}": [_size(ranking, fix), fix.gain, *(getattr(fix, name) for name in beside)]
+        f"{fix.step}: {fix.kind}": [size(ranking, fix), fix.gain, *(getattr(fix, name) for name in beside)]
         for fix in ranking
     }
     sizes = {fix.kind: 100 * max(fix.change.errors_removed, fix.change.misses_caught) for fix in ranking}
@@ -74,7 +81,7 @@ def of_ranking(ranking: Ranking) -> Sheet:
     ]
     if any(fix.gain.value is None for fix in ranking):
         notes.append(
-            "“Bounds only” depends on retries that were never run. Such a fix is ranked halfway between "
+            f"“Bounds only” depends on {unknowns(ranking)}. Such a fix is ranked halfway between "
             "its worst and its best case."
         )
     columns = [
@@ -129,7 +136,11 @@ def _reach(result: Frontier) -> str:
             f"No policy clearly reaches {target}. The cheapest that seems to is this: "
             f"{settings(result.likely)}. More cases would show whether it does."
         )
-    sure = "No policy reaches" if result.verdict == "out_of_reach" else "On these cases, no policy reaches"
+    sure = (
+        "No policy reaches"
+        if result.verdict == "out_of_reach"
+        else "On these cases, no policy was found to reach"
+    )
     return (
         f"{sure} {target}: the best gives {full(result.policies[-1].correct)}. The ceiling is "
         f"“{result.ceiling}”, which at best ends correct {full(result.ceiling_correct)}."

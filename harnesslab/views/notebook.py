@@ -17,6 +17,7 @@ from harnesslab.stats.estimate import Estimate
 from harnesslab.stats.fixes.break_even import BreakEven
 from harnesslab.stats.fixes.frontier import Frontier
 from harnesslab.stats.fixes.ranking import Ranking
+from harnesslab.stats.gate import Gate
 from harnesslab.stats.next_calls import NextCalls
 from harnesslab.stats.nines import Nines
 from harnesslab.stats.repeats import Repeats
@@ -24,7 +25,18 @@ from harnesslab.stats.step import StepResult
 from harnesslab.stats.tags import Slices
 from harnesslab.stats.task import Task
 from harnesslab.stats.validate import Validation
-from harnesslab.views import checks, comparison, fixes, planning, retries, sheet, slices, text, validation
+from harnesslab.views import (
+    checks,
+    comparison,
+    fixes,
+    gate,
+    planning,
+    retries,
+    sheet,
+    slices,
+    text,
+    validation,
+)
 from harnesslab.views.numbers import full
 
 if TYPE_CHECKING:
@@ -44,6 +56,7 @@ class Table(Displayed):
 _SHEETS: dict[type, Callable[[Any], sheet.Sheet]] = {
     Comparison: comparison.of_comparison,
     Contest: comparison.of_contest,
+    Gate: gate.of_gate,
     Ranking: fixes.of_ranking,
     BreakEven: fixes.of_break_even,
     Frontier: fixes.of_frontier,

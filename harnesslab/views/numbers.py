@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from functools import partial
 
 from harnesslab.stats.estimate import Estimate
 
@@ -81,18 +82,35 @@ def full(estimate: Estimate | None) -> str:
     return value(estimate) + (f" ({detail})" if detail else "")
 
 
-def out_of(share: float, volume: int) -> str:
-    """How many of `volume`, with a decimal where a whole number would say all or none.
+def _of_volume(share: float, volume: int, unit: float, sign: str) -> str:
+    """In whole units, and in finer ones where those would say all or none."""
+    count = share * volume
+    while 0 < abs(share) < 1 and unit > 1e-12 and not 0 < abs(round(round(count / unit) * unit, 12)) < volume:
+        if sign and unit <= 0.1:
+            return "0"
+        unit /= 10
+    shown = count if abs(share) in (0, 1) else round(count / unit) * unit
+    return f"{shown:{sign},.{max(0, -round(math.log10(unit)))}f}" if count else "0"
+
+
+def tallied(estimate: Estimate, volume: int) -> tuple[str, str | None, str]:
+    """The lower limit, the value and the upper limit in `volume` tasks, rounded to suit the range.
 
     Examples
     --------
-    >>> out_of(0.7738, 1000), out_of(0.9996, 1000), out_of(0.0004, 1000)
-    ('774', '999.6', '0.4')
+    >>> tallied(Estimate(0.6833, lambda: (0.5792, 0.7698)), 1000)
+    ('580', '680', '770')
+    >>> tallied(Estimate.exact(0.9996), 1000)
+    ('999.6', '999.6', '999.6')
     """
-    decimals = 0
-    while 0 < share < 1 and decimals < 12 and round(share * volume, decimals) in (0, volume):
-        decimals += 1
-    return f"{share * volume:,.{decimals}f}"
+    width = (estimate.high - estimate.low) * volume
+    unit = 10.0 ** max(0, math.floor(math.log10(width)) - 1) if width > 1e-9 else 1
+    count = partial(_of_volume, volume=volume, unit=unit, sign="+" * (estimate.unit == "difference"))
+    return (
+        count(estimate.low),
+        None if estimate.value is None else count(estimate.value),
+        count(estimate.high),
+    )
 
 
 def p_value(p: float) -> str:

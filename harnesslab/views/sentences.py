@@ -2,20 +2,21 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal
 
 from harnesslab.stats.dependence import Pair
 from harnesslab.stats.estimate import Estimate
+from harnesslab.stats.gate import Bar, Status
 from harnesslab.stats.origin import Origin
 from harnesslab.stats.repeats import Repeats
 from harnesslab.stats.step import StepResult
 from harnesslab.stats.tags import Slices
 from harnesslab.stats.task import Task
 from harnesslab.views.advice import advice
-from harnesslab.views.numbers import dollars, full, number, out_of, percent, plural, span
+from harnesslab.views.numbers import dollars, full, listed, number, percent, plural, tallied
 
 OUTCOMES = {"correct": "correct", "silent_wrong": "silently wrong", "escalated": "sent to a person"}
 QUANTITIES = OUTCOMES | {"calls": "model calls"}
+MARKS = {"met": "✓", "missed": "✗", "undecided": "?"}
 _REJECTERS = {
     "check": "the check",
     "schema": "the schema",
@@ -42,7 +43,7 @@ def _source(origin: Origin) -> str:
             reused = f" ({origin.reused:,} reused from the store)" if origin.reused else ""
             return f"Live replies{f' from {models}' * bool(models)}{f', {days}' * bool(days)}{reused}."
         case "replayed":
-            return f"Replayed: real replies from {models}, recorded {days}."
+            return f"Replayed: real replies from {models}{f', recorded {days}' * bool(days)}."
         case "simulated" | "scripted":
             return f"{origin.source.capitalize()} replies: no real model answered."
         case "code":
@@ -58,9 +59,9 @@ def source(task: Task) -> str:
 
 
 def sources(tasks: Iterable[Task]) -> str:
-    listed = list(tasks)
-    origins = described(origin for task in listed for origin in task.origins)
-    return " ".join(filter(None, [*dict.fromkeys(what_if(task.steps) for task in listed), origins]))
+    every = list(tasks)
+    origins = described(origin for task in every for origin in task.origins)
+    return " ".join(filter(None, [*dict.fromkeys(what_if(task.steps) for task in every), origins]))
 
 
 def _changed(name: str, value: float) -> str:
@@ -129,9 +130,10 @@ def basis(task: Task) -> str:
 
 def tally(estimate: Estimate, volume: int) -> str:
     """How many of `volume` tasks, as a phrase."""
-    if estimate.value is None:
-        return f"between {out_of(estimate.low, volume)} and {out_of(estimate.high, volume)}"
-    return f"about {out_of(estimate.value, volume)}" if estimate.high else "none"
+    low, value, high = tallied(estimate, volume)
+    if value is None:
+        return f"between {low} and {high}"
+    return "none" if not estimate.high else f"about {value}" if estimate.value else f"at most {high}"
 
 
 def spending(task: Task, volume: int) -> str:
@@ -153,19 +155,36 @@ def spending(task: Task, volume: int) -> str:
 
 @dataclass(frozen=True)
 class Standing:
-    status: Literal["met", "missed", "undecided"]
+    status: Status
     text: str
 
 
+def _apart(limit: float, target: float) -> str:
+    """A limit with enough digits to be told from the target."""
+    decimals = next((n for n in range(4) if round(100 * limit, n) != round(100 * target, n)), 4)
+    return percent(limit, 0 if limit == target else decimals)
+
+
 def standing(task: Task, target: float) -> Standing:
-    correct, goal = task.correct, f"The target of {100 * target:g}% correct"
-    if correct.low >= target:
-        return Standing("met", f"{goal} is met: at least {number(correct, correct.low)} are correct.")
-    if correct.high < target:
-        return Standing("missed", f"{goal} is missed: at most {number(correct, correct.high)} are correct.")
-    return Standing(
-        "undecided", f"{goal} is undecided: the range is {span(correct)}. More cases would narrow it."
+    status, goal = Bar("correct", task.correct, target).status, f"The target of {100 * target:g}% correct"
+    low, high = (_apart(limit, target) for limit in (task.correct.low, task.correct.high))
+    said = {
+        "met": f"at least {low} are correct.",
+        "missed": f"at most {high} are correct.",
+        "undecided": f"the range is {low} to {high}. More graded cases would narrow it.",
+    }
+    return Standing(status, f"{goal} is {status}: {said[status]}")
+
+
+def what_changed(changes: Mapping[str, list[str]], steps: int = 0) -> str:
+    return "; ".join(
+        kind if len(names) >= steps > 0 or names == ["the task"] else f"{kind} ({listed(names)})"
+        for kind, names in changes.items()
     )
+
+
+def changed(changes: Mapping[str, list[str]]) -> str:
+    return f"Changed since then: {what_changed(changes)}." if changes else ""
 
 
 def weakest(task: Task) -> str:
@@ -207,14 +226,19 @@ def kinds(result: Repeats) -> str:
     return f"Cases over their repeats: {said}{f'; {few:,} with too few repeats to say' * bool(few)}."
 
 
-def remarks(step: StepResult) -> list[str]:
-    """What the table of rates leaves out about a step."""
+def rejections(step: StepResult) -> list[str]:
     found = []
     if set(step.rejections) - {"check"}:
         by = ", ".join(f"{count:,} by {_REJECTERS[name]}" for name, count in step.rejections.items())
         found.append(f"Rejected first attempts: {by}. The check's own recall: {full(step.check_recall)}.")
     if step.flaws:
         found.append(f"First replies: {', '.join(f'{n:,} {flaw}' for flaw, n in step.flaws.items())}.")
+    return found
+
+
+def remarks(step: StepResult) -> list[str]:
+    """What the table of rates leaves out about a step."""
+    found = rejections(step)
     if step.retry_verdict in ("worse", "better"):
         found.append(f"Retries do {step.retry_verdict} than first attempts.")
         if step.retry_basis == "pass rate":

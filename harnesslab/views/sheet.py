@@ -18,6 +18,8 @@ Cell = Estimate | str | None
 class Sheet:
     """`columns` starts with the heading of the rows' names. A cell of None was not measured.
 
+    Unless it `is_text`, the lines after a cell's first are shown small.
+
     `gaps` are warnings that belong above the table, and `more` are further sheets below it.
     """
 

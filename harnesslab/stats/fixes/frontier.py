@@ -1,9 +1,10 @@
 """The cheapest policy that meets a target, among those that were measured or follow from them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
+from itertools import product
 from statistics import NormalDist
 from typing import TYPE_CHECKING, Literal
 
@@ -26,7 +27,7 @@ from harnesslab.stats.task import Task
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_POLICIES = 200
+MOST_POLICIES, TRIED_IN_FULL = 200, 512
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -53,6 +54,8 @@ class Frontier(Displayed):
         How many policies there were to choose from.
     ceiling, ceiling_correct
         The step that does worst under its best setting, and how often it then ends correct.
+    is_complete
+        Whether the search was sure to find the best policy.
     """
 
     tasks: Mapping[str, Task]
@@ -62,6 +65,7 @@ class Frontier(Displayed):
     searched: int
     ceiling: str
     ceiling_correct: Estimate
+    is_complete: bool
 
     def _meets(self, policy: Policy) -> bool:
         """Its lower limit is moved down by Bonferroni's factor, since the luckiest of many looks too good."""
@@ -86,7 +90,8 @@ class Frontier(Displayed):
     def verdict(self) -> Literal["met", "undecided", "out_of_reach"]:
         if self.cheapest:
             return "met"
-        return "out_of_reach" if self.policies[-1].correct.high < self.target else "undecided"
+        best = self.policies[-1].correct if self.is_complete else self.ceiling_correct
+        return "out_of_reach" if best.high < self.target else "undecided"
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -124,8 +129,26 @@ def _search(means: Sequence[Array], price: int) -> list[list[int]]:
     return chosen
 
 
+def _climbed(
+    start: Sequence[int], sizes: Sequence[int], merit: Callable[[Sequence[int]], float]
+) -> list[int]:
+    """Change one step at a time, while that does better."""
+    best = list(start)
+    while True:
+        moves = ([*best[:n], one, *best[n + 1 :]] for n, size in enumerate(sizes) for one in range(size))
+        if merit(found := max(moves, key=merit)) <= merit(best) + 1e-10:
+            return best
+        best = found
+
+
+def _as_run(options: Sequence[Option], variant: str) -> int:
+    """The variant's own policy for a step; or if it lacks the step, the first variant's."""
+    own = [n for n, one in enumerate(options) if one.setting.variant == variant and one.is_as_run]
+    return own[0] if own else _as_run(options, options[0].setting.variant)
+
+
 def _options(tasks: Mapping[str, Task], group: Group) -> tuple[Group, dict[int, list[Option]]]:
-    """The group on the cases that all variants share, and each of its steps' options."""
+    """The group, and each of its steps' options."""
     first = next(iter(tasks.values()))
     names = {link.position: first.steps[link.position].name for link in group.links}
     data = {
@@ -138,13 +161,16 @@ def _options(tasks: Mapping[str, Task], group: Group) -> tuple[Group, dict[int, 
     if not group.is_measured:
         [(n, paper)] = data.items()
         return group, {n: list(paper_options({k: v for k, v in paper.items() if isinstance(v, Assumed)}))}
+    for n, own in measured.items():
+        (one, ours), *others = own.items()
+        for other, theirs in others:
+            if len(apart := ours.cases.symmetric_difference(theirs.cases)):
+                raise InputError(
+                    f"Measure each variant of {names[n]} on the same cases: {len(apart):,}, such as "
+                    f"{apart[0]!r}, are in only one of {one!r} and {other!r}."
+                )
     steps = [step for one in measured.values() for step in one.values()]
-    is_common = reduce(np.logical_and, (group.cases.isin(step.cases) for step in steps))
-    if not is_common.any() or (first.mix and not is_common.all()):
-        raise InputError(f"Measure each variant of {', '.join(names.values())} on the same cases.")
-    group = replace(
-        on_common_cases(dict(enumerate(steps)), group.cases[is_common]), weights=group.weights[is_common]
-    )
+    group = replace(on_common_cases(dict(enumerate(steps)), group.cases), weights=group.weights)
     return group, {
         n: list(measured_options({k: Paths.of(v).on(group.cases, group.weights) for k, v in one.items()}))
         for n, one in measured.items()
@@ -200,7 +226,19 @@ def cheapest(variants: Variants, target: float) -> Frontier:
             {name: options[n][chosen[n]].setting for n, name in enumerate(names)},
         )
 
-    policies = list(map(policy, _search(means, COST if by == "cost" else CALLS)))
+    def merit(chosen: Sequence[int]) -> float:
+        shares = ([options[n][chosen[n]].vectors(None)[:, CORRECT] for n in found] for _, found in groups)
+        by_case = zip(groups, map(math.prod, shares), strict=True)
+        return math.prod(float(np.average(own, weights=group.weights)) for (group, _), own in by_case)
+
+    sizes, tried = list(map(len, means)), _search(means, COST if by == "cost" else CALLS)
+    is_independent = all(len(found) == 1 for _, found in groups)
+    if not is_independent and math.prod(sizes) <= TRIED_IN_FULL:
+        tried = list(map(list, product(*map(range, sizes))))
+    elif not is_independent:
+        as_run = [[_as_run(own, variant) for own in options.values()] for variant in tasks]
+        tried += [*as_run, *(_climbed(start, sizes, merit) for start in (max(tried, key=merit), *as_run))]
+    policies = list(map(policy, tried))
     prices, correct = (np.array([getattr(one, name).value for one in policies]) for name in (by, "correct"))
     worst = int(np.argmin([mean[:, CORRECT].max() for mean in means]))
     best = options[worst][means[worst][:, CORRECT].argmax()]
@@ -212,4 +250,5 @@ def cheapest(variants: Variants, target: float) -> Frontier:
         math.prod(len(np.unique(mean[:, :CALLS].round(12), axis=0)) for mean in means),
         names[worst],
         Chain([linked(owner[worst], {0: best})], first.chain.precision).correct,
+        is_independent or math.prod(sizes) <= TRIED_IN_FULL,
     )

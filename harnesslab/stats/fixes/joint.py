@@ -63,7 +63,9 @@ class _Part:
                     self.columns([*vectors[:j], np.broadcast_to(one, vectors[j].shape), *vectors[j + 1 :]])
                     for one in (np.zeros(5), *np.eye(5)[self._used])
                 )
-                slopes = np.hstack([one - zero for one in ones])
+                scale = step.scale(group.links[j].vectors(reading.lean), reading)[:, [self.quantity]]
+                scale = np.vstack([scale, np.ones((len(imagined[j]), 1))])
+                slopes = np.hstack([(ones[0] - zero) * scale, ones[1] - zero])
                 found += [shares, (shares[:, :, None] * slopes[:, None]).reshape(len(shares), -1)]
         return found
 

@@ -58,6 +58,16 @@ def _imaginable(step: Episodes, escalates: bool) -> list[Path]:
     return [Path(*path, escalates) for path in paths]
 
 
+def _spend(spent: Array, episode: Index, stage: Index, weights: Array) -> Array:
+    """What each attempt would spend in an average case. The cases that get a retry may be dearer ones."""
+    own, first = (
+        mean_by(stage, one * weights[episode, None], stage.max() + 1)
+        for one in (spent, spent[stage == 0][episode])
+    )
+    means = own / mean_by(stage, weights[episode, None], stage.max() + 1)
+    return np.asarray(np.divide(own * means[0], first, out=means.copy(), where=first > 0))
+
+
 @dataclass(frozen=True, eq=False)
 class Paths:
     """The paths that a step's episodes took or could have taken, and each case's share of them."""
@@ -71,7 +81,7 @@ class Paths:
     taken: dict[int, Index]
     """For each reading of ungraded attempts: an episode's path, if it had each of the three outcomes."""
     spend: Array
-    """The mean calls and cost of the first attempt, of the second, and so on."""
+    """In an average case, the calls and cost of the first attempt, of the second, and so on."""
     has_fallback: bool
     bins: Index | None = None
     """For each case, the row that it shares with cases like it. `weights` are then those of the rows."""
@@ -99,7 +109,7 @@ class Paths:
             taken[ungraded] = listed[kind]
         if np.array_equal(taken[WRONG], taken[RIGHT]):
             del taken[RIGHT]
-        spend = mean_by(stage, rows[["calls", "cost"]].to_numpy(float), stage.max() + 1)
+        spend = _spend(rows[["calls", "cost"]].to_numpy(float), episode, stage, step.weights[step.case])
         spend = spend[np.minimum(np.arange(most), stage.max())]
         has_fallback = most > 1 and bool((rows["arm"] == "fallback").any())
         return cls(step, step.cases, step.weights, list(numbers), phantoms, taken, spend, has_fallback)

@@ -166,9 +166,12 @@ class Ranking(Displayed):
 
     def __getitem__(self, key: int | tuple[str, Kind]) -> Fix:
         """A fix by its rank, or as in `ranking["route", "check"]`."""
-        if not isinstance(key, tuple):
+        if not isinstance(key, tuple | str):
             return self.fixes[key]
-        return {(fix.step, fix.kind): fix for fix in self.fixes}[key]
+        if (found := {(fix.step, fix.kind): fix for fix in self.fixes}.get(key)) is None:
+            steps = ", ".join(step.name for step in self.task.steps)
+            raise InputError(f"There is no fix {key!r}. Name a step ({steps}) and prompt, check or retry.")
+        return found
 
     @property
     def frame(self) -> pd.DataFrame:

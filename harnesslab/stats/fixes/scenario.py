@@ -28,14 +28,14 @@ class Changed:
     paths: Paths
     change: Change = field(default_factory=Change)
     _tables: dict[tuple[Reading, int], Array] = field(default_factory=dict, init=False)
-    _last: dict[Change, "Changed"] = field(default_factory=dict, init=False)
+    _last: dict[str, "Changed"] = field(default_factory=dict, init=False)
 
     def then(self, change: Change) -> "Changed":
         """With a further change. The last one is kept, since sliders ask for it again and again."""
-        if change not in self._last:
+        if (key := repr(change)) not in self._last:  # A fallback of 0 and of False are equal otherwise.
             self._last.clear()
-            self._last[change] = Changed(self.paths, self.change.then(change))
-        return self._last[change]
+            self._last[key] = Changed(self.paths, self.change.then(change))
+        return self._last[key]
 
     @cached_property
     def as_run(self) -> Array:
@@ -54,6 +54,24 @@ class Changed:
             )
             self._tables[reading, hope] = Rerun(self.paths, self.change, shares, hope, ONLY_IF_EMPTY).table()
         return self._tables[reading, hope]
+
+    def scale(self, vectors: Array, reading: Reading) -> Array:
+        """For each case, how dear its own attempts were against an average case's; and 1 for the outcomes."""
+        usual, found = self.paths.shares(reading) @ self.as_run[:, CALLS:], np.ones_like(vectors)
+        np.divide(vectors[:, CALLS:], usual, out=found[:, CALLS:], where=usual > 0)
+        return found
+
+    @cached_property
+    def _with_free_fallback(self) -> "Changed":
+        return (
+            Changed(self.paths, replace(self.change, fallback_cost=0)) if self.change.fallback_cost else self
+        )
+
+    def applied(self, vectors: Array, reading: Reading, hope: int | None) -> Array:
+        """The cases' outcome vectors after the change. A fallback's given cost is the same for every case."""
+        shares, free = self.paths.shares(reading), self._with_free_fallback.table(reading, hope)
+        moved = shares @ (free - self.as_run) * self.scale(vectors, reading)
+        return np.asarray(vectors + moved + shares @ (self.table(reading, hope) - free))
 
     def drawn(self, shares: Array, hope: int, level: float) -> Array:
         """The same at drawn rates, where the imaginary attempts weigh as much as a case."""
@@ -107,8 +125,7 @@ class Scenario(Chain):
         found = [link.vectors(reading.lean) for link in group.links]
         for j, link in enumerate(group.links):
             if self.is_changed(link.position):
-                step = self.steps[link.position]
-                found[j] = found[j] + step.paths.shares(reading) @ (step.table(reading, hope) - step.as_run)
+                found[j] = self.steps[link.position].applied(found[j], reading, hope)
         return found
 
     def readings(self, *, for_limits: bool) -> list[Reading]:

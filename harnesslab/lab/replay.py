@@ -1,0 +1,49 @@
+"""Running a finished run again from its stored replies."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+from harnesslab.errors import InputError, RunStopped
+from harnesslab.files.text import read_text
+from harnesslab.lab.folders import RunFile
+from harnesslab.lab.launch import execute, output_folder
+
+
+def _differences(old: Any, new: Any, place: str = "") -> list[str]:
+    """Where two summaries differ. A key that only one has belongs to another version."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return [
+            one for key in old if key in new for one in _differences(old[key], new[key], f"{place}.{key}")
+        ]
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return [
+            one
+            for n, pair in enumerate(zip(old, new, strict=True))
+            for one in _differences(*pair, f"{place}[{n}]")
+        ]
+    is_same = abs(old - new) < 1e-9 if isinstance(old, float) and isinstance(new, float) else old == new
+    return [] if is_same else [f"{place[1:]} was {old!r:.40} and is {new!r:.40}"]
+
+
+def replay(original: Path, out: Path | None) -> Path:
+    """Run the folder's own notebook with no model call. Raises `RunStopped` if the summary differs."""
+    run = RunFile.of(original)
+    if not (run.notebook and run.is_finished and (original / "summary.json").is_file()):
+        raise InputError(f"{original} is not a finished run of `harnesslab run` with a summary.")
+    changed = run.changed_files
+    since = f" Changed or missing since that run: {', '.join(changed)}." if changed else ""
+    folder = output_folder(original / "notebook.ipynb", out, resume=False, name="replay")
+    if (original / "store.sqlite").is_file():
+        shutil.copyfile(original / "store.sqlite", folder / "store.sqlite")
+    again = RunFile(notebook=run.notebook, parameters=run.parameters, is_replay=True)
+    try:
+        execute(original / "notebook.ipynb", again, folder)
+    except InputError as error:
+        raise InputError(f"{error}{since} Replay from the folder where the run was started.") from None
+    old, new = (json.loads(read_text(one / "summary.json")) for one in (original, folder))
+    if found := _differences(old, new):
+        first = sorted(found, key=lambda one: not one.startswith("task"))[:3]
+        raise RunStopped(f"The replay in {folder} gives another summary: {'; '.join(first)}.{since}")
+    return folder

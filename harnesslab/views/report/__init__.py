@@ -1,0 +1,1 @@
+"""The report: what it says, and its HTML and Word forms."""

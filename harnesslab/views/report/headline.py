@@ -1,0 +1,121 @@
+"""The first screen: the answers, in plain sentences."""
+
+import numpy as np
+
+from harnesslab.stats.difference import Difference
+from harnesslab.stats.estimate import Estimate
+from harnesslab.stats.fixes.ranking import Ranking
+from harnesslab.stats.outcomes import ESCALATED, SILENT
+from harnesslab.stats.runs import Runs
+from harnesslab.views import comparison, fixes, sentences
+from harnesslab.views.numbers import listed, tallied
+from harnesslab.views.report.subject import Subject
+
+
+def lead(subject: Subject) -> str:
+    right, wrong, sent = (
+        sentences.tally(getattr(subject.task, name), subject.volume) for name in sentences.OUTCOMES
+    )
+    outcomes = f"{right} end correct, {wrong} are silently wrong, and {sent} go to a person"
+    return f"Of {subject.volume:,} tasks, {outcomes}."
+
+
+def _more(count: str) -> str:
+    return "no more" if count == "0" else f"{count[1:]} {'more' if count[0] == '+' else 'fewer'}"
+
+
+def moved(change: Estimate, volume: int, what: str) -> str:
+    """A change in an outcome, in words and in tasks."""
+    low, value, high = tallied(change, volume)
+    least, most = sorted((low, high), key=lambda count: abs(float(count.replace(",", ""))))
+    span = (
+        f"{least.lstrip('+-')} to {_more(most)}"
+        if least[0] in ("0", most[0])
+        else f"{_more(low)} to {_more(high)}"
+    )
+    if value is None:
+        return f"from {span} {what}"
+    return f"{'about ' * (value != '0')}{_more(value)} {what}" + f" ({span})" * (low != high)
+
+
+def _both(change: Difference, volume: int) -> str:
+    correct = moved(change.correct, volume, "correct tasks")
+    return f"{correct}, and {moved(change.silent_wrong, volume, 'silent errors')}"
+
+
+_SUPPOSED = {
+    "prompt": "Removing half of that step's mistakes",
+    "check": "Catching half of the mistakes that now get past that step",
+    "retry": "That",
+}
+
+
+def first_fix(ranking: Ranking, volume: int) -> str:
+    fix = ranking.first
+    if fix.guess <= 1e-10:
+        return "No single fix gains anything on these cases."
+    name, rivals = fixes.named(fix), ranking.rivals
+    if not rivals:
+        doubt = "It is clearly ahead of the other fixes."
+    elif ranking.task.cases:
+        doubt = f"It is a best guess: {listed(map(fixes.named, rivals), 1)} may do as well."
+    else:
+        doubt = f"It ties with {listed(map(fixes.named, rivals), 1)}."
+    return f"{name[0].upper()}{name[1:]}. {_SUPPOSED[fix.kind]} would give {_both(fix, volume)}. {doubt}"
+
+
+def _first_failure(runs: Runs) -> str:
+    failed = np.isin(runs.states, (SILENT, ESCALATED))[np.isin(runs.endings, (SILENT, ESCALATED))]
+    if not failed.any():
+        return "No task is known to have failed, so these runs point to no fix."
+    counts = np.bincount(failed.argmax(axis=1))
+    return (
+        f"Look at “{runs.steps[int(counts.argmax())].name}”: {counts.max():,} of the {len(failed):,} tasks "
+        "that failed in this test went wrong there first. Measure the steps one by one to learn what a fix "
+        "would buy."
+    )
+
+
+def _fix_first(subject: Subject) -> str:
+    if ranking := subject.ranking:
+        basis = " This rests on the steps measured one by one." * (ranking.task is not subject.task)
+        return first_fix(ranking, subject.volume) + basis
+    if subject.task.runs and subject.task.correct.value is not None:
+        return _first_failure(subject.task.runs)
+    return "Too few answers are graded to say. Label a sample of them first."
+
+
+def _doubts(subject: Subject) -> list[str]:
+    """The assumptions behind the three outcomes that the data contradicts or cannot test."""
+    task, validation, found = subject.task, subject.validation, []
+    if len(task.steps) > 1 and not task.runs:
+        if validation is None:
+            found.append(
+                "This assumes that any step's mistake spoils the task, which only whole runs can test."
+            )
+        else:
+            gap = moved(validation.difference.correct, subject.volume, "correct tasks")
+            found.append(
+                f"{'Contradicted by' if validation.differing else 'Tested on'} whole runs, which gave {gap}."
+            )
+    if task.correct_bounds:
+        low, _, high = tallied(Estimate(None, lambda: task.correct_bounds or (0, 1)), subject.volume)
+        found.append(
+            f"It also assumes that steps fail independently; if not, {low} to {high} may be correct."
+        )
+    if task.attempts and (task.attempts.frame["truth_from"] == "judge").any():
+        found.append("A model judged some answers, and its own mistakes are not in the ranges.")
+    if subject.case_text and (weak := task.by_tag.weak):
+        found.append(f"Some kinds of case do clearly worse than this: {listed(weak, 3)}.")
+    if task.cases:
+        found.append("The ranges hold only if real tasks are like the test cases.")
+    return found
+
+
+def answers(subject: Subject) -> dict[str, str]:
+    task, volume, change = subject.task, subject.volume, subject.baseline
+    found = {"Fix first": _fix_first(subject), "Cost": sentences.spending(task, volume)}
+    if change:
+        found["Since the baseline"] = f"{comparison.said(change.verdict, change)}: {_both(change, volume)}."
+    found["Bear in mind"] = " ".join(_doubts(subject))
+    return {label: text for label, text in found.items() if text}

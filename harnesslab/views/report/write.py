@@ -1,0 +1,81 @@
+"""Writing the report: one file that needs no network and no knowledge of statistics."""
+
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from harnesslab.errors import InputError, require_count, require_share, write_file
+from harnesslab.stats.compare import Comparison
+from harnesslab.stats.compose import Parts, composed_alike
+from harnesslab.stats.contest import Contest
+from harnesslab.stats.task import Task
+from harnesslab.stats.validate import Validation
+
+
+def report(
+    task: Task,
+    path: str | PathLike[str],
+    *,
+    target: float | None = None,
+    volume: int = 1000,
+    title: str = "Reliability report",
+    validation: Validation | None = None,
+    baseline: Parts | Task | None = None,
+    comparisons: Mapping[str, Comparison | Contest] | None = None,
+    case_text: bool = True,
+    parameters: Mapping[str, Any] | None = None,
+) -> Path:
+    """Write a task's report as self-contained HTML, or for a path in .docx as Word. Returns the path.
+
+    Parameters
+    ----------
+    target
+        The share of tasks that must end correct, such as 0.98.
+    volume
+        The number of tasks that outcomes are counted in, such as a day's.
+    validation
+        From `validate`, where the task is either its prediction or its whole runs.
+    baseline
+        An earlier task, or its attempts, to show the change since.
+    comparisons
+        Results of `compare`, by the heading that each gets.
+    case_text
+        False leaves out the cases' texts, ids and tags, and the prompts.
+    parameters
+        Whatever else the reader needs to repeat the run, as JSON values.
+    """
+    from harnesslab.views.pages import render
+    from harnesslab.views.report import headline
+    from harnesslab.views.report.sections import sections
+    from harnesslab.views.report.subject import Subject
+
+    if not isinstance(task, Task):
+        raise InputError("report takes a task: pass the attempts to hl.compose first.")
+    require_goal(target, volume)
+    if not isinstance(validation, Validation | None):
+        raise InputError("validation takes the result of hl.validate(steps, whole).")
+    comparisons = {} if comparisons is None else comparisons
+    if not isinstance(comparisons, Mapping) or not all(
+        isinstance(one, Comparison | Contest) for one in comparisons.values()
+    ):
+        raise InputError('comparisons takes headings and results, as in {"A new prompt": hl.compare(a, b)}.')
+    if (suffix := Path(path).suffix.lower()) in (".pdf", ".doc"):
+        raise InputError(f"{path}: a report is .html or .docx. For a PDF, print the HTML from a browser.")
+    change = None if baseline is None else Comparison.of(*composed_alike(baseline, task))
+    subject = Subject(
+        task, title, target, volume, validation, change, comparisons, case_text, parameters or {}
+    )
+    if suffix == ".docx":
+        from harnesslab.views.report.word import word
+
+        return write_file(path, word(subject, sections(subject)))
+    return write_file(
+        path, render("report.html", subject=subject, headline=headline, sections=sections(subject))
+    )
+
+
+def require_goal(target: float | None, volume: int) -> None:
+    require_count("volume", volume, 1)
+    if target is not None:
+        require_share("target", target)
