@@ -4,6 +4,7 @@ Usage: python benchmarks/compose_speed.py
 """
 
 import resource
+import tempfile
 import time
 
 import numpy as np
@@ -40,3 +41,7 @@ if __name__ == "__main__":
         seconds = time.perf_counter() - started
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         print(f"{steps} steps, {len(attempts):,} attempts: {seconds:.2f} s; process peak {peak:,.0f} MB")
+    with tempfile.TemporaryDirectory() as folder:
+        started = time.perf_counter()
+        size = hl.report(hl.compose(attempts), f"{folder}/report.html", target=0.9).stat().st_size
+    print(f"The report of the last: {time.perf_counter() - started:.1f} s, {size / 1000:,.0f} kB")

@@ -117,7 +117,7 @@ def test_history_marks_what_changed(server):
     assert process(*job[:-1], "reports/failed", "-p", "model", "broken").returncode == 2
     done = command("history")
     text = " ".join(done.stdout.split())
-    assert text.startswith("n: 3 runs") and text.index("changed prompt; model") < text.index(
+    assert text.startswith("n: 3 runs") and text.index("changed prompt; model 20") < text.index(
         "changed golden set"
     )
     assert "data:image/svg+xml" in Path("reports/history.html").read_text("utf-8")

@@ -95,3 +95,7 @@ def test_the_assertion():
         assert_reliable(scored(95, 100), min_correct=0.95)
     with pytest.raises(AssertionError, match=r"(?s)Failed.*at most 1%"):
         assert_reliable(scored(95, 100), max_silent=0.01, allow_undecided=True)
+
+
+def test_the_cases_that_the_default_tolerance_takes():
+    assert [hl.gate(scored(n, n), baseline=scored(n, n)).status for n in (53, 54)] == ["undecided", "met"]

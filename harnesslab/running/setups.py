@@ -14,6 +14,7 @@ from functools import cache, partial
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 from pydantic import BaseModel
@@ -75,16 +76,22 @@ def _described(thing: Any, seen: frozenset[int] = frozenset()) -> Any:
         return [inner(getattr(thing, one.name)) for one in fields(thing)]
     if not inspect.isfunction(function := getattr(thing, "__func__", thing)):
         return getattr(thing, "__qualname__", type(thing).__qualname__)
-    source = function.__qualname__
-    with suppress(OSError):
-        source = inspect.getsource(function)
-    names = sorted({*re.findall(r"\w+", source), *function.__code__.co_names} & function.__globals__.keys())
+    codes = _codes(function.__code__)
+    source: Any = [(one.co_code.hex(), one.co_names, list(map(inner, one.co_consts))) for one in codes]
+    if function.__name__ != "<lambda>":  # A lambda's source is its whole line. Bytecode varies with Python.
+        with suppress(OSError):
+            source = inspect.getsource(function)
+    names = sorted({name for code in codes for name in code.co_names} & function.__globals__.keys())
     used = [function.__globals__[name] for name in names]
     with suppress(ValueError):  # A variable that is not set yet.
         used += [cell.cell_contents for cell in function.__closure__ or ()]
     # Lists and dicts are left out: they are more often a cache or a log than a constant.
     own = [one for one in used if isinstance(one, str | tuple | Prompt) or _is_beside(one, function)]
     return [source, inner(own), inner(function.__defaults__)]
+
+
+def _codes(code: CodeType) -> list[CodeType]:
+    return [code, *(one for part in code.co_consts if isinstance(part, CodeType) for one in _codes(part))]
 
 
 def _is_beside(one: Any, function: Any) -> bool:

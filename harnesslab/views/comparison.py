@@ -121,7 +121,7 @@ def of_comparison(result: Comparison, *, case_text: bool = True) -> Sheet:
     moved = [
         _cases(title, one) for title, one in (("Fixed", result.fixed), ("Broken", result.broken)) if len(one)
     ]
-    if moved and not case_text:
+    if moved:
         notes.append(f"Cases fixed: {len(result.fixed):,}; broken: {len(result.broken):,}.")
     source = f"{sentences.sources([result.before, result.after])} {how(result)}"
     return Sheet(
@@ -131,7 +131,7 @@ def of_comparison(result: Comparison, *, case_text: bool = True) -> Sheet:
         rows,
         notes,
         gaps,
-        [*_steps(result), *moved * case_text],
+        [*_steps(result), *moved],
     )
 
 

@@ -20,14 +20,17 @@ Marked = list[tuple[str, bool]]
 
 def last_attempts(attempts: Attempts) -> pd.DataFrame:
     """The last attempt of each episode that has one of the `ENDINGS`, which is its `kind`."""
-    frame = attempts.frame
+    frame = attempts.frame[
+        ["step", "case", "repeat", "attempt", "probe", "correct", "check_passed", "on_fail", "error"]
+    ]
     last = (
         frame[~frame["probe"]].sort_values("attempt").drop_duplicates(["step", "case", "repeat"], keep="last")
     )
     stopped = ~last["check_passed"].fillna(True) & (last["on_fail"] == "escalate")
     kind = pd.Series(None, index=last.index, dtype="str").mask(last["attempt"] > 1, "correct")
     kind = kind.mask(~last["correct"].fillna(True), "silent_wrong").mask(stopped, "escalated")
-    return last.assign(kind=kind.mask(last["error"].notna(), "error")).dropna(subset="kind")
+    kind = kind.mask(last["error"].notna(), "error").dropna()
+    return attempts.frame.loc[kind.index].assign(kind=kind)
 
 
 def _words(text: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import io
 import math
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal
 
@@ -36,7 +37,7 @@ def bar_chart(names: list[str], caption: str, per_row: float = 0.5) -> tuple[Cha
     """Empty axes with one row for each name, and the source of the numbers below them."""
     figure = Chart(figsize=(7.6, 1.7 + per_row * len(names)), layout="constrained")
     axes = figure.subplots()
-    shown = [name if len(name) < 34 else f"{name[:32]}\u2026" for name in names]
+    shown = [textwrap.fill(name, 33, max_lines=round(4 * per_row), placeholder="\u2026") for name in names]
     axes.set_yticks(range(len(names)), shown, parse_math=False, color=INK, fontsize=11)
     axes.set_ylim(len(names) - 0.4, -0.6)
     finish(axes, "x", caption)

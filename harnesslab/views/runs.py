@@ -13,6 +13,7 @@ from harnesslab.views.pages import render
 from harnesslab.views.sheet import Cell, Sheet
 
 Panel = tuple[plots.Chart | None, Sheet]
+CHARTED = 16
 _COLUMNS = [*map(str.capitalize, sentences.OUTCOMES.values()), "Cases"]
 
 
@@ -92,7 +93,8 @@ def sweep(
     gaps += [f"{name}: this run saved no summary." for name, one in finished.items() if one is None]
     if contest:
         sheet = comparison.of_contest(contest)
-        return plots.side_by_side(contest.tasks), replace(sheet, gaps=[*gaps, *sheet.gaps])
+        chart = plots.side_by_side(contest.tasks) if len(contest.tasks) <= CHARTED else None
+        return chart, replace(sheet, gaps=[*gaps, *sheet.gaps])
     saved = {name: one for name, one in finished.items() if one}
     lead = f"{len(finished):,} of {plural(len(finished) + len(failed), 'run')} finished."
     notes = ["There is no verdict, since that takes two or more runs of measured steps."] * bool(saved)

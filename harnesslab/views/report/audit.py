@@ -10,6 +10,7 @@ from harnesslab.views.numbers import listed, percent, plural
 from harnesslab.views.report.subject import Section, Subject
 
 OPEN = "Open question: "
+_READING = "attempt == 1 and input_tokens > 0"
 
 
 def _names(names: Iterable[str]) -> str:
@@ -74,7 +75,7 @@ def _split_work(subject: Subject) -> list[str]:
 
 def _unused_context(subject: Subject) -> list[str]:
     found, setups, attempts = [], _setups(subject), subject.task.attempts
-    if attempts and (first := attempts.frame.query("attempt == 1 and input_tokens > 0")).size:
+    if attempts and (first := attempts.frame[["step", "attempt", "input_tokens"]].query(_READING)).size:
         tokens = first.groupby("step")["input_tokens"].mean()
         found.append(f"“{tokens.idxmax()}” reads the most: {tokens.max():,.0f} tokens a first attempt.")
     if setups and len(setups) == len(subject.task.steps):

@@ -33,7 +33,7 @@ def _losses(subject: Subject) -> Section:
             step.accuracy,
             step.correct,
             step.silent_wrong,
-            step.escalated,
+            step.escalated if step.has_check else "no check",
         ]
         for step in task.steps
     }
@@ -144,7 +144,7 @@ def _compared(result: Comparison | Contest, case_text: bool) -> list[Sheet]:
         if isinstance(result, Contest)
         else comparison.of_comparison(result, case_text=case_text)
     )
-    return [replace(sheet, more=()), *sheet.more]
+    return [replace(sheet, more=()), *(one for one in sheet.more if not one.is_text)]
 
 
 def _comparisons(subject: Subject) -> Iterator[Section]:
