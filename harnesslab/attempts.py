@@ -2,121 +2,56 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from harnesslab import cells
 from harnesslab.errors import InputError, choices
-from harnesslab.values import fold, trimmed
-
-_TRUTH = dict.fromkeys(["1", "true", "t", "yes", "y", "pass", "passed", "correct", "right"], True)
-_TRUTH |= dict.fromkeys(["0", "false", "f", "no", "n", "fail", "failed", "incorrect", "wrong"], False)
-_UNKNOWN = {"", "na", "n/a", "nan", "null", "none", "<na>"}
-_AMBIGUOUS = "is ambiguous. Write numbers without a thousands separator"
-_THOUSANDS = re.compile(r"[1-9]\d{0,2}([, \u00a0']\d{3})+")
-
-
-def _truth(value: Any) -> bool | None:
-    word = re.sub(r"[.,]0+$", "", fold(value))
-    if word not in _TRUTH and word not in _UNKNOWN:
-        raise ValueError("is not true or false. Use 1 or 0, yes or no, pass or fail, or leave it blank")
-    return _TRUTH.get(word)
-
-
-def _number(value: Any) -> float | None:
-    text = fold(value).removeprefix("$")
-    if text in _UNKNOWN:
-        return None
-    if _THOUSANDS.fullmatch(text):
-        raise ValueError(_AMBIGUOUS)
-    try:
-        number = float(text.replace(",", "."))
-    except ValueError:
-        raise ValueError("is not a number") from None
-    if not 0 <= number < np.inf:
-        raise ValueError("is not a number of 0 or more")
-    return number
-
-
-def _whole(least: int) -> Callable[[Any], int | None]:
-    def parse(value: Any) -> int | None:
-        text = fold(value)
-        if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text):
-            raise ValueError(_AMBIGUOUS)
-        number = _number(re.sub(r"\D", "", text) if _THOUSANDS.fullmatch(text) else text)
-        if number is not None and (number % 1 or not least <= number < 2**53):
-            raise ValueError(f"is not a whole number from {least} up")
-        return None if number is None else int(number)
-
-    return parse
-
-
-def _word(*allowed: str) -> Callable[[Any], str | None]:
-    def parse(value: Any) -> str | None:
-        word = re.sub(r"[ -]", "_", fold(value))
-        if word not in allowed and word not in _UNKNOWN:
-            raise ValueError(f"is not one of {', '.join(allowed)}")
-        return word if word in allowed else None
-
-    return parse
-
-
-def _name(value: Any) -> str | None:
-    return trimmed(value) or None
-
-
-def _error(value: Any) -> str | None:
-    """Logs often say 'no error' with a word or a zero."""
-    return None if fold(value) in _UNKNOWN | {"0", "0.0", "false", "no", "-"} else str(value)
-
-
-def _text(value: Any) -> str | None:
-    return str(value) or None
-
 
 # Each column's parser, its type, and its value where it is absent or blank.
 COLUMNS: dict[str, tuple[Callable[[Any], Any], str, Any]] = {
-    "variant": (_name, "str", None),
-    "step": (_name, "str", "task"),
-    "case": (_name, "str", None),
-    "repeat": (_whole(0), "Int64", 1),
-    "attempt": (_whole(1), "Int64", 1),
-    "arm": (_word("feedback", "blind", "fallback"), "str", None),
-    "correct": (_truth, "boolean", None),
-    "check_passed": (_truth, "boolean", None),
-    "fatal": (_truth, "boolean", False),
-    "error": (_error, "str", None),
-    "rejected_by": (_word("check", "schema", "exception", "budget", "vote"), "str", None),
-    "flaw": (_name, "str", None),
-    "reason": (_text, "str", None),
-    "output": (_text, "str", None),
-    "expected": (_text, "str", None),
-    "input": (_text, "str", None),
-    "transcript": (_text, "str", None),
-    "max_attempts": (_whole(1), "Int64", None),
-    "on_fail": (_word("escalate", "continue"), "str", "escalate"),
-    "probe": (_truth, "boolean", False),
-    "mode": (_word("isolated", "end_to_end"), "str", None),
-    "result": (_truth, "boolean", None),
-    "partial": (_truth, "boolean", False),
-    "sequential": (_truth, "boolean", False),
-    "weight": (_number, "float64", None),
-    "tags": (_text, "str", None),
-    "truth_from": (_word("grader", "label", "judge"), "str", None),
-    "source": (_name, "str", "imported"),
-    "calls": (_number, "float64", None),
-    "reused": (_number, "float64", None),
-    "input_tokens": (_whole(0), "Int64", None),
-    "output_tokens": (_whole(0), "Int64", None),
-    "cost": (_number, "float64", None),
-    "seconds": (_number, "float64", None),
-    "model": (_name, "str", None),
-    "replied_at": (_name, "str", None),
-    "setup": (_text, "str", None),
+    "variant": (cells.as_name, "str", None),
+    "step": (cells.as_name, "str", "task"),
+    "case": (cells.as_name, "str", None),
+    "repeat": (cells.as_whole(0), "Int64", 1),
+    "attempt": (cells.as_whole(1), "Int64", 1),
+    "arm": (cells.as_word("feedback", "blind", "fallback"), "str", None),
+    "correct": (cells.as_truth, "boolean", None),
+    "check_passed": (cells.as_truth, "boolean", None),
+    "fatal": (cells.as_truth, "boolean", False),
+    "error": (cells.as_error, "str", None),
+    "rejected_by": (cells.as_word("check", "schema", "exception", "budget", "vote"), "str", None),
+    "flaw": (cells.as_name, "str", None),
+    "reason": (cells.as_written, "str", None),
+    "output": (cells.as_written, "str", None),
+    "expected": (cells.as_written, "str", None),
+    "input": (cells.as_written, "str", None),
+    "transcript": (cells.as_written, "str", None),
+    "max_attempts": (cells.as_whole(1), "Int64", None),
+    "on_fail": (cells.as_word("escalate", "continue"), "str", "escalate"),
+    "probe": (cells.as_truth, "boolean", False),
+    "mode": (cells.as_word("isolated", "end_to_end"), "str", None),
+    "result": (cells.as_truth, "boolean", None),
+    "partial": (cells.as_truth, "boolean", False),
+    "sequential": (cells.as_truth, "boolean", False),
+    "weight": (cells.as_number, "float64", None),
+    "stratum": (cells.as_name, "str", None),
+    "tags": (cells.as_written, "str", None),
+    "truth_from": (cells.as_word("grader", "label", "judge"), "str", None),
+    "judged": (cells.as_truth, "boolean", None),
+    "source": (cells.as_name, "str", "imported"),
+    "calls": (cells.as_number, "float64", None),
+    "reused": (cells.as_number, "float64", None),
+    "input_tokens": (cells.as_whole(0), "Int64", None),
+    "output_tokens": (cells.as_whole(0), "Int64", None),
+    "cost": (cells.as_number, "float64", None),
+    "seconds": (cells.as_number, "float64", None),
+    "model": (cells.as_name, "str", None),
+    "replied_at": (cells.as_name, "str", None),
+    "setup": (cells.as_written, "str", None),
 }
 EPISODE = ["variant", "step", "case", "repeat"]
 

@@ -1,0 +1,73 @@
+"""One cell of a table as a typed value. Each reader raises `ValueError` with the cause."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from harnesslab.values import fold, trimmed
+
+_TRUTH = dict.fromkeys(["1", "true", "t", "yes", "y", "pass", "passed", "correct", "right"], True)
+_TRUTH |= dict.fromkeys(["0", "false", "f", "no", "n", "fail", "failed", "incorrect", "wrong"], False)
+_UNKNOWN = {"", "na", "n/a", "nan", "null", "none", "<na>"}
+_AMBIGUOUS = "is ambiguous. Write numbers without a thousands separator"
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}([, \u00a0']\d{3})+")
+
+
+def as_truth(value: Any) -> bool | None:
+    word = re.sub(r"[.,]0+$", "", fold(value))
+    if word not in _TRUTH and word not in _UNKNOWN:
+        raise ValueError("is not true or false. Use 1 or 0, yes or no, pass or fail, or leave it blank")
+    return _TRUTH.get(word)
+
+
+def as_number(value: Any) -> float | None:
+    text = fold(value).removeprefix("$")
+    if text in _UNKNOWN:
+        return None
+    if _THOUSANDS.fullmatch(text):
+        raise ValueError(_AMBIGUOUS)
+    try:
+        number = float(text.replace(",", "."))
+    except ValueError:
+        raise ValueError("is not a number") from None
+    if not 0 <= number < np.inf:
+        raise ValueError("is not a number of 0 or more")
+    return number
+
+
+def as_whole(least: int) -> Callable[[Any], int | None]:
+    def parse(value: Any) -> int | None:
+        text = fold(value)
+        if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", text):
+            raise ValueError(_AMBIGUOUS)
+        number = as_number(re.sub(r"\D", "", text) if _THOUSANDS.fullmatch(text) else text)
+        if number is not None and (number % 1 or not least <= number < 2**53):
+            raise ValueError(f"is not a whole number from {least} up")
+        return None if number is None else int(number)
+
+    return parse
+
+
+def as_word(*allowed: str) -> Callable[[Any], str | None]:
+    def parse(value: Any) -> str | None:
+        word = re.sub(r"[ -]", "_", fold(value))
+        if word not in allowed and word not in _UNKNOWN:
+            raise ValueError(f"is not one of {', '.join(allowed)}")
+        return word if word in allowed else None
+
+    return parse
+
+
+def as_name(value: Any) -> str | None:
+    return trimmed(value) or None
+
+
+def as_error(value: Any) -> str | None:
+    """Logs often say 'no error' with a word or a zero."""
+    return None if fold(value) in _UNKNOWN | {"0", "0.0", "false", "no", "-"} else str(value)
+
+
+def as_written(value: Any) -> str | None:
+    return str(value) or None
