@@ -113,7 +113,7 @@ def test_bad_golden_files_name_the_cause(name, content, message):
 def test_missing_and_oversized_files(monkeypatch):
     with pytest.raises(hl.InputError, match=r"gone\.csv: cannot read"):
         hl.read_golden("gone.csv")
-    monkeypatch.setattr(reader, "MAX_BYTES", 10)
+    monkeypatch.setattr("harnesslab.files.text.MAX_BYTES", 10)
     with pytest.raises(hl.InputError, match="over the limit"):
         hl.read_golden(saved(CLEAN))
 

@@ -8,11 +8,13 @@ MAX_BYTES = 1_000_000_000
 MAX_DEPTH = 64
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, count: int = -1) -> bytes:
+    """The whole file, or its first `count` bytes."""
     try:
         if path.expanduser().stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is over the limit of {MAX_BYTES / 1e9:g} GB.")
-        return path.expanduser().read_bytes()
+        with path.expanduser().open("rb") as file:
+            return file.read(count)
     except OSError as error:
         raise InputError(f"{path}: cannot read the file: {error.strerror}.") from None
 

@@ -110,3 +110,17 @@ def parse_yaml(name: str, text: str, *, is_lossless: bool = True) -> list[Any]:
         raise InputError(f"{name}, line {line}: this is not valid YAML ({error.problem}).") from None
     except (ValueError, yaml.YAMLError) as error:
         raise InputError(f"{name}, line {reader.line}: {str(error).splitlines()[0]}.") from None
+
+
+def yaml_records(name: str, text: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    """A list of mappings, or a mapping in each document, each with the line on which it starts."""
+    line = 1
+    for document in parse_yaml(name, text):
+        for record in document if isinstance(document, list) else [document]:
+            if isinstance(record, Located):
+                yield (line := record.line), record
+            elif record is not None:
+                raise InputError(
+                    f"{name}, after line {line}: each record must be a mapping, as in `- id: a1`, "
+                    f"not {record!r:.40}."
+                )
