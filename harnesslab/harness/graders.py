@@ -4,17 +4,20 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from decimal import Decimal
+from functools import partial
 from numbers import Number
-from typing import Any
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel
 
-from harnesslab.errors import InputError
+from harnesslab.errors import InputError, require_amount
+from harnesslab.harness import amounts, dates
 from harnesslab.values import Opaque, comparable, digest, fold, plain, trimmed
 
-__all__ = ["exact", "fields", "numeric", "same_set"]
+__all__ = ["amount", "date", "exact", "fields", "numeric", "same_set"]
 
 Compare = Callable[[Any, Any], bool]
+Reading = TypeVar("Reading")
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,4})?")
 _BOOLS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 _PADDED = re.compile(r"[+-]?0\d")
@@ -92,6 +95,68 @@ def numeric(*, tolerance: float = 0.0, relative: float = 0.0) -> Compare:
         return given is not None and abs(given - wanted) <= allowed
 
     return grade
+
+
+def _without_guessing(
+    read: Callable[[Any, Any], set[Reading]],
+    setting: object,
+    matches: Callable[[Reading, Reading], bool],
+    kind: str,
+    advice: str,
+) -> Compare:
+    """A grader for text that may have several readings. It raises where the verdict depends on which."""
+
+    def grade(output: Any, expected: Any) -> bool:
+        wanted = read(expected, setting)
+        if not wanted:
+            raise ValueError(f"the expected answer {expected!r:.80} is not {kind}")
+        if len(wanted) > 1:
+            raise ValueError(f"the expected answer {expected!r} is ambiguous. {advice}")
+        [answer] = wanted
+        verdicts = {matches(given, answer) for given in read(output, setting) or read(output, None)}
+        if len(verdicts) > 1:
+            raise ValueError(f"the output {output!r} is ambiguous. {advice}")
+        return any(verdicts)
+
+    return grade
+
+
+def date(*, day_first: bool | None = None) -> Compare:
+    """The same day, in digits or with an English month. A time of day is ignored.
+
+    `day_first` says how to read 02/01/2026. Without it there is no verdict if the expected answer is
+    written so, or if the output is and could be right.
+
+    Examples
+    --------
+    >>> date()("Friday, January 2nd, 2026", "2026-01-02"), date(day_first=True)("1/2/2026", "2 Jan 2026")
+    (True, False)
+    """
+    if day_first not in (None, True, False):
+        raise InputError(f"day_first must be True or False, not {day_first!r}.")
+    kind = "a date" if day_first is None else f"a date with day_first={day_first}"
+    advice = "Use date(day_first=True) or date(day_first=False)"
+    return _without_guessing(dates.readings, day_first, dates.Day.matches, kind, advice)
+
+
+def amount(*, decimal: Literal[".", ","] | None = None, tolerance: float = 0.0) -> Compare:
+    """The same sum of money within `tolerance`, and the same currency where both sides name one.
+
+    `decimal` is the decimal mark, which says how to read 1,234 and 1.234. Without it there is no
+    verdict if the expected answer is written so, or if the output is and could be right.
+
+    Examples
+    --------
+    >>> amount()("1.250,50 €", "EUR 1,250.50"), amount()("($80)", 80), amount(decimal=".")("1,250", 1250)
+    (True, False, True)
+    """
+    if decimal not in (None, ".", ","):
+        raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
+    require_amount("tolerance", tolerance)
+    matches = partial(amounts.Amount.matches, tolerance=Decimal(str(tolerance)))
+    kind = "an amount" if decimal is None else f"an amount with decimal={decimal!r}"
+    advice = "Use amount(decimal='.') or amount(decimal=',')"
+    return _without_guessing(amounts.readings, decimal, matches, kind, advice)
 
 
 def same_set(output: Any, expected: Any) -> bool:
