@@ -1,13 +1,14 @@
 """Measure the steps of an LLM pipeline, and predict how often the whole task succeeds."""
 
-from harnesslab import plan
+from harnesslab import labels, plan
 from harnesslab.attempts import Attempts
 from harnesslab.cases import Case
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.files.attempts_file import read_attempts, write_attempts
-from harnesslab.files.golden import read_golden, split
+from harnesslab.files.golden import health, read_golden, split
 from harnesslab.harness import checks, graders
 from harnesslab.harness.context import Context
+from harnesslab.harness.judge import Judge
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Budget, Step, adapt
@@ -37,6 +38,7 @@ __all__ = [
     "Case",
     "Context",
     "InputError",
+    "Judge",
     "OpenAIModel",
     "Pipeline",
     "Price",
@@ -55,6 +57,8 @@ __all__ = [
     "export_recording",
     "gate",
     "graders",
+    "health",
+    "labels",
     "measure",
     "plan",
     "read_attempts",

@@ -1,7 +1,9 @@
 """One whole task with its known answer."""
 
+import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +12,8 @@ from harnesslab.values import Opaque, digest, fold, plain, trimmed
 
 TUNE, REPORT = "split:tune", "split:report"
 """The tags that `split` gives to its two parts."""
+LOGGED = "logged:failure"
+"""The tag of a case that was chosen for having failed. `compose` keeps it out of the rates."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,19 @@ def split_tags(text: str) -> tuple[str, ...]:
     if listed := re.fullmatch(r"\s*\[(.*)\]\s*", text):
         text = re.sub(r"""(^|,)\s*["']|["']\s*(?=,|$)""", r"\1", listed[1])
     return tuple(filter(None, map(trimmed, re.split("[,;|]", text))))
+
+
+def is_blank(answer: Any) -> bool:
+    is_nan = isinstance(answer, float) and answer != answer
+    return answer is None or is_nan or (isinstance(answer, str) and not answer.strip())
+
+
+def inputs_from(text: str) -> dict[str, Any]:
+    """A logged input as a case's inputs: the fields of a JSON object, or else one named `input`."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(data := json.loads(text), dict) and data:
+            return data
+    return {"input": text}
 
 
 def id_from(inputs: Mapping[str, Any]) -> str:

@@ -77,7 +77,7 @@ def _parts(record: Record) -> dict[str, Any]:
         "golden set": setup.golden.hash,
         "prompt": setup.prompt_hash,
         "model": record.models,
-        "settings": setup.settings,
+        "settings": [{name: own[name] for name in own if name != "model"} for own in setup.settings],
         "check or policy": setup.policy_hash,
     }
 

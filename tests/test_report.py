@@ -149,7 +149,14 @@ def test_the_first_screen_has_every_answer_and_the_page_fits_each_size():
         page.goto(url)
         top, box = page.inner_text("header"), page.locator("header").bounding_box()
         assert box["y"] + box["height"] <= 800
-        for answer in ("Simulated replies", "is missed", "Fix first", "Cost", "Worse: about", "whole runs"):
+        for answer in (
+            "Simulated replies",
+            "is missed",
+            "Fix first",
+            "Cost",
+            "Worse, on only the 95 cases that both have: about",
+            "whole runs",
+        ):
             assert answer in top
         assert len(page.locator("h2").all()) == 13
         for width, media in ((1280, "screen"), (360, "screen"), (688, "print")):
@@ -179,12 +186,28 @@ def test_whole_runs_name_the_step_that_fails_first():
 def test_a_prediction_that_whole_runs_contradict_says_so_first():
     steps = measure(PIPELINE, CASES, model=hl.SimulatedModel(1))
     whole = measure(PIPELINE, CASES, model=hl.SimulatedModel(0.5), end_to_end=True)
-    text = words(hl.compose(steps), validation=hl.validate(steps, whole))
+    text = words(hl.compose(steps), validation=hl.validate(steps, whole), target=0.9)
+    assert "correct is missed" in text and "is met" not in text
+    with pytest.raises(hl.InputError, match="neither"):
+        words(hl.compose(scored(1, 2)), validation=hl.validate(steps, whole))
     assert "Contradicted by whole runs" in text.partition("Where reliability is lost")[0]
 
 
 def test_a_limit_is_never_shown_as_the_target_that_it_misses():
     assert "at most 94.8% are correct" in words(hl.compose([hl.Assumed(0.948)]), target=0.95)
+
+
+def test_rounding_claims_nothing_that_is_not_so():
+    assert "at least 94% are correct" in words(hl.compose(scored(960, 1000)), target=0.9)  # It is 94.6%.
+    small = words(hl.compose(scored(1800, 2000)), volume=1, baseline=scored(1740, 2000))
+    assert "Better: about 0.030 more correct tasks" in small and "could be 0.886 to 0.913" in small
+
+
+def test_a_log_with_no_grades_claims_no_errors_and_no_flawless_step():
+    text = words(
+        hl.compose(table(*((n, None, n > 4) for n in range(50)), columns="case correct check_passed"))
+    )
+    assert "45 of 50 lack a grade" in text and "no mistakes to catch" not in text
 
 
 def test_the_audit_answers_what_it_can(server):

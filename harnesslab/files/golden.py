@@ -7,14 +7,17 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from harnesslab.cases import REPORT, TUNE, Case, id_from, split_tags
+from harnesslab.attempts import Attempts
+from harnesslab.cases import REPORT, TUNE, Case, id_from, is_blank, split_tags
 from harnesslab.errors import InputError, choices, require_share
+from harnesslab.files.label_sheet import cases_in, is_sheet
 from harnesslab.files.table import ABSENT, Source, read_table
+from harnesslab.stats.health import Health
 from harnesslab.values import digest, fold, spelling
 
 
 def _blank(cell: Any) -> bool:
-    return cell is None or cell is ABSENT or (isinstance(cell, str) and not cell.strip())
+    return cell is ABSENT or is_blank(cell)
 
 
 def _tags(cell: Any) -> tuple[str, ...]:
@@ -22,8 +25,8 @@ def _tags(cell: Any) -> tuple[str, ...]:
     return tuple(tag for part in parts if not _blank(part) for tag in split_tags(str(part)))
 
 
-def read_golden(source: Source, *, id: str | None = None, expected: str = "expected") -> list[Case]:
-    """Read a golden set from a CSV, TSV, JSON or JSON Lines file, or a DataFrame.
+def read_golden(source: Source, *, id: str | None = None, expected: str | None = "expected") -> list[Case]:
+    """Read a golden set from a table, a DataFrame, or a workbook that was labelled after `labels.sample`.
 
     The answer is in the column `expected`, or for a pipeline in `expected.<step>`. `id` and `tags`
     are optional, and every other column is an input. Cells of delimited files stay text.
@@ -33,22 +36,34 @@ def read_golden(source: Source, *, id: str | None = None, expected: str = "expec
     id
         The column of ids, if it is not `id`. Without one, an id is derived from the inputs.
     expected
-        The column of answers, if it is not `expected`.
+        The column of answers, if it is not `expected`. None if there are none, since a judge grades.
 
     Examples
     --------
     >>> read_golden(pd.DataFrame({"id": ["t1"], "text": ["Refund?"], "expected": ["billing"]}))
     [Case(id='t1', inputs={'text': 'Refund?'}, expected='billing', tags=())]
     """
+    return _read(source, id, expected or "expected", needs_answers=expected is not None)
+
+
+def _read(
+    source: Source, id: str | None, expected: str, *, needs_answers: bool, is_strict: bool = True
+) -> list[Case]:
+    """Unless it `is_strict`, duplicates are kept."""
 
     def answers(columns: Sequence[str]) -> list[str]:
         return [name for name in columns if f"{fold(name)}.".startswith(f"{fold(expected)}.")]
 
-    table = read_table(source, lambda row: bool(answers(row)) and len(row) > 1)
+    def is_header(row: Sequence[str]) -> bool:
+        return len(row) > 1 and bool(answers(row) or (not needs_answers and spelling(id or "id", row)))
+
+    table = read_table(source, is_header)
+    if is_sheet(table.columns):
+        return cases_in(table)
     answer_columns = answers(table.columns)
     id_column, tags_column = spelling(id or "id", table.columns), spelling("tags", table.columns)
     whole = spelling(expected, answer_columns)
-    for name, found in ((expected, answer_columns), (id, id_column)):
+    for name, found in ((needs_answers and expected, answer_columns), (id, id_column)):
         if name and not found:
             raise InputError(f"{table.name} has no column {name!r}. {choices(name, table.columns)}")
     if whole and len(answer_columns) > 1:
@@ -68,14 +83,19 @@ def read_golden(source: Source, *, id: str | None = None, expected: str = "expec
             for name in answer_columns
             if not _blank(cells[name])
         }
-        if not labels:
+        if needs_answers and not labels:
             raise InputError(f"{table.where(line)}: the case is unlabelled: {answer_columns[0]!r} is blank.")
         if id_column and _blank(cells[id_column]):
             raise InputError(f"{table.where(line)}: the id is blank.")
         inputs = {name: cells[name] for name in input_columns if cells[name] is not ABSENT}
         case_id = cells[id_column] if id_column else id_from(inputs)
-        case = Case(case_id, inputs, cells[whole] if whole else labels, _tags(cells.get(tags_column or "")))
-        if first_line.setdefault(case.id, line) != line:
+        case = Case(
+            case_id,
+            inputs,
+            (cells[whole] if whole else labels) if labels else None,
+            _tags(cells.get(tags_column or "")),
+        )
+        if first_line.setdefault(case.id, line) != line and is_strict:
             cause = (
                 f"duplicate id {case.id!r}" if id_column else "duplicate inputs, and no id to tell them apart"
             )
@@ -87,9 +107,11 @@ def read_golden(source: Source, *, id: str | None = None, expected: str = "expec
 Golden = Source | Iterable[Case]
 
 
-def as_cases(golden: Golden) -> list[Case]:
+def as_cases(golden: Golden, *, needs_answers: bool = True) -> list[Case]:
     """The cases of a file, a DataFrame or a list."""
-    cases = read_golden(golden) if isinstance(golden, str | PathLike | pd.DataFrame) else list(golden)
+    if isinstance(golden, str | PathLike | pd.DataFrame):
+        golden = read_golden(golden, expected="expected" if needs_answers else None)
+    cases = list(golden)
     if not cases:
         raise InputError("The golden set has no cases.")
     seen: set[str] = set()
@@ -100,10 +122,23 @@ def as_cases(golden: Golden) -> list[Case]:
             )
         if case.id in seen:
             raise InputError(f"The golden set has the duplicate id {case.id!r}.")
-        if _blank(case.expected) or (isinstance(case.expected, float) and pd.isna(case.expected)):
+        if needs_answers and is_blank(case.expected):
             raise InputError(f"Case {case.id!r} is unlabelled: its expected answer is {case.expected!r}.")
         seen.add(case.id)
     return cases
+
+
+def health(golden: Golden, *attempts: Attempts, id: str | None = None, expected: str = "expected") -> Health:
+    """A golden set's duplicates, conflicts, and empty or lopsided answers.
+
+    Given the `attempts` of several variants, also the cases that they all fail. It reads files that
+    `read_golden` refuses for a blank answer or a duplicate.
+    """
+    if not all(isinstance(one, Attempts) for one in attempts):
+        raise InputError("health takes a golden set, and then attempts: health(golden, first, second).")
+    if isinstance(golden, str | PathLike | pd.DataFrame):
+        golden = _read(golden, id, expected, needs_answers=False, is_strict=False)
+    return Health.of(list(golden), attempts)
 
 
 class Split(NamedTuple):
@@ -119,7 +154,7 @@ def split(golden: Golden, tune: float = 0.5) -> Split:
     """
     require_share("tune", tune)
     parts = Split([], [])
-    for case in as_cases(golden):
+    for case in as_cases(golden, needs_answers=False):
         if not {TUNE, REPORT} & set(case.tags):
             is_tune = int(digest(["split", case.id])[:13], 16) < tune * 16**13
             case = replace(case, tags=(*case.tags, TUNE if is_tune else REPORT))

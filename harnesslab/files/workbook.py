@@ -12,7 +12,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cache
 from itertools import islice
-from xml.etree.ElementTree import Element, fromstring, iterparse
+from xml.etree.ElementTree import Element, TreeBuilder, XMLParser, fromstring
 from zipfile import BadZipFile, ZipFile
 
 from openpyxl.reader.excel import ExcelReader
@@ -26,8 +26,8 @@ from harnesslab.files.number_formats import Show, iso, shown_by
 from harnesslab.files.rows import TITLE_ROWS, Grid, IsHeader, Table, from_grid
 from harnesslab.files.text import MAX_BYTES
 
-_ROW, _VALUE, _FORMULA, _STRING, _TEXT, _RUN, _MERGE = (
-    f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("row", "v", "f", "si", "t", "r", "mergeCell")
+_ROWS, _VALUE, _FORMULA, _INLINE, _TEXT, _RUN, _MERGES, _MERGE = (
+    f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("sheetData", "v", "f", "is", "t", "r", "mergeCells", "mergeCell")
 )
 _ESCAPES = re.compile(r"(?:_x[0-9A-Fa-f]{4}_)+")
 _ASIAN_DATES = dict.fromkeys([*range(27, 37), *range(50, 59)], "yyyy-mm-dd")
@@ -61,7 +61,7 @@ class _Book:
         self.archive = reader.archive
         self.parts = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
         strings = reader.package.find(SHARED_STRINGS)
-        nodes = self.elements(strings.PartName[1:], _STRING) if strings else ()
+        nodes = self.children(strings.PartName[1:], "*") if strings else ()
         self.strings = list(map(_string, nodes))
         self.shows: dict[str, Show] = {
             str(style): shown_by(code, reader.wb.epoch) for style, code in enumerate(self._formats())
@@ -81,12 +81,19 @@ class _Book:
         used = [int(style.get("numFmtId", 0)) for style in styles.iterfind("{*}cellXfs/*")]
         return [codes.get(number, "General") for number in used or [0]]
 
-    def elements(self, part: str, *tags: str) -> Iterator[Element]:
+    def children(self, part: str, *parents: str) -> Iterator[Element]:
+        """The elements under these paths, a few at a time. `iterparse` would stop at every cell."""
+        builder = TreeBuilder()
+        top, parser = builder.start("top", {}), XMLParser(target=builder)
         with self.archive.open(part) as file:
-            for _, node in iterparse(file):
-                if node.tag in tags:
-                    yield node
-                    node.clear()
+            while chunk := file.read(4096):
+                parser.feed(chunk)
+                for parent in top.iterfind(parents[0]):
+                    yield from parent[:-1]  # The last may be unfinished.
+                    del parent[:-1]
+        parser.close()
+        for path in parents:
+            yield from top.iterfind(f"{path}/*")
 
     def text(self, cell: Element) -> str:
         """Raises `ValueError` for a cell that has no value to read."""
@@ -96,7 +103,7 @@ class _Book:
             if is_stand_in or not (stored or (kind == "str" and stored == "") or kind == "inlineStr"):
                 raise ValueError("is a formula with no saved value. Open the file in Excel and save it")
         if kind == "inlineStr":
-            return "".join(map(_string, cell))
+            return "" if (inline := cell.find(_INLINE)) is None else _string(inline)
         if kind == "e":
             raise ValueError(f"holds the error {stored}. Mend it or clear it")
         if not stored:
@@ -120,7 +127,7 @@ class _Sheet:
     def grid(self, start: int | None = None) -> Grid:
         """The rows from `start` on. Without it, all rows, with unreadable cells as blanks."""
         line, text_of = 0, self.book.text
-        for node in self.book.elements(self.book.parts[self.title], _ROW, _MERGE):
+        for node in self.book.children(self.book.parts[self.title], f"*/{_ROWS}", f"*/{_MERGES}"):
             if node.tag == _MERGE:
                 self.merged.append(node.attrib["ref"])
                 continue

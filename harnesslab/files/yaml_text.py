@@ -62,7 +62,13 @@ class _Reader:
                     if type(key) is yaml.ScalarEvent
                     else "a key is not text. Put quotes around a value that starts with {"
                 )
-            value = self.value(next(self.events), depth + 1)
+            event = next(self.events)
+            if type(event) is yaml.ScalarEvent and event.anchor is event.tag is None and depth < MAX_DEPTH:
+                self.size += 20  # Most values are plain, and need none of the accounts that `value` keeps.
+                self.deepest = max(self.deepest, depth + 1)
+                value = self.scalar(event)
+            else:
+                value = self.value(event, depth + 1)
             if key.value == "<<" and key.implicit[0]:
                 merged = value if isinstance(value, list) else [value]
             else:

@@ -113,7 +113,11 @@ class Step:
             function = getattr(self, name)
             if (function, name) != (None, "check") and not _accepts(function, 2):
                 raise InputError(f"{name} must be a function of (output, {second}).")
-        if self.check is self.grade:
+        if getattr(self.check, "needs_expected", False):
+            raise InputError(
+                "a check never sees the expected answer, so its question cannot have {expected}."
+            )
+        if self.check == self.grade:
             raise InputError("the check cannot be its own grader: that makes recall 100% by construction.")
         if self.model is not None and not isinstance(self.model, Model):
             raise InputError(f"model must be a model such as hl.OpenAIModel(...), not {self.model!r}.")

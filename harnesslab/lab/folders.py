@@ -101,7 +101,7 @@ def past_runs(places: list[Path]) -> list[PastRun]:
             for folder in (file.parent for file in place.glob(f"{pattern}summary.json")):
                 if not (run := RunFile.of(folder)).is_replay and (run.is_finished or not run.notebook):
                     series = [Path(run.notebook or "saved by hand").stem, run.parameters.get("pipeline")]
-                    name = ": ".join(Path(str(one)).stem for one in series if one)
+                    name = ": ".join(str(Path(str(one))) for one in series if one)
                     found[folder.resolve()] = PastRun(
                         str(folder), name, run.started, summary_of(folder), run.steps
                     )

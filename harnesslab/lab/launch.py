@@ -73,6 +73,12 @@ def _kernel_logging_to(log: Path) -> type:
 def launch(notebook: Path, typed: Iterable[tuple[str, str]], out: Path | None, *, resume: bool) -> Path:
     """Run a notebook in the working directory, and return its output folder."""
     parameters = values_for(declared(notebook), typed)
+    doomed = [(out / name).resolve() for name in RESULTS] if out else []
+    for name, value in parameters.items():
+        if isinstance(value, str) and Path(value).name in RESULTS and Path(value).resolve() in doomed:
+            raise InputError(
+                f"{name} names a file that this run would replace. Copy it, or choose another --out."
+            )
     folder = output_folder(notebook, out, resume=resume, name=notebook.stem)
     run = RunFile(notebook=str(notebook), parameters=parameters, files={str(notebook): file_hash(notebook)})
     execute(notebook, run, folder)

@@ -18,6 +18,9 @@ from harnesslab.stats.contest import Contest, compare
 from harnesslab.values import digest
 from harnesslab.views.sheet import Sheet
 
+_LIMITS = ("max_cost", "max_calls", "concurrency")
+"""A resumed sweep may change these, and keeps its runs."""
+
 
 @dataclass(frozen=True)
 class Swept:
@@ -73,7 +76,8 @@ def sweep(notebook: Path, grid: Path, fixed: Typed, out: Path | None, *, jobs: i
     home = output_folder(notebook, out, resume=resume, name=f"sweep-{notebook.stem}")
     folders = {}
     for name, typed in runs.items():
-        key = digest(sorted(values_for(known, typed.items()).items()))[:10]
+        own = [(one, text) for one, text in typed.items() if one not in _LIMITS or f"{one}=" in name]
+        key = digest(sorted(values_for(known, own).items()))[:10]
         words = re.sub(r"[^A-Za-z0-9.]+", "-", name)[:60].strip("-.")
         folders[name] = next(home.glob(f"*-{key}"), home / f"{words}-{key}")
 

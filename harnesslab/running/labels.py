@@ -12,10 +12,15 @@ from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 from harnesslab.cases import Case
 from harnesslab.errors import InputError
 from harnesslab.files.golden import Golden, as_cases
+from harnesslab.harness.judge import Judge
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Adapted, Step
 from harnesslab.values import plain, spelling
+
+
+def _needs_no_answer(step: Step) -> bool:
+    return isinstance(step.grade, Judge) and not step.grade.needs_expected
 
 
 def labels_of(case: Case, pipeline: Pipeline) -> dict[str, Any]:
@@ -23,7 +28,8 @@ def labels_of(case: Case, pipeline: Pipeline) -> dict[str, Any]:
     names = list(pipeline.upstream)
     keys = list(map(str, case.expected)) if isinstance(case.expected, Mapping) else []
     found = {name: case.expected[key] for name in names if (key := spelling(name, keys))}
-    return found or {names[-1]: case.expected}
+    found = found or {names[-1]: case.expected}
+    return {step.name: None for step in pipeline.steps if _needs_no_answer(step)} | found
 
 
 def _require_labels(cases: Sequence[Case], pipeline: Pipeline, *, end_to_end: bool) -> None:
@@ -38,7 +44,8 @@ def _require_labels(cases: Sequence[Case], pipeline: Pipeline, *, end_to_end: bo
             lacking = f"Case {case.id!r} has no expected answer for step {name!r}."
             if not spelling(name, keys) and (close := get_close_matches(name, spare, 1, cutoff=0.85)):
                 raise InputError(f"{lacking} Is {close[0]!r} a misspelling of it?")
-            if name in needed and name not in labels:
+            is_passed_on = not end_to_end and name != names[-1] and _needs_no_answer(pipeline[name])
+            if (name in needed and name not in labels) or (is_passed_on and labels[name] is None):
                 advice = "It is a result." if end_to_end else f"Add expected.{name}, or use end_to_end=True."
                 raise InputError(f"{lacking} {advice}")
         if spare and names[-1] not in labels:
@@ -50,7 +57,8 @@ def _require_labels(cases: Sequence[Case], pipeline: Pipeline, *, end_to_end: bo
 
 def cases_for(pipeline: Pipeline, golden: Golden, *, end_to_end: bool) -> list[Case]:
     """The golden set's cases, if they have the inputs and the answers that the pipeline needs."""
-    cases = as_cases(golden)
+    graded = pipeline.steps[-1:] if end_to_end else pipeline.steps
+    cases = as_cases(golden, needs_answers=not all(map(_needs_no_answer, graded)))
     origin = f" in {golden}" if isinstance(golden, str | PathLike) else ""
     for names, case in {tuple(case.inputs): case for case in reversed(cases)}.items():
         pipeline.require_inputs(names, f"case {case.id!r}{origin}")

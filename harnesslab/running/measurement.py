@@ -11,6 +11,7 @@ from harnesslab.errors import RunStopped
 from harnesslab.harness.attempt import Attempt, Job, decide, together
 from harnesslab.harness.episode import Episode, run_episode
 from harnesslab.harness.inputs import EVERYTHING
+from harnesslab.harness.judge import Judge
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.step import Step
 from harnesslab.keys import redacted
@@ -134,24 +135,28 @@ class Measurement:
         for attempt in filter(None, [episode.probe, *episode.attempts]):
             row: Row = row_of(episode, attempt) | {"tags": ", ".join(case.tags), "correct": None}
             if truth:
-                row |= await self._grade(attempt, step, truth.expected, case)
-            if row["correct"] is False or attempt.rejected_by or row["error"]:
-                row |= {"input": input_shown(episode), "expected": as_text(truth.expected) if truth else None}
-            if "input" in row or attempt.place.attempt > 1:
+                row |= await self._grade(attempt, job, truth.expected, case)
+            has_failed = row["correct"] is False or attempt.rejected_by or row["error"]
+            if has_failed or row.get("truth_from") == "judge":  # Somebody will read these.
+                row["input"] = input_shown(episode, is_whole=row.get("truth_from") == "judge")
+                row["expected"] = None if not truth or truth.expected is None else as_text(truth.expected)
+            if has_failed or attempt.place.attempt > 1:
                 row["transcript"] = transcript(attempt)
             slot.rows.append(row)
         if self.on_episode:
             await self.on_episode(episode, row["correct"], truth and truth.expected)
         return episode, row["correct"]
 
-    async def _grade(self, attempt: Attempt, step: Step, label: Any, case: Case) -> Row:
+    async def _grade(self, attempt: Attempt, job: Job, label: Any, case: Case) -> Row:
+        step = job.step
         if attempt.error and not attempt.error.startswith("check"):
             return {}
         if attempt.flaw or attempt.rejected_by in ("schema", "exception", "budget"):
             return {"correct": False, "truth_from": "grader"}
         expected = answer_for(attempt.output, label, case, step, alone=len(self.pipeline.steps) == 1)
         place = replace(attempt.place, step=f"{step.name}: grader")
-        verdict, replies = await decide(self.gateway, place, step.grade, attempt.output, expected)
+        against = {**job.inputs, "expected": expected} if isinstance(step.grade, Judge) else expected
+        verdict, replies = await decide(self.gateway, place, step.grade, attempt.output, against)
         if isinstance(verdict, str):
             return {"error": attempt.error or redacted(f"grader crashed: {verdict}")}
         return {"correct": bool(verdict), "truth_from": "judge" if replies else "grader"}

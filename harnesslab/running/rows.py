@@ -54,11 +54,15 @@ def row_of(episode: Episode, attempt: Attempt) -> Row:
     }
 
 
-def input_shown(episode: Episode) -> str:
-    """The inputs that a step looked at, for a person who reads its failures."""
+def input_shown(episode: Episode, *, is_whole: bool) -> str:
+    """The inputs that a step looked at, for a person who reads its failures; or all, for one who labels."""
     job = episode.job
-    texts = {name: as_text(value) for name, value in job.inputs.items() if may_have_used(name, job.read)}
-    room = INPUT_SHOWN // max(len(texts), 1)
+    texts = {
+        name: as_text(value)
+        for name, value in job.inputs.items()
+        if is_whole or may_have_used(name, job.read)
+    }
+    room = (TRANSCRIPT_SHOWN if is_whole else INPUT_SHOWN) // max(len(texts), 1)
     texts = {name: text if len(text) <= room else f"{text[:room]}\u2026" for name, text in texts.items()}
     return next(iter(texts.values())) if len(texts) == 1 else "\n".join(f"{k}: {v}" for k, v in texts.items())
 

@@ -18,6 +18,7 @@ from harnesslab.running.blocking import block_on
 from harnesslab.running.gateway import Gateway
 from harnesslab.running.rows import Row, frame_of, row_of
 from harnesslab.running.workspace import Workspace
+from harnesslab.values import as_text
 
 
 @dataclass(frozen=True)
@@ -110,4 +111,5 @@ def run(
 
     escalation = block_on(steps)
     frame = frame_of(rows, pipeline.steps).assign(correct=None, mode="end_to_end")
+    frame.loc[0, "input"] = as_text(inputs)
     return Run(task, outputs, escalation, Attempts.of(frame))

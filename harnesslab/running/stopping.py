@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
+from harnesslab.cases import LOGGED, split_tags
 from harnesslab.errors import InputError, choices, require_share
 from harnesslab.running.rows import Row
 from harnesslab.stats.sequence import is_above
@@ -49,6 +50,8 @@ class Stopping:
 
     def add(self, rows: Sequence[Row], results: Collection[str]) -> None:
         self.cases += 1
+        if LOGGED in split_tags(rows[0]["tags"].casefold()):
+            return
         verdicts = []
         for names, target in self.targets.items():
             counts = self._counts[names]

@@ -9,9 +9,19 @@ import numpy as np
 import pandas as pd
 
 from harnesslab.stats.assumed import Assumed
-from harnesslab.stats.episodes import Episodes, Lean, among
+from harnesslab.stats.episodes import Episodes, Lean, among, strata_of
 from harnesslab.stats.estimate import Estimate, Precision, Unit, as_dict
-from harnesslab.stats.interval import Array, Block, Side, Target, leaning_draws, limits, method, share_limits
+from harnesslab.stats.interval import (
+    Array,
+    Block,
+    Side,
+    Strata,
+    Target,
+    leaning_draws,
+    limits,
+    method,
+    share_limits,
+)
 from harnesslab.stats.outcomes import CALLS, CORRECT, COST, ESCALATED, SILENT, Index, mean_by
 
 # For each quantity and limit, how an unknown outcome is read.
@@ -52,6 +62,7 @@ class Group:
     is_measured: bool = True
     is_sequential: bool = False
     has_unknowns: bool = True
+    strata: Strata | None = None
     _blocks: dict[tuple[Columns, Lean | None], Block] = field(default_factory=dict, init=False)
 
     def block(self, columns: Columns, lean: Lean | None) -> Block:
@@ -62,6 +73,9 @@ class Group:
                 rows = mean_by(self.unit_case, rows, len(self.cases))
             kept = slice(None) if self.weights.all() else self.weights > 0
             block = Block(rows[kept], columns(self._phantoms), self.weights[kept], self.is_sequential)
+            if self.weights.all() and self.strata is not None:
+                kinds = np.max(picks([len(link.kinds) for link in self.links]), axis=0)
+                block = replace(block, strata=replace(self.strata, needs_rejection=list(kinds > SILENT)))
             self._blocks[columns, lean] = block
         return self._blocks[columns, lean]
 
@@ -107,7 +121,7 @@ def on_common_cases(steps: dict[int, Episodes], cases: pd.Index) -> Group:
 
         return Link(position, vectors, step.kinds)
 
-    weighted = max(steps.values(), key=lambda step: bool(np.ptp(step.weights)))
+    weighted = max(steps.values(), key=lambda step: (step.strata is not None, bool(np.ptp(step.weights))))
     weights = weighted.weights[among(weighted, cases)]
     return Group(
         [link(*item) for item in steps.items()],
@@ -115,6 +129,7 @@ def on_common_cases(steps: dict[int, Episodes], cases: pd.Index) -> Group:
         weights,
         is_sequential=any(step.is_sequential for step in steps.values()),
         has_unknowns=any(step.unresolved.any() for step in steps.values()),
+        strata=strata_of(weighted, steps.values(), cases),
     )
 
 
@@ -216,7 +231,7 @@ class Chain:
             rows, phantoms = (
                 np.column_stack([target([part]), np.ones(len(part))]) for part in (block.rows, block.phantoms)
             )
-            return Block(rows, phantoms, block.weights, block.is_sequential)
+            return replace(block, rows=rows, phantoms=phantoms)
 
         def interval() -> tuple[float, float]:
             if len(self.groups) == 1 and quantity < CALLS:

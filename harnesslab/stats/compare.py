@@ -22,6 +22,8 @@ def _on_common_cases(before: Task, after: Task) -> tuple[Task, Task]:
     ones, others = (task.chain.measured for task in (before, after))
     if len(ones) != len(others) or any(task.base or task.chain.is_sequential for task in (before, after)):
         return before, after
+    if any(task.attempts and task.attempts.frame["stratum"].notna().any() for task in (before, after)):
+        return before, after  # Cases that were drawn for labelling twice are a sample of neither side.
     common = [one.cases.intersection(other.cases) for one, other in zip(ones, others, strict=True)]
     sizes = [
         (len(cases), len(a.cases), len(b.cases)) for cases, a, b in zip(common, ones, others, strict=True)

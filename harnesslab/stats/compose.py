@@ -14,7 +14,7 @@ from harnesslab.stats.episodes import Episodes, episodes_of
 from harnesslab.stats.estimate import Precision
 from harnesslab.stats.grouping import grouped
 from harnesslab.stats.mix import Mix, to_mix
-from harnesslab.stats.origin import origins
+from harnesslab.stats.origin import is_logged, origins
 from harnesslab.stats.runs import Runs
 from harnesslab.stats.step import assumed_step, measured_step
 from harnesslab.stats.task import Task
@@ -99,8 +99,14 @@ def compose(
     if attempts:
         notes += _caveats(attempts)
     sources = origins([step.attempts for step in measured.values()], any_assumed=len(measured) < len(steps))
-    return Task(
+    task = Task(
         results, Chain(groups, precision), attempts, sources, notes, runs, dict(mix or {}), shared_cases
+    )
+    logged = [table[found] for table in tables if (found := is_logged(table)).any()]
+    if not logged or any(origin.source == "logged failures" for origin in sources):
+        return task
+    return replace(
+        task, logged=compose(map(Attempts, logged), shared_cases=shared_cases, **asdict(precision))
     )
 
 
@@ -213,7 +219,10 @@ def _steps(
                         "The attempts mix isolated and end_to_end rows. Compose each mode by itself."
                     )
                 renamed[name] = unique(name)
-                steps[renamed[name]] = episodes_of(renamed[name], table[table["step"] == name])
+                rows = table[table["step"] == name]
+                if (logged := is_logged(rows)).any() and not logged.all():
+                    rows = rows[~logged]
+                steps[renamed[name]] = episodes_of(renamed[name], rows)
             tables += [table.assign(step=table["step"].replace(renamed))] if len(table) else []
     everywhere = (
         name for part in listed if isinstance(part, Attempts) for name in part.frame["step"].unique()
@@ -262,10 +271,13 @@ def _caveats(attempts: Attempts) -> list[str]:
             "The run could stop as soon as its result was clear. Its ranges allow for that, and are wider. "
             "Its values may lean away from the target."
         )
-    if frame["weight"].notna().any():
+    if frame["stratum"].notna().any():
+        notes.append(
+            f"The labelled cases are weighted to stand for all {frame['case'].nunique():,}. "
+            "The counts shown are unweighted."
+        )
+    elif frame["weight"].notna().any():
         notes.append("Cases are weighted by the table's weight column; the counts shown are unweighted.")
-    if (frame["truth_from"] == "judge").any():
-        notes.append("A model judged some answers. Its own mistakes are not in the ranges.")
     if unused := [name for name in frame.columns if name not in COLUMNS]:
         notes.append(f"These columns were not used: {', '.join(map(str, unused[:20]))}.")
     notes.append("The ranges cover chance in the choice of cases, but not a golden set unlike production.")

@@ -1,5 +1,6 @@
 """One step's attempts, gathered into episodes."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from harnesslab.errors import InputError
-from harnesslab.stats.interval import Array, Block
+from harnesslab.stats.interval import Array, Block, Strata
 from harnesslab.stats.outcomes import (
     CALLS,
     CORRECT,
@@ -37,8 +38,19 @@ _READ = [
     "rejected_by",
     "flaw",
 ]
-_READ += ["max_attempts", "on_fail", "probe", "result", "sequential", "weight", "tags"]
-_READ += ["output", "expected", "source", "calls", "reused", "cost", "model", "replied_at"]
+_READ += ["max_attempts", "on_fail", "probe", "result", "sequential", "weight", "stratum", "tags"]
+_READ += [
+    "output",
+    "expected",
+    "source",
+    "calls",
+    "reused",
+    "cost",
+    "model",
+    "replied_at",
+    "truth_from",
+    "judged",
+]
 
 
 @dataclass(frozen=True)
@@ -98,6 +110,9 @@ class Episodes:
     is_sequential: bool = False
     parts: Index | None = None
     """For each case, the kind of case that alone can stand in for it."""
+    strata: Strata | None = None
+    with_rejections: frozenset[str] | None = None
+    """The strata in which any case, sampled or not, had a rejection. None if the table does not say."""
 
     @cached_property
     def unresolved(self) -> Mask:
@@ -126,9 +141,11 @@ class Episodes:
             vectors[own & self.unresolved] = episodes_of(self.name, rows).vectors[self.unresolved[own]]
         return replace(self, vectors=vectors, parts=parts)
 
-    def block(self, values: Array, phantoms: ArrayLike) -> Block:
+    def block(self, values: Array, phantoms: ArrayLike, needs_rejection: Sequence[bool] = ()) -> Block:
         """The cases, from columns with a value for each episode."""
-        return Block(self.by_case(values), np.array(phantoms, dtype=float), self.weights, self.is_sequential)
+        strata = self.strata and replace(self.strata, needs_rejection=needs_rejection)
+        rows, phantoms = self.by_case(values), np.array(phantoms, dtype=float)
+        return Block(rows, phantoms, self.weights, self.is_sequential, strata=strata)
 
     @cached_property
     def position(self) -> Index:
@@ -145,6 +162,15 @@ class Episodes:
             kinds += [(SILENT, self.max_attempts), (CORRECT, self.max_attempts)]
         outcomes, attempts = np.array(kinds).T
         return np.hstack([np.eye(3)[outcomes], np.outer(attempts, self.spend)])
+
+
+def strata_of(sampled: Episodes, steps: Iterable[Episodes], cases: pd.Index) -> Strata | None:
+    """The strata of one step, for a group of steps on the same cases."""
+    if sampled.strata is None or not sampled.cases.equals(cases):
+        return None
+    names = sampled.strata.names
+    found = (frozenset(names) if step.with_rejections is None else step.with_rejections for step in steps)
+    return Strata(names, frozenset[str]().union(*found))
 
 
 def among(step: Episodes, cases: pd.Index) -> Index | slice:
@@ -171,6 +197,24 @@ def _sampled(name: str, rows: pd.DataFrame) -> tuple[pd.DataFrame, Array | None]
     return rows[rows["case"].isin(weights.index)], weights.to_numpy(dtype=float)
 
 
+def _with_rejections(table: pd.DataFrame) -> frozenset[str] | None:
+    names = table["stratum"][~table["check_passed"].fillna(True) | table["error"].notna()]
+    return None if names.isna().any() else frozenset(names)
+
+
+def _strata(table: pd.DataFrame) -> Strata | None:
+    """Those of the sampled cases, as long as each stratum's weights are equal and add up to its cases."""
+    if table["stratum"].isna().any() or table["sequential"].any():
+        return None
+    cases = table.groupby("case")[["stratum", "weight"]].first()
+    sampled = cases[cases["weight"] > 0]
+    fair = sampled["stratum"].map(cases["stratum"].value_counts() / sampled["stratum"].value_counts())
+    is_fair = np.allclose(sampled["weight"], fair) and np.isclose(sampled["weight"].sum(), len(cases))
+    if not is_fair or sampled["stratum"].nunique() == 1:
+        return None
+    return Strata(sampled["stratum"].to_numpy(str), _with_rejections(table) or frozenset())
+
+
 def _counted(rows: pd.DataFrame, has_check: bool) -> pd.DataFrame:
     """The attempts that count, in order, with `case_number`; other tools' habits are undone here."""
     rows = rows.assign(case_number=pd.factorize(rows["case"], sort=True)[0], calls=rows["calls"].fillna(1.0))
@@ -193,6 +237,7 @@ def _counted(rows: pd.DataFrame, has_check: bool) -> pd.DataFrame:
 
 def episodes_of(name: str, table: pd.DataFrame) -> Episodes:
     """Read the rows of one step, in one variant and mode."""
+    strata, with_rejections = _strata(table), _with_rejections(table)
     table, weights = _sampled(name, table[_READ])
     rows = table[~table["probe"]]
     if rows.empty:
@@ -260,4 +305,6 @@ def episodes_of(name: str, table: pd.DataFrame) -> Episodes:
         spend=np.array([rows["calls"].mean(), rows["cost"].mean()]),
         arm=next(iter(rows["arm"][number == 2].mode()), None),
         is_sequential=bool(rows["sequential"].any()),
+        strata=strata,
+        with_rejections=with_rejections,
     )

@@ -40,6 +40,7 @@ class Summary(BaseModel):
     task: Totals
     mix: dict[str, float]
     partial: bool
+    end_to_end: bool
     origins: list[Origin]
     notes: list[str]
 
@@ -64,9 +65,11 @@ class PastRun:
         return {"the task": Record(setup=None, models=models)}
 
     def since(self, earlier: "PastRun") -> dict[str, list[str]]:
-        if self.steps and earlier.steps:
-            return changes(earlier.steps, self.steps)
-        return changes(earlier._models, self._models)
+        is_known = self.steps and earlier.steps
+        found = changes(earlier.steps, self.steps) if is_known else changes(earlier._models, self._models)
+        return found | (
+            {"mode": ["the task"]} if self.summary.end_to_end != earlier.summary.end_to_end else {}
+        )
 
 
 def by_series(runs: Iterable[PastRun]) -> dict[str, list[PastRun]]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import NormalDist
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -29,6 +29,21 @@ _CELLS_AT_ONCE = 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
+class Strata:
+    """For rows that are a sample of more cases, the stratum of each. Its weights add up to its cases.
+
+    A phantom that `needs_rejection` cannot be in a stratum other than those `with_rejections`.
+    """
+
+    names: NDArray[np.str_]
+    with_rejections: frozenset[str]
+    needs_rejection: Sequence[bool] = ()
+
+    def allows(self, name: str, phantom: int) -> bool:
+        return name in self.with_rejections or not (self.needs_rejection and self.needs_rejection[phantom])
+
+
+@dataclass(frozen=True, eq=False)
 class Block:
     """Cases that were sampled together: one row a case, holding its means over repeats.
 
@@ -42,7 +57,8 @@ class Block:
     weights: Array
     is_sequential: bool = False
     counts: Array | float = 1.0
-    _drawn: dict[tuple[Precision, int], tuple[Array, Array]] = field(default_factory=dict, init=False)
+    strata: Strata | None = None
+    _drawn: dict[tuple[Precision, int], Any] = field(default_factory=dict, init=False)
 
     @cached_property
     def mean(self) -> Array:
@@ -50,17 +66,52 @@ class Block:
         return np.asarray(weights @ self.rows / weights.sum())
 
     @cached_property
+    def _parts(self) -> list[tuple["Block", Array]]:
+        """Each stratum, and how far each phantom in it moves the whole. The first moves most with a clean one."""
+        assert self.strata is not None
+        found = []
+        for name in np.unique(self.strata.names):
+            own = self.strata.names == name
+            part = Block(self.rows[own], self.phantoms, self.weights[own])
+            allowed = np.array([[self.strata.allows(name, n)] for n in range(len(self.phantoms))])
+            found.append(
+                (part, allowed * (part.nudged - part.mean) * part.weights.sum() / self.weights.sum())
+            )
+        return sorted(found, key=lambda one: -np.abs(one[1][0]).sum())
+
+    @cached_property
     def nudged(self) -> Array:
-        """The mean with each of the phantoms in turn."""
+        """The mean with each of the phantoms in turn, in each stratum in turn."""
+        if self.strata is not None:
+            return np.asarray(self.mean + np.vstack([shifts for _, shifts in self._parts]))
         share = self.weights.max() / (np.sum(self.weights * self.counts) + self.weights.max())
         return np.asarray(self.mean + share * (self.phantoms - self.mean))
 
     def drawn(self, precision: Precision, stream: int, phantom: int | None) -> Array:
         """Draws of the mean, with that phantom if any. All quantities and both limits share the weights."""
+        if self.strata is not None:
+            return self._drawn_by_stratum(precision, stream, phantom)
         if (precision, stream) not in self._drawn:
             self._drawn[precision, stream] = _resample(self, precision, stream)
         means, share = self._drawn[precision, stream]
-        return means if phantom is None else means + share * (self.phantoms[phantom] - means)
+        return np.asarray(means if phantom is None else means + share * (self.phantoms[phantom] - means))
+
+    def _drawn_by_stratum(self, precision: Precision, stream: int, phantom: int | None) -> Array:
+        """The strata's shares are drawn from all the cases, and their means from the rows."""
+        if (precision, stream) not in self._drawn:
+            rng, sizes = (
+                np.random.default_rng([precision.seed, stream]),
+                [p.weights.sum() for p, _ in self._parts],
+            )
+            self._drawn[precision, stream] = rng.dirichlet(sizes, precision.draws).T[:, :, None]
+        where, kind = divmod(-1 if phantom is None else phantom, len(self.phantoms))
+        means = [
+            part.drawn(
+                precision, 1_000_000 * (n + 1) + stream, kind if n == where and shifts[kind].any() else None
+            )
+            for n, (part, shifts) in enumerate(self._parts)
+        ]
+        return np.asarray(np.sum(self._drawn[precision, stream] * means, axis=0))
 
 
 def patterns(rows: Array) -> NDArray[np.intp]:
@@ -109,9 +160,9 @@ def _resample(block: Block, precision: Precision, stream: int) -> tuple[Array, A
 
 def nudges(blocks: Sequence[Block]) -> list[Array]:
     """The blocks' means with each candidate phantom: a clean case in every block, then a bad one in one."""
-    count, tried, start = sum(len(block.phantoms) - 1 for block in blocks), [], 1
+    count, tried, start = sum(len(block.nudged) - 1 for block in blocks), [], 1
     for block in blocks:
-        means, end = np.repeat(block.mean[None], 1 + count, axis=0), start + len(block.phantoms) - 1
+        means, end = np.repeat(block.mean[None], 1 + count, axis=0), start + len(block.nudged) - 1
         means[0], means[start:end], start = block.nudged[0], block.nudged[1:], end
         tried.append(means)
     return tried
@@ -119,7 +170,7 @@ def nudges(blocks: Sequence[Block]) -> list[Array]:
 
 def leaning_draws(target: Target, blocks: Sequence[Block], side: Side, precision: Precision) -> Array:
     """Draws of the target, with the phantom that pulls it furthest to one side."""
-    plans = [(j, kind) for j, block in enumerate(blocks) for kind in range(1, len(block.phantoms))]
+    plans = [(j, kind) for j, block in enumerate(blocks) for kind in range(1, len(block.nudged))]
     with np.errstate(divide="ignore", invalid="ignore"):  # A ratio may have no denominator under one plan.
         moved = target(nudges(blocks))
     best = int(np.nanargmin(moved) if side == "low" else np.nanargmax(moved))
@@ -179,7 +230,7 @@ def share_limits(block: Callable[[Side], Block], precision: Precision) -> tuple[
         blocks["low"].is_sequential,
         not any((one.rows % 1).any() for one in blocks.values()),
     )
-    if np.ptp(blocks["low"].weights) or not (is_sequential or is_counted):
+    if np.ptp(blocks["low"].weights) or blocks["low"].strata is not None or not (is_sequential or is_counted):
         return limits(
             lambda means: means[0][..., 0] / means[0][..., 1], lambda side: [blocks[side]], precision
         )

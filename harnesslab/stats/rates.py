@@ -16,10 +16,14 @@ HIT_OR_MISS = [[1, 1], [0, 1]]
 
 @dataclass(frozen=True)
 class Share:
-    """How often `event` happens where `given` holds. Both are 1, 0 or NaN for each episode."""
+    """How often `event` happens where `given` holds. Both are 1, 0 or NaN for each episode.
+
+    `needs_rejection` says of a hit, and of a miss, whether only a rejected episode can be one.
+    """
 
     event: Array
     given: Array
+    needs_rejection: tuple[bool, bool] = (False, False)
 
     @property
     def known(self) -> Mask:
@@ -42,7 +46,7 @@ class Share:
 
 def after_catch(first: Turn, retry: Turn) -> Share:
     """The retries that are right, of those that follow a wrong first attempt."""
-    return Share(retry.right, np.where(retry.made, 1 - first.right, 0.0))
+    return Share(retry.right, np.where(retry.made, 1 - first.right, 0.0), (True, True))
 
 
 def lacks_grades(first: Turn, retry: Turn) -> bool:
@@ -66,7 +70,9 @@ def rate(
     count, known = share.counts
     return Estimate(
         float(hits / total) if total > 0 and not bounds_only else None,
-        lambda: share_limits(lambda side: episodes.block(share.columns(side), HIT_OR_MISS), precision),
+        lambda: share_limits(
+            lambda side: episodes.block(share.columns(side), HIT_OR_MISS, share.needs_rejection), precision
+        ),
         method(episodes.is_sequential),
         precision.level,
         count=count,

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from harnesslab.stats.chain import Group, Link, in_a_row
-from harnesslab.stats.episodes import Episodes, Lean, Turn, episodes_of
+from harnesslab.stats.episodes import Episodes, Lean, Turn, episodes_of, strata_of
 from harnesslab.stats.interval import Array
 from harnesslab.stats.outcomes import CALLS, CORRECT, COST, ESCALATED, SILENT, Index
 
@@ -130,6 +130,7 @@ class Runs:
             is_sequential=any(step.is_sequential for step in steps),
             has_unknowns=bool((self.endings == UNKNOWN).any())
             or any(step.unresolved.any() for step in steps),
+            strata=strata_of(self.steps[0], self.steps, cases),
         )
 
     def as_one_step(self) -> Episodes:
@@ -145,6 +146,7 @@ class Runs:
             attempts=pd.concat(step.attempts for step in self.steps),
             cases=group.cases,
             weights=group.weights,
+            strata=group.strata,
             case=group.unit_case,
             repeat=self.keys.get_level_values(1).to_numpy(np.intp),
             first=first,

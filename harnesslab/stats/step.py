@@ -154,7 +154,7 @@ def measured_step(step: Episodes, precision: Precision, *, needs_truth: bool, is
     lacks_verdict = step.unresolved | first.lost | step.retry.lost
 
     def rejected(given: Array) -> Estimate | None:
-        found = rate(step, Share(1 - first.passed, given), precision, bounds_only=is_selected)
+        found = rate(step, Share(1 - first.passed, given, (True, False)), precision, bounds_only=is_selected)
         if found is None or step.has_check:
             return found
         return replace(Estimate.exact(0.0), count=0, total=found.total)

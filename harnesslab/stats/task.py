@@ -20,6 +20,7 @@ from harnesslab.stats.fixes.paths import Paths
 from harnesslab.stats.fixes.ranking import Ranking, goal_of
 from harnesslab.stats.fixes.scenario import Scenario
 from harnesslab.stats.fixes.what_if import what_if
+from harnesslab.stats.judges import Agreement
 from harnesslab.stats.origin import Origin
 from harnesslab.stats.repeats import Repeats
 from harnesslab.stats.runs import UNKNOWN, Runs
@@ -57,6 +58,8 @@ class Task(Displayed):
     shared_cases: bool = True
     base: "Task | None" = None
     """For a what-if, the task as it is. `attempts` are that task's."""
+    logged: "Task | None" = None
+    """The same for the cases that were added for having failed, which are in none of the other figures."""
 
     @property
     def correct(self) -> Estimate:
@@ -155,6 +158,15 @@ class Task(Displayed):
         """
         is_shared = not (self.runs or self.base) and any(len(group.links) > 1 for group in self.chain.groups)
         return Correlation(self.chain, self.measured) if is_shared else None
+
+    @cached_property
+    def judges(self) -> dict[str, Agreement]:
+        """For each step whose judge was checked against labels, how well the two agree."""
+        if self.attempts is None or not any(origin.source == "corrected judge" for origin in self.origins):
+            return {}
+        steps = self.attempts.frame.groupby("step", sort=False)
+        found = {str(name): Agreement.of(str(name), rows, self.chain.precision) for name, rows in steps}
+        return {name: one for name, one in found.items() if one}
 
     def __getitem__(self, name: str) -> StepResult:
         steps = {step.name: step for step in self.steps}
@@ -285,6 +297,8 @@ class Task(Displayed):
                 "correct_bounds": self.correct_bounds and list(self.correct_bounds),
             },
             "tags": self.by_tag.to_dict(),
+            "judges": {name: one.to_dict() for name, one in self.judges.items()},
+            "logged_failures": self.logged and {"cases": self.logged.cases, **self.logged.chain.to_dict()},
             "mix": self.mix,
             "end_to_end": self.runs is not None,
             "partial": bool(self.attempts and self.attempts.partial),

@@ -18,6 +18,8 @@ from harnesslab.stats.fixes.break_even import BreakEven
 from harnesslab.stats.fixes.frontier import Frontier
 from harnesslab.stats.fixes.ranking import Ranking
 from harnesslab.stats.gate import Gate
+from harnesslab.stats.health import Health
+from harnesslab.stats.judges import Agreement
 from harnesslab.stats.next_calls import NextCalls
 from harnesslab.stats.nines import Nines
 from harnesslab.stats.repeats import Repeats
@@ -35,6 +37,7 @@ from harnesslab.views import (
     sheet,
     slices,
     text,
+    truth,
     validation,
 )
 from harnesslab.views.numbers import full
@@ -56,6 +59,8 @@ class Table(Displayed):
 _SHEETS: dict[type, Callable[[Any], sheet.Sheet]] = {
     Comparison: comparison.of_comparison,
     Contest: comparison.of_contest,
+    Health: truth.of_health,
+    Agreement: lambda result: truth.of_agreements([result]),
     Gate: gate.of_gate,
     Ranking: fixes.of_ranking,
     BreakEven: fixes.of_break_even,

@@ -54,6 +54,13 @@ def dollars(amount: float, decimals: int = 0) -> str:
     return f"{'-' * (amount < 0)}${abs(amount):,.{max(2, size, min(decimals, size + 1))}f}"
 
 
+def bill(amount: float, width: float) -> str:
+    """Dollars, rounded to two digits of the width of their range."""
+    if width < 10 or amount < 1:
+        return dollars(amount)
+    return f"${round(amount, 1 - math.floor(math.log10(min(width, max(amount, 10))))):,.0f}"
+
+
 def value(estimate: Estimate | None) -> str:
     if estimate is None:
         return NOT_MEASURED
@@ -84,9 +91,9 @@ def full(estimate: Estimate | None) -> str:
 
 def _of_volume(share: float, volume: int, unit: float, sign: str) -> str:
     """In whole units, and in finer ones where those would say all or none."""
-    count = share * volume
+    count, least = share * volume, min(unit, 1) / 10
     while 0 < abs(share) < 1 and unit > 1e-12 and not 0 < abs(round(round(count / unit) * unit, 12)) < volume:
-        if sign and unit <= 0.1:
+        if sign and unit <= least:
             return "0"
         unit /= 10
     shown = count if abs(share) in (0, 1) else round(count / unit) * unit
@@ -104,7 +111,8 @@ def tallied(estimate: Estimate, volume: int) -> tuple[str, str | None, str]:
     ('999.6', '999.6', '999.6')
     """
     width = (estimate.high - estimate.low) * volume
-    unit = 10.0 ** max(0, math.floor(math.log10(width)) - 1) if width > 1e-9 else 1
+    size = width if width > 1e-9 else 30 * min(1, abs(estimate.low * volume) or 1)
+    unit = 10.0 ** math.floor(math.log10(size / (10 if size >= 10 else 3)))
     count = partial(_of_volume, volume=volume, unit=unit, sign="+" * (estimate.unit == "difference"))
     return (
         count(estimate.low),

@@ -92,7 +92,7 @@ def sweep(
     gaps = [f"{name}: this run failed. {message}" for name, message in failed.items()]
     gaps += [f"{name}: this run saved no summary." for name, one in finished.items() if one is None]
     if contest:
-        sheet = comparison.of_contest(contest)
+        sheet = comparison.of_contest(contest, case_text=False)
         chart = plots.side_by_side(contest.tasks) if len(contest.tasks) <= CHARTED else None
         return chart, replace(sheet, gaps=[*gaps, *sheet.gaps])
     saved = {name: one for name, one in finished.items() if one}

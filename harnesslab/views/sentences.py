@@ -1,9 +1,11 @@
 """What a task's numbers say, in words. Every view takes its sentences from here."""
 
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from harnesslab.stats.dependence import Pair
+from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate
 from harnesslab.stats.gate import Bar, Status
 from harnesslab.stats.origin import Origin
@@ -12,7 +14,7 @@ from harnesslab.stats.step import StepResult
 from harnesslab.stats.tags import Slices
 from harnesslab.stats.task import Task
 from harnesslab.views.advice import advice
-from harnesslab.views.numbers import dollars, full, listed, number, percent, plural, tallied
+from harnesslab.views.numbers import bill, dollars, full, listed, number, percent, plural, tallied
 
 OUTCOMES = {"correct": "correct", "silent_wrong": "silently wrong", "escalated": "sent to a person"}
 QUANTITIES = OUTCOMES | {"calls": "model calls"}
@@ -23,6 +25,13 @@ _REJECTERS = {
     "exception": "an exception",
     "budget": "the budget",
     "vote": "a split vote",
+}
+_FACTS = {
+    "assumed": "Assumed rates: not measured.",
+    "uncalibrated judge": "Graded by an uncalibrated model judge, whose mistakes are not in the ranges.",
+    "corrected judge": "Graded by a model judge, and corrected with a labelled sample.",
+    "labelled sample": "Estimated from a labelled sample.",
+    "logged failures": "These cases were chosen for having failed, so the rates are not production's.",
 }
 _CHANGES = {
     "accuracy": "accuracy {}",
@@ -48,8 +57,8 @@ def _source(origin: Origin) -> str:
             return f"{origin.source.capitalize()} replies: no real model answered."
         case "code":
             return "Plain code, run live with no metered model call."
-        case "assumed":
-            return "Assumed rates: not measured."
+        case known if known in _FACTS:
+            return _FACTS[known]
         case other:
             return f"Imported results{f' ({other})' * (other != 'imported')}{f' of {models}' * bool(models)}."
 
@@ -82,19 +91,25 @@ def what_if(steps: Iterable[StepResult]) -> str:
 
 
 def described(origins: Iterable[Origin]) -> str:
-    return " ".join(dict.fromkeys(map(_source, sorted(origins, key=lambda one: one.source == "code"))))
+    return " ".join(
+        dict.fromkeys(
+            map(_source, sorted(origins, key=lambda one: (one.source in _FACTS, one.source == "code")))
+        )
+    )
+
+
+def _unknown(step: StepResult) -> str:
+    if isinstance(step.data, Episodes) and step.data.attempts["error"].isna().all():
+        return f"{step.name}: {step.errors:,} of {step.episodes:,} lack a grade or a verdict."
+    graded = f"{step.episodes - step.errors:,} of {step.episodes:,} graded"
+    return f"{step.name}: {graded}; {plural(step.errors, 'error')} with no verdict."
 
 
 def gaps(task: Task) -> list[str]:
     """What is missing from the data. This belongs beside the headline."""
-    found = [
-        f"{step.name}: {step.episodes - step.errors:,} of {step.episodes:,} graded; "
-        f"{plural(step.errors, 'error')} with no verdict."
-        for step in task.steps
-        if step.errors
-    ]
+    found = [_unknown(step) for step in task.steps if step.errors]
     if found:
-        found.append("The ranges allow for every error to be a failure, or a success.")
+        found.append("The ranges allow for each of these to be a failure, or a success.")
     if task.attempts and task.attempts.partial:
         found.append("Partial run: it stopped at its spending limit.")
     return found
@@ -131,7 +146,7 @@ def basis(task: Task) -> str:
 def tally(estimate: Estimate, volume: int) -> str:
     """How many of `volume` tasks, as a phrase."""
     low, value, high = tallied(estimate, volume)
-    if value is None:
+    if value is None and estimate.high:
         return f"between {low} and {high}"
     return "none" if not estimate.high else f"about {value}" if estimate.value else f"at most {high}"
 
@@ -149,7 +164,10 @@ def spending(task: Task, volume: int) -> str:
             else ""
         )
         return f"{text} The cost is not known.{known}"
-    low, value, high = (dollars(volume * one) for one in (task.cost.low, task.cost.value, task.cost.high))
+    low, value, high = (
+        bill(volume * one, volume * (task.cost.high - task.cost.low))
+        for one in (task.cost.low, task.cost.value, task.cost.high)
+    )
     return f"{text} {volume:,} tasks cost about {value}{f' ({low} to {high})' * (low != high)}."
 
 
@@ -159,15 +177,17 @@ class Standing:
     text: str
 
 
-def _apart(limit: float, target: float) -> str:
-    """A limit with enough digits to be told from the target."""
-    decimals = next((n for n in range(4) if round(100 * limit, n) != round(100 * target, n)), 4)
-    return percent(limit, 0 if limit == target else decimals)
+def _apart(limit: float, target: float, rounded: Callable[[float], int]) -> str:
+    """A limit that is rounded outwards, with enough digits to be told from the target."""
+    shown = [rounded(round(limit * 10 ** (n + 2), 6)) / 10 ** (n + 2) for n in range(7)]
+    fits = (n for n, one in enumerate(shown) if one == limit or (abs(one - target) > 1e-12 and 0 < one < 1))
+    decimals = next(fits, 6)
+    return percent(shown[decimals], decimals)
 
 
 def standing(task: Task, target: float) -> Standing:
     status, goal = Bar("correct", task.correct, target).status, f"The target of {100 * target:g}% correct"
-    low, high = (_apart(limit, target) for limit in (task.correct.low, task.correct.high))
+    low, high = _apart(task.correct.low, target, math.floor), _apart(task.correct.high, target, math.ceil)
     said = {
         "met": f"at least {low} are correct.",
         "missed": f"at most {high} are correct.",
@@ -260,10 +280,21 @@ def over_repeats(repeats: Repeats) -> list[str]:
     return [f"Correct in all of {k} repeats: {every}{hoped}; in at least one: {once}.", kinds(repeats)]
 
 
+def logged(task: Task) -> str:
+    if not task.logged:
+        return ""
+    cases, correct = plural(task.logged.cases, "logged failure"), full(task.logged.correct)
+    return f"Kept apart from these figures: {cases}. Of those, {correct} end correct."
+
+
 def pointers(task: Task) -> list[str]:
     """What the three outcomes hide."""
+    judges = [
+        f"The judge of “{name}” agrees with the labels: {full(one.agrees)}."
+        for name, one in task.judges.items()
+    ]
     repeated = over_repeats(task.repeats) if task.repeats and len(task.steps) > 1 else []
-    return list(filter(None, [weakest(task), weak_tags(task.by_tag), *repeated]))
+    return list(filter(None, [weakest(task), weak_tags(task.by_tag), *repeated, logged(task), *judges]))
 
 
 def assumptions(task: Task) -> list[str]:

@@ -1,4 +1,4 @@
-"""What the explorer and the failure browser share."""
+"""What the widgets share."""
 
 from collections.abc import Callable
 from html import escape
@@ -24,13 +24,13 @@ class Interactive:
         self.view = ipywidgets.HTML(layout={"flex": "1 1 auto", "min_width": "0"})
         self.widget: ipywidgets.Widget = self.view
 
-    def show(self, html: Callable[[], str]) -> None:
+    def show(self, html: Callable[[], str], failure: str = "This cannot be shown.") -> None:
         """A callback's exception would reach only the log, and leave the old figures standing."""
         try:
             self.view.value = html()
         except Exception as error:
             text = escape(redacted(f"{type(error).__name__}: {error}"))
-            self.view.value = f'<p role="alert"><strong>This cannot be shown.</strong> {text}</p>'
+            self.view.value = f'<p role="alert"><strong>{failure}</strong> {text}</p>'
 
     def static(self) -> list[object]:
         raise NotImplementedError

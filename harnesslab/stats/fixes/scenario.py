@@ -96,7 +96,7 @@ def _merged(group: Group, paths: Mapping[int, Paths]) -> tuple[Group, dict[int, 
         return replace(link, vectors=cache(lambda lean: mean_by(bins, link.vectors(lean), len(weights))))
 
     steps = {n: Changed(one.on(group.cases, weights, bins)) for n, one in own.items()}
-    return replace(group, links=list(map(merged, group.links)), weights=weights), steps
+    return replace(group, links=list(map(merged, group.links)), weights=weights, strata=None), steps
 
 
 @dataclass(frozen=True, eq=False)

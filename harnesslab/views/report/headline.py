@@ -1,5 +1,7 @@
 """The first screen: the answers, in plain sentences."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from harnesslab.stats.difference import Difference
@@ -8,7 +10,7 @@ from harnesslab.stats.fixes.ranking import Ranking
 from harnesslab.stats.outcomes import ESCALATED, SILENT
 from harnesslab.stats.runs import Runs
 from harnesslab.views import comparison, fixes, sentences
-from harnesslab.views.numbers import listed, tallied
+from harnesslab.views.numbers import listed, percent, plural, tallied
 from harnesslab.views.report.subject import Subject
 
 
@@ -17,7 +19,18 @@ def lead(subject: Subject) -> str:
         sentences.tally(getattr(subject.task, name), subject.volume) for name in sentences.OUTCOMES
     )
     outcomes = f"{right} end correct, {wrong} are silently wrong, and {sent} go to a person"
-    return f"Of {subject.volume:,} tasks, {outcomes}."
+    return f"Of {plural(subject.volume, 'task')}, {outcomes}."
+
+
+def standing(subject: Subject, target: float) -> sentences.Standing:
+    """Whole runs decide where they contradict a prediction."""
+    own, validation = sentences.standing(subject.task, target), subject.validation
+    if validation is None or subject.task.runs:
+        return own
+    seen = sentences.standing(validation.observed, target)
+    if validation.differing or seen.status not in (own.status, "undecided"):
+        return replace(seen, text=f"{seen.text} That goes by whole runs, and not by the prediction above.")
+    return own
 
 
 def _more(count: str) -> str:
@@ -38,9 +51,15 @@ def moved(change: Estimate, volume: int, what: str) -> str:
     return f"{'about ' * (value != '0')}{_more(value)} {what}" + f" ({span})" * (low != high)
 
 
+_COUNTED = {"correct": "correct tasks", "silent_wrong": "silent errors", "escalated": "tasks for a person"}
+
+
 def _both(change: Difference, volume: int) -> str:
-    correct = moved(change.correct, volume, "correct tasks")
-    return f"{correct}, and {moved(change.silent_wrong, volume, 'silent errors')}"
+    return _each(change, volume, ["correct", "silent_wrong"])
+
+
+def _each(change: Difference, volume: int, outcomes: list[str]) -> str:
+    return ", and ".join(moved(getattr(change, name), volume, _COUNTED[name]) for name in outcomes)
 
 
 _SUPPOSED = {
@@ -65,14 +84,15 @@ def first_fix(ranking: Ranking, volume: int) -> str:
 
 
 def _first_failure(runs: Runs) -> str:
-    failed = np.isin(runs.states, (SILENT, ESCALATED))[np.isin(runs.endings, (SILENT, ESCALATED))]
-    if not failed.any():
+    has_failed, group = np.isin(runs.endings, (SILENT, ESCALATED)), runs.group()
+    if not has_failed.any():
         return "No task is known to have failed, so these runs point to no fix."
-    counts = np.bincount(failed.argmax(axis=1))
+    assert group.unit_case is not None
+    weights = (group.weights / np.bincount(group.unit_case))[group.unit_case][has_failed]
+    shares = np.bincount(np.isin(runs.states, (SILENT, ESCALATED))[has_failed].argmax(axis=1), weights)
     return (
-        f"Look at “{runs.steps[int(counts.argmax())].name}”: {counts.max():,} of the {len(failed):,} tasks "
-        "that failed in this test went wrong there first. Measure the steps one by one to learn what a fix "
-        "would buy."
+        f"Look at “{runs.steps[int(shares.argmax())].name}”: in this test, {percent(shares.max() / shares.sum())} "
+        "of the failures began there. Whole runs alone cannot say what a fix would buy."
     )
 
 
@@ -94,7 +114,7 @@ def _doubts(subject: Subject) -> list[str]:
                 "This assumes that any step's mistake spoils the task, which only whole runs can test."
             )
         else:
-            gap = moved(validation.difference.correct, subject.volume, "correct tasks")
+            gap = _each(validation.difference, subject.volume, validation.differing or ["correct"])
             found.append(
                 f"{'Contradicted by' if validation.differing else 'Tested on'} whole runs, which gave {gap}."
             )
@@ -103,8 +123,8 @@ def _doubts(subject: Subject) -> list[str]:
         found.append(
             f"It also assumes that steps fail independently; if not, {low} to {high} may be correct."
         )
-    if task.attempts and (task.attempts.frame["truth_from"] == "judge").any():
-        found.append("A model judged some answers, and its own mistakes are not in the ranges.")
+    if any(origin.source == "uncalibrated judge" for origin in task.origins):
+        found.append("Nobody has checked the model that judged the answers, so these figures may be far off.")
     if subject.case_text and (weak := task.by_tag.weak):
         found.append(f"Some kinds of case do clearly worse than this: {listed(weak, 3)}.")
     if task.cases:
@@ -116,6 +136,9 @@ def answers(subject: Subject) -> dict[str, str]:
     task, volume, change = subject.task, subject.volume, subject.baseline
     found = {"Fix first": _fix_first(subject), "Cost": sentences.spending(task, volume)}
     if change:
-        found["Since the baseline"] = f"{comparison.said(change.verdict, change)}: {_both(change, volume)}."
+        is_part = change.is_paired and any(change.unmatched.values())
+        shared = f", on only the {plural(change.after.cases, 'case')} that both have" * is_part
+        said = comparison.said(change.verdict, change)
+        found["Since the baseline"] = f"{said}{shared}: {_both(change, volume)}."
     found["Bear in mind"] = " ".join(_doubts(subject))
     return {label: text for label, text in found.items() if text}

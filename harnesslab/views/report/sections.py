@@ -8,7 +8,7 @@ from harnesslab.stats.compare import Comparison
 from harnesslab.stats.contest import Contest
 from harnesslab.stats.estimate import Estimate
 from harnesslab.stats.step import StepResult
-from harnesslab.views import comparison, fixes, sentences, slices, validation
+from harnesslab.views import comparison, fixes, sentences, slices, truth, validation
 from harnesslab.views.advice import advice
 from harnesslab.views.failures import ENDINGS, last_attempts
 from harnesslab.views.numbers import full, plural, tallied
@@ -29,7 +29,7 @@ def _losses(subject: Subject) -> Section:
     task = subject.task
     rows: dict[str, list[Cell]] = {
         f"{step.name}\n{plural(step.cases, 'case') if step.cases else 'assumed'}"
-        + f", {plural(step.errors, 'error')}" * bool(step.errors): [
+        + f", {step.errors:,} unknown" * bool(step.errors): [
             step.accuracy,
             step.correct,
             step.silent_wrong,
@@ -37,7 +37,7 @@ def _losses(subject: Subject) -> Section:
         ]
         for step in task.steps
     }
-    notes = [sentences.weakest(task)]
+    notes = [sentences.weakest(task), sentences.logged(task)]
     if task.runs and len(task.steps) > 1:
         notes.append("In whole runs, a step also gets the blame for mistakes that it was handed.")
     if task.correlation and task.correlation.dependent:
@@ -82,7 +82,8 @@ def _fixes(subject: Subject) -> Iterator[Section]:
 def _check(step: StepResult) -> list[Cell]:
     if not step.has_check:
         return ["no check", ""]
-    return [step.recall or "no mistakes to catch", step.false_alarm]
+    is_flawless = step.accuracy and step.accuracy.value == 1 and not step.errors
+    return ["no mistakes to catch" if is_flawless else step.recall, step.false_alarm]
 
 
 def _checks(subject: Subject) -> Section:
@@ -123,6 +124,12 @@ def _retries(subject: Subject) -> Iterator[Section]:
     intro = "A caught mistake is tried again. That helps only if the second try does not repeat it."
     if rows:
         yield Section("Whether retries help", intro, [Sheet("", "", columns, rows, notes)])
+
+
+def _judges(subject: Subject) -> Iterator[Section]:
+    if judges := list(subject.task.judges.values()):
+        intro = "A model judged every output, and a sample was labelled. The figures allow for its mistakes."
+        yield Section("How good the judge is", intro, [replace(truth.of_agreements(judges), source="")])
 
 
 def _validation(subject: Subject) -> Iterator[Section]:
@@ -209,6 +216,7 @@ def sections(subject: Subject) -> list[Section]:
         *_fixes(subject),
         _checks(subject),
         *_retries(subject),
+        *_judges(subject),
         *_validation(subject),
         *_comparisons(subject),
         *_tags(subject),

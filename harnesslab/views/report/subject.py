@@ -30,10 +30,10 @@ class Subject:
 
     @cached_property
     def ranking(self) -> Ranking | None:
-        """None without grades, and for whole runs of several steps unless those were also measured alone."""
+        """None without grades, and for whole runs of several steps unless a prediction from those holds."""
         task = self.task
         if task.runs and len(task.steps) > 1:
-            if not self.validation:
+            if not self.validation or self.validation.differing:
                 return None
             task = self.validation.predicted
         return None if task.correct.value is None else task.rank_fixes()

@@ -79,7 +79,7 @@ def word(subject: Subject, sections: Sequence[Section]) -> bytes:
     ]
     out.table([list(map(str.capitalize, sentences.OUTCOMES.values())), cards])
     if subject.target is not None:
-        out.say(sentences.standing(task, subject.target).text, bold=True)
+        out.say(headline.standing(subject, subject.target).text, bold=True)
     out.facts(headline.answers(subject))
     for section in sections:
         out.say(section.title, "Heading 1")

@@ -13,6 +13,10 @@ from harnesslab.stats.task import Task
 from harnesslab.stats.validate import Validation
 
 
+def _face(task: Task) -> list[object]:
+    return [task.cases, task.correct.value, *(step.name for step in task.steps)]
+
+
 def report(
     task: Task,
     path: str | PathLike[str],
@@ -55,6 +59,8 @@ def report(
     require_goal(target, volume)
     if not isinstance(validation, Validation | None):
         raise InputError("validation takes the result of hl.validate(steps, whole).")
+    if validation and _face(task) not in map(_face, (validation.predicted, validation.observed)):
+        raise InputError("The task is neither the prediction nor the whole runs of this validation.")
     comparisons = {} if comparisons is None else comparisons
     if not isinstance(comparisons, Mapping) or not all(
         isinstance(one, Comparison | Contest) for one in comparisons.values()

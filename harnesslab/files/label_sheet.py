@@ -1,0 +1,204 @@
+"""The workbook in which sampled outputs are labelled: one row an output."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from harnesslab import cells
+from harnesslab.cases import Case, inputs_from
+from harnesslab.errors import InputError
+from harnesslab.files.table import ABSENT, Source, Table, read_table
+from harnesslab.values import fold
+
+VERSION_COLUMN, VERSION = "harnesslab_labels", "1"
+CELL = 4000
+"""Longer texts go on in further columns. A cell holds 32,767 characters, and an escape takes 7."""
+_SHOWN = {"task": 6, "step": 14, "input": 60, "output": 60, "correct": 10, "expected": 40}
+_HIDDEN = ["case", "repeat", "attempt", "pool", "pool_size", "fingerprint", VERSION_COLUMN]
+_HELP = (
+    "Under “correct”, say yes or no for each output. If it is wrong, put the right answer under “expected”. "
+    "Work from the top, and delete no row. You may stop at any point."
+)
+_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+
+
+@dataclass(frozen=True)
+class Label:
+    """An output and its verdict. Its case is the sample's nth `task`, drawn from a `pool` of that size."""
+
+    task: int
+    case: str
+    step: str
+    repeat: int
+    attempt: int
+    input: str
+    output: str
+    pool: str
+    pool_size: int
+    fingerprint: str
+    correct: bool | None = None
+    expected: str = ""
+    where: str = ""
+
+
+def _put(sheet: Any, row: int, column: int, value: object) -> Any:
+    cell = sheet.cell(row, column)
+    cell.value = (
+        _UNSAFE.sub(lambda found: f"_x{ord(found[0]):04X}_", value) or None
+        if isinstance(value, str)
+        else value
+    )
+    if isinstance(value, str):
+        cell.data_type, cell.number_format = "s" if value else "n", "@"  # Never a formula, also when typed.
+    return cell
+
+
+def _save(book: Any, path: Path) -> Path:
+    draft = path.with_name(f"{path.name}.part")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        book.save(draft)
+        return draft.replace(path)
+    except OSError as error:
+        raise InputError(f"{path}: cannot write the workbook: {error.strerror}.") from None
+
+
+def write_sheet(path: Path, labels: Sequence[Label]) -> Path:
+    from openpyxl import Workbook
+    from openpyxl.styles import Alignment, Font, PatternFill
+    from openpyxl.worksheet.datavalidation import DataValidation
+
+    if (path := path.expanduser()).suffix.lower() != ".xlsx":
+        raise InputError(f"{path}: a sample is a workbook, whose name ends in .xlsx.")
+    if path.exists():
+        raise InputError(f"{path} exists already, and may hold labels. Choose another name.")
+    longest = {name: max(len(getattr(label, name)) for label in labels) for name in ("input", "output")}
+    columns = [(name, 0) for name in (*_SHOWN, *_HIDDEN)]
+    columns += [(name, start) for name, size in longest.items() for start in range(CELL, size, CELL)]
+    book = Workbook()
+    sheet: Any = book.active
+    sheet.title, sheet.freeze_panes = "Labels", "A3"
+    _put(sheet, 1, 1, _HELP).font = Font(italic=True)
+    for column, (name, start) in enumerate(columns, start=1):
+        head = _put(sheet, 2, column, f"{name} {start // CELL + 1}" if start else name)
+        head.font, size = Font(bold=True), sheet.column_dimensions[head.column_letter]
+        size.width, size.hidden = _SHOWN.get(name, 10), name in _HIDDEN
+        for row, label in enumerate(labels, start=3):
+            value = (vars(label) | {VERSION_COLUMN: VERSION, "correct": ""})[name]
+            cell = _put(sheet, row, column, value[start : start + CELL] if name in longest else value)
+            cell.alignment = Alignment(wrap_text=name not in _HIDDEN, vertical="top")
+            if name in ("correct", "expected"):
+                cell.fill = PatternFill("solid", fgColor="FFF8E1")
+    sheet.add_data_validation(DataValidation("list", '"yes,no"', sqref=f"E3:E{len(labels) + 2}"))
+    return _save(book, path)
+
+
+def save_label(path: Path, label: Label) -> None:
+    """Change one row of the file as it is now, so that others' labels and notes stay."""
+    from openpyxl import load_workbook
+
+    if len(label.expected) > CELL:
+        raise InputError(f"A correction may have up to {CELL:,} characters.")
+    table = _table(path)
+    key = label.case, label.step, label.repeat, label.attempt
+    rows = [
+        line for line, one in _labels(table).items() if (one.case, one.step, one.repeat, one.attempt) == key
+    ]
+    if path.suffix.lower() != ".xlsx" or not rows:
+        raise InputError(f"{path} is no longer the workbook of this sample.")
+    book = load_workbook(path.expanduser())
+    for sheet in book:
+        for header in sheet.iter_rows(max_row=rows[0] - 1):
+            if VERSION_COLUMN in (places := {fold(cell.value): cell.column or 0 for cell in header}):
+                _put(sheet, rows[0], places["correct"], {True: "yes", False: "no", None: ""}[label.correct])
+                _put(sheet, rows[0], places["expected"], label.expected)
+    _save(book, path.expanduser())
+
+
+def is_sheet(columns: Sequence[str]) -> bool:
+    return VERSION_COLUMN in map(fold, columns)
+
+
+def _table(source: Source) -> Table:
+    return read_table(source, is_sheet)
+
+
+def _label(row: dict[str, str], where: str) -> Label:
+    if row[VERSION_COLUMN] != VERSION:
+        raise ValueError("this row is not of the sample, or needs a newer harnesslab")
+    texts = {name: row[name] for name in ("case", "step", "pool", "fingerprint")}
+    for name in ("input", "output"):
+        texts[name] = row[name] + "".join(row.get(f"{name} {n}", "") for n in range(2, len(row)))
+    counts = {name: int(row[name]) for name in ("task", "repeat", "attempt", "pool_size")}
+    try:
+        correct, expected = cells.as_truth(row["correct"]), row["expected"].strip()
+    except ValueError as error:
+        raise ValueError(f"correct {row['correct'][:60]!r} {error}") from None
+    if correct is None and expected:
+        correct = expected == texts["output"].strip()
+    return Label(**texts, **counts, correct=correct, expected=expected, where=where)  # type: ignore[arg-type]
+
+
+def _labels(table: Table) -> dict[int, Label]:
+    """By their line."""
+    keys, found = list(map(fold, table.columns)), {}
+    for name in (name for name in (*_SHOWN, *_HIDDEN) if name not in keys):
+        raise InputError(f"{table.name} is not a sample from hl.labels, or has lost its column {name!r}.")
+    for line, row in zip(table.lines, table.rows, strict=True):
+        texts = ["" if cell is None or cell is ABSENT else str(cell) for cell in row]
+        try:
+            found[line] = _label(dict(zip(keys, texts, strict=True)), table.where(line))
+        except ValueError as error:
+            raise InputError(f"{table.where(line)}: {error}.") from None
+    return found
+
+
+def labels_in(table: Table) -> list[Label]:
+    """In the sample's order, however the rows were sorted."""
+    labels, seen = sorted(_labels(table).values(), key=lambda label: label.task), set()
+    for label in labels:
+        if (key := (label.case, label.step, label.repeat, label.attempt)) in seen:
+            raise InputError(f"{label.where}: this output is there twice.")
+        seen.add(key)
+    if missing := set(range(1, labels[-1].task)) - {label.task for label in labels}:
+        raise InputError(
+            f"{table.name}: task {min(missing)} was deleted, so the rest are no random sample. "
+            "Put it back; it may stay unlabelled."
+        )
+    return labels
+
+
+def read_sheet(source: Source) -> list[Label]:
+    return labels_in(_table(source))
+
+
+def reached(labels: Sequence[Label]) -> list[Label]:
+    """The tasks up to the last of their pool that is labelled in full."""
+    open_tasks = {label.task for label in labels if label.correct is None}
+    last = {label.pool: label.task for label in labels if label.task not in open_tasks}
+    return [label for label in labels if label.task <= last.get(label.pool, 0)]
+
+
+def cases_in(table: Table) -> list[Case]:
+    """A labelled sample as a golden set. No task may be left out, since those would be the hard ones."""
+    labels, cases = labels_in(table), []
+    if labels[0].pool != "all":
+        raise InputError(
+            f"{table.name} has more than its share of rejected tasks, so it is no fair golden set. "
+            "Use it with hl.labels.apply, or draw another with hl.labels.sample."
+        )
+    is_one_step = len({label.step for label in labels}) == 1
+    for _, group in groupby(reached(labels), lambda label: label.task):
+        own = list(group)
+        answers = {one.step: text for one in own if (text := one.expected or one.output * bool(one.correct))}
+        for label in (label for label in own if label.step not in answers):
+            raise InputError(f"{label.where}: a golden case needs the right answer under “expected”.")
+        cases.append(
+            Case(own[0].case, inputs_from(own[0].input), answers[own[0].step] if is_one_step else answers)
+        )
+    if not cases:
+        raise InputError(f"{table.name}: no task is labelled yet.")
+    return cases

@@ -1,0 +1,8 @@
+"""Giving logged outputs their truth: by a colleague, in a notebook, or by a model."""
+
+from harnesslab.labels.cases import from_failures
+from harnesslab.labels.judging import judge
+from harnesslab.labels.sampling import sample, widget
+from harnesslab.labels.weighting import apply
+
+__all__ = ["apply", "from_failures", "judge", "sample", "widget"]

@@ -1,0 +1,71 @@
+"""Logged failures as golden cases."""
+
+import json
+import warnings
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+from harnesslab.attempts import Attempts
+from harnesslab.cases import LOGGED, Case, id_from, inputs_from
+from harnesslab.errors import InputError, write_file
+from harnesslab.files.golden import read_golden
+from harnesslab.values import plain
+
+
+def from_failures(attempts: Attempts, path: str | PathLike[str] | None = None) -> list[Case]:
+    """A golden case for each logged task with a wrong output, tagged to stay out of the headline rates.
+
+    The answer is the log's `expected`, a labeller's correction, or an output that was right. With a
+    `path` to a JSON Lines file, the cases are added to those in it, and all are returned.
+    """
+    frame = attempts.frame[~attempts.frame["probe"]]
+    if frame["setup"].notna().any():
+        raise InputError("These attempts were measured on a golden set, which holds their cases already.")
+    frame = frame[frame["case"].isin(frame["case"][~frame["correct"].fillna(True)])]
+    right = frame["output"].where(frame["correct"].fillna(False) & (frame["truth_from"] != "judge"))
+    found, lacking = {}, []
+    for case, rows in frame.assign(answer=frame["expected"].fillna(right)).groupby("case", sort=False):
+        answers = rows.groupby("step", sort=False)["answer"].first().dropna().to_dict()
+        if (
+            rows["input"].isna().all()
+            or not set(rows["step"][~rows["correct"].fillna(True)]) <= answers.keys()
+        ):
+            lacking.append(str(case))
+            continue
+        expected = answers if attempts.frame["step"].nunique() > 1 else next(iter(answers.values()))
+        found[f"logged {case}"] = Case(
+            f"logged {case}", inputs_from(rows["input"].dropna().iloc[0]), expected, (LOGGED,)
+        )
+    if lacking:
+        said = f"{len(lacking):,} failures, such as {lacking[0]!r}, lack their input or their right answer"
+        if not found:
+            raise InputError(f"{said}. Label them, and fill in `expected`.")
+        warnings.warn(f"{said}, and are left out.", stacklevel=2)
+    return list(found.values()) if path is None else _added(Path(path).expanduser(), found)
+
+
+def _added(file: Path, cases: dict[str, Case]) -> list[Case]:
+    if file.suffix.lower() != ".jsonl":
+        raise InputError(f"{file}: cases are added to a JSON Lines file, whose name ends in .jsonl.")
+    text, old = (file.read_bytes().rstrip(), read_golden(file)) if file.exists() else (b"", [])
+    if b"\0" in text:
+        raise InputError(f"{file}: save it as UTF-8 before cases are added to it.")
+    if old and all(case.id == id_from(case.inputs) for case in old):  # The file has no ids, and stays so.
+        cases = {(name := id_from(one.inputs)): replace(one, id=name) for one in cases.values()}
+    inputs = {case.id: case.inputs for case in old}
+    new = [case for case in cases.values() if inputs.get(case.id) != case.inputs]
+    for case in new:
+        if case.id in inputs or {"id", "tags", "expected"} & {name.casefold() for name in case.inputs}:
+            raise InputError(
+                f"{file}: the id of {case.id!r} is taken, or an input is named id, tags or expected."
+            )
+    records = (
+        ({} if one.id == id_from(one.inputs) else {"id": one.id})
+        | {**one.inputs, "expected": one.expected, "tags": one.tags}
+        for one in new
+    )
+    if new:
+        lines = filter(None, [text, *(json.dumps(plain(record)).encode() for record in records)])
+        write_file(f"{file}.part", b"\n".join(lines) + b"\n").replace(file)
+    return old + new

@@ -1,0 +1,46 @@
+"""A judge's verdicts on outputs that were logged."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from harnesslab.attempts import Attempts
+from harnesslab.cases import Case, inputs_from
+from harnesslab.errors import InputError
+from harnesslab.harness.judge import Judge
+from harnesslab.harness.step import Step
+from harnesslab.labels.sampling import Steps, unlabelled
+from harnesslab.running.measure import measure
+
+_OUTPUT = "(logged output)"
+
+
+def _logged(inputs: Mapping[str, Any]) -> Any:
+    return inputs[_OUTPUT]
+
+
+def judge(attempts: Attempts, by: Judge, *, steps: Steps = None, **options: Any) -> Attempts:
+    """The attempts with the judge's verdict on each output that has no grade. No step is run again.
+
+    The `options` are those of `measure`, such as `model`, `store` and `max_cost`.
+    """
+    if not isinstance(by, Judge):
+        raise InputError("judge takes the attempts and an hl.Judge.")
+    is_open, frame = unlabelled(attempts, steps), attempts.frame.copy()
+    rows = frame.assign(input=frame["input"].fillna(frame.groupby("case")["input"].transform("first")))[
+        is_open
+    ]
+    if by.needs_expected and rows["expected"].isna().any():
+        raise InputError("The judge's prompt has {expected}, and some of these attempts have no such answer.")
+    rows = rows.fillna({"input": "", "output": "", "expected": ""})
+    cases = [
+        Case(
+            "/".join(str(row[name]) for name in ("case", "step", "repeat", "attempt")),
+            {"input": row["input"], **inputs_from(row["input"]), _OUTPUT: row["output"]},
+            row["expected"] or None,
+        )
+        for row in rows.to_dict("records")
+    ]
+    verdicts = measure(Step("logged", _logged, grade=by), cases, **options).frame.set_index("case")
+    verdicts = verdicts.reindex([case.id for case in cases]).set_axis(rows.index)
+    frame.loc[is_open, ["correct", "truth_from", "error"]] = verdicts[["correct", "truth_from", "error"]]
+    return Attempts.of(frame)

@@ -1,0 +1,128 @@
+"""Drawing the tasks to label."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from harnesslab.attempts import Attempts
+from harnesslab.errors import InputError, choices, require_count, require_share
+from harnesslab.files.label_sheet import Label, write_sheet
+from harnesslab.values import digest
+
+if TYPE_CHECKING:
+    from harnesslab.labels.labeller import Labeller
+
+Steps = str | Sequence[str] | None
+
+
+def unlabelled(attempts: Attempts, steps: Steps) -> "pd.Series[bool]":
+    """The attempts of those steps that have no grade, or only a judge's."""
+    if not isinstance(attempts, Attempts):
+        raise InputError("Labels are for attempts, as from hl.read_attempts or hl.measure.")
+    frame = attempts.frame
+    if frame["variant"].nunique() > 1 or frame["mode"].nunique() > 1:
+        raise InputError("These attempts hold several variants or modes. Label each by itself.")
+    if frame["weight"].notna().any():
+        raise InputError("These attempts are weighted already. Use them as they were read or measured.")
+    known = list(frame["step"].unique())
+    names = known if steps is None else [steps] if isinstance(steps, str) else list(steps)
+    for name in set(names) - set(known):
+        raise InputError(f"There is no step {name!r}. {choices(name, known)}")
+    is_answered = frame["error"].isna() | frame["error"].str.startswith("grader")
+    is_open = frame["correct"].isna() | (frame["truth_from"] == "judge")
+    found = is_open & is_answered & ~frame["probe"] & frame["step"].isin(names)
+    if not found.any():
+        raise InputError("Every output has a grade already. To label a log afresh, read it with no truth.")
+    if frame["output"][found].isna().all():
+        raise InputError("These attempts hold no outputs to label. They need a column `output`.")
+    return found
+
+
+def pools(frame: pd.DataFrame, is_open: "pd.Series[bool]", *, by_check: bool) -> "pd.Series[str]":
+    """For each case with something to label, what it is drawn from."""
+    is_rejected = (~frame["check_passed"].fillna(True) & ~frame["probe"]).groupby(frame["case"]).any()
+    names = {True: "rejected", False: "accepted"} if by_check else {True: "all", False: "all"}
+    return is_rejected[is_open.groupby(frame["case"]).any()].map(names)
+
+
+def fingerprint(output: object) -> str:
+    return "#" + digest(output if isinstance(output, str) else "")[:10]
+
+
+def _drawn(pool: "pd.Series[str]", count: int, rejected: float | None, seed: int) -> list[str]:
+    """The cases, with the pools taking turns so that a labeller may stop anywhere."""
+    shares = {"all": 1.0, "rejected": rejected or 0.0, "accepted": 1 - (rejected or 0.0)}
+    turns = [
+        (rank / shares[str(name)], digest([seed, case]), case)
+        for name, own in pool.groupby(pool)
+        for rank, case in enumerate(sorted(own.index, key=lambda case: digest([seed, "order", case])))
+    ]
+    return [case for *_, case in sorted(turns)[:count]]
+
+
+def sample(
+    attempts: Attempts,
+    path: str | PathLike[str],
+    tasks: int = 100,
+    *,
+    rejected: float | None = None,
+    steps: Steps = None,
+    seed: int = 0,
+) -> Path:
+    """Write a workbook of whole tasks, drawn at random, for a colleague to label.
+
+    Parameters
+    ----------
+    rejected
+        The share of the sample to draw from tasks in which a check rejected something. Such a sample
+        measures the check better, and cannot become a golden set.
+    steps
+        The steps whose outputs are to be labelled. The default is all that lack a grade.
+    """
+    require_count("tasks", tasks, 2)
+    if rejected is not None:
+        require_share("rejected", rejected)
+        if rejected in (0, 1):
+            raise InputError("rejected must be above 0 and below 1, so that both kinds are labelled.")
+    is_open, frame = unlabelled(attempts, steps), attempts.frame
+    pool = pools(frame, is_open, by_check=rejected is not None)
+    if pool.nunique() == 1:
+        pool = pools(frame, is_open, by_check=False)
+    order, sizes = (
+        {case: n + 1 for n, case in enumerate(_drawn(pool, tasks, rejected, seed))},
+        pool.value_counts(),
+    )
+    own = frame[frame["case"].isin(order)]
+    rows = own.assign(input=own["input"].fillna(own.groupby("case")["input"].transform("first")))
+    rows = rows[is_open[rows.index]].fillna({"input": "", "output": ""})
+    labels = [
+        Label(
+            task=order[row["case"]],
+            **{name: row[name] for name in ("case", "step", "repeat", "attempt", "input", "output")},
+            pool=pool[row["case"]],
+            pool_size=int(sizes[pool[row["case"]]]),
+            fingerprint=fingerprint(row["output"]),
+        )
+        for row in rows.to_dict("records")
+    ]
+    return write_sheet(Path(path), sorted(labels, key=lambda label: label.task))
+
+
+def widget(
+    attempts: Attempts,
+    path: str | PathLike[str] = "labels.xlsx",
+    tasks: int = 100,
+    *,
+    rejected: float | None = 0.33,
+    steps: Steps = None,
+    seed: int = 0,
+) -> "Labeller":
+    """Label a `sample` in the notebook. Each click is saved to `path`, and an existing file is continued."""
+    from harnesslab.labels.labeller import Labeller
+
+    if not Path(path).expanduser().exists():
+        sample(attempts, path, tasks, rejected=rejected, steps=steps, seed=seed)
+    return Labeller(attempts, Path(path))
