@@ -1,5 +1,6 @@
 """Repeating a simulated trial until its rate of mistakes is known well enough."""
 
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -53,6 +54,7 @@ class Job(NamedTuple):
 
 def _run(job: Job, seed: int) -> list[dict[str, Any]]:
     rates, runs, at_most = rates_of(partial(job.experiment, *job.arguments), job.ceiling, seed)
+    print(f"Setting {seed + 1}, {runs} runs: {rates}", file=sys.stderr, flush=True)
     common = {
         "runs": runs,
         "ceiling": job.ceiling,

@@ -15,24 +15,33 @@ _AMBIGUOUS = "is ambiguous. Write numbers without a thousands separator"
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}([, \u00a0']\d{3})+")
 
 
+def is_unknown(value: Any) -> bool:
+    return fold(value) in _UNKNOWN
+
+
 def as_truth(value: Any) -> bool | None:
     word = re.sub(r"[.,]0+$", "", fold(value))
-    if word not in _TRUTH and word not in _UNKNOWN:
-        raise ValueError("is not true or false. Use 1 or 0, yes or no, pass or fail, or leave it blank")
-    return _TRUTH.get(word)
+    if word in _TRUTH or word in _UNKNOWN:
+        return _TRUTH.get(word)
+    if re.fullmatch(r"-?\d*[.,]?\d+%?", word):
+        raise ValueError("is not true or false. A score needs a threshold, as in truth='NAME>=0.8'")
+    raise ValueError("is not true or false. Use 1 or 0, yes or no, pass or fail, or leave it blank")
 
 
-def as_number(value: Any) -> float | None:
+def as_signed(value: Any) -> float:
     text = fold(value).removeprefix("$")
-    if text in _UNKNOWN:
-        return None
     if _THOUSANDS.fullmatch(text):
         raise ValueError(_AMBIGUOUS)
     try:
-        number = float(text.replace(",", "."))
+        return float(text.replace(",", "."))
     except ValueError:
         raise ValueError("is not a number") from None
-    if not 0 <= number < np.inf:
+
+
+def as_number(value: Any) -> float | None:
+    if fold(value).removeprefix("$") in _UNKNOWN:
+        return None
+    if not 0 <= (number := as_signed(value)) < np.inf:
         raise ValueError("is not a number of 0 or more")
     return number
 

@@ -131,6 +131,13 @@ def _page(out: Path, *sources: Path | None) -> Path:
 
 def _reads_attempts(command: Callable[..., None]) -> Callable[..., None]:
     for decorate in (
+        click.option("--judged", is_flag=True, help="The truth is a model's verdict."),
+        click.option(
+            "--step", "steps", multiple=True, metavar="NAME", help="In traces, a span that is a step."
+        ),
+        click.option("--threshold", type=float, metavar="X", help="The least score that counts as right."),
+        click.option("--check", metavar="NAME", help="The score or column that production acts on."),
+        click.option("--truth", metavar="NAME", help="The score or column that says what is right, or none."),
         click.option("--mix", multiple=True, metavar="TAG=SHARE", help="A tag's share of production."),
         click.option("--variant", metavar="NAME", help="The variant to use, if the file holds several."),
         click.option(
@@ -146,10 +153,15 @@ def _reads_attempts(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _task(
-    file: Path, column: tuple[str, ...], separate_cases: bool, variant: str | None, mix: tuple[str, ...]
+    file: Path,
+    column: tuple[str, ...],
+    separate_cases: bool,
+    variant: str | None,
+    mix: tuple[str, ...],
+    **log: Any,
 ) -> Task:
-    if file.is_dir():
-        if not (column or separate_cases or variant or mix):
+    if (file / "run.json").exists() or (file / "attempts.csv").exists():
+        if not (column or separate_cases or variant or mix or any(log.values())):
             return folders.task_of(file)
         file /= "attempts.csv"
     pairs = [one.partition("=") for one in column]
@@ -159,7 +171,7 @@ def _task(
         shares = {tag: float(share) for tag, share in (one.rsplit("=", 1) for one in mix)}
     except ValueError:
         raise hl.InputError("--mix takes TAG=SHARE, such as --mix hard=0.1.") from None
-    attempts = hl.read_attempts(file, columns={ours: theirs for ours, _, theirs in pairs})
+    attempts = hl.read_attempts(file, columns={ours: theirs for ours, _, theirs in pairs}, **log)
     return hl.compose(attempts, shared_cases=not separate_cases, variant=variant, mix=shares or None)
 
 

@@ -1,7 +1,7 @@
 """Attempts files: reading anybody's, and writing ours."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,8 @@ import pandas as pd
 
 from harnesslab.attempts import COLUMNS, Attempts
 from harnesslab.errors import InputError, choices
+from harnesslab.files.logs.reading import read_log
+from harnesslab.files.logs.scores import Rule
 from harnesslab.files.table import ABSENT, Source, read_table
 from harnesslab.values import as_text, fold
 
@@ -27,11 +29,34 @@ def _cell(value: Any) -> Any:
     return None if value is ABSENT else as_text(value) if isinstance(value, dict | list) else value
 
 
-def read_attempts(source: Source, *, columns: Mapping[str, str] | None = None) -> Attempts:
-    """Read attempts from a CSV, TSV, JSON or JSON Lines file, or a DataFrame.
+def read_attempts(
+    source: Source,
+    *,
+    columns: Mapping[str, str] | None = None,
+    truth: str | None = None,
+    check: str | None = None,
+    threshold: float | None = None,
+    steps: Sequence[str] | None = None,
+    judged: bool = False,
+) -> Attempts:
+    """Read attempts from a table, from another tool's log, or from a folder of logs.
 
-    Only `case` and `correct` are needed. `columns` maps our names to the file's, as in
-    `{"case": "task_id"}`.
+    A table needs only the columns `case` and `correct`. The logs of Inspect, promptfoo,
+    pydantic-evals, Langfuse and OpenTelemetry are known by their content.
+
+    Parameters
+    ----------
+    columns
+        Maps our names to a table's, as in `{"case": "task_id"}`.
+    truth, check
+        The score or column that says whether an output is right, and the one that production acts
+        on. Either may be a rule, such as "toxicity<0.5" or "tone==polite". "none" is no truth.
+    threshold
+        The least value of the truth that counts as right.
+    steps
+        In traces, the names of the spans that are steps. The default is those with these scores.
+    judged
+        Says that the truth is a model's verdict, where the file does not.
 
     Examples
     --------
@@ -39,13 +64,47 @@ def read_attempts(source: Source, *, columns: Mapping[str, str] | None = None) -
     >>> read_attempts(log, columns={"case": "ticket"})
     Attempts(2 rows, 2 cases, steps: task; imported)
     """
+    grade = None if truth and fold(truth) == "none" else Rule.of(truth or "", threshold)
+    verdict = Rule.of(check) if check else None
+    if grade and verdict and fold(grade.name) == fold(verdict.name):
+        raise InputError("The check cannot be the truth too: that makes recall 100% by construction.")
+    names = [steps] if isinstance(steps, str) else steps
+    is_table = isinstance(source, pd.DataFrame) or columns
+    if not is_table and (frame := read_log(Path(str(source)), grade, verdict, names)) is not None:
+        where: Callable[[Any], str] = f"{source}, case ".__add__
+        frame.index = frame.index.astype(str)
+    elif names:
+        raise InputError("steps names the spans of a trace. In a table, they are in the column `step`.")
+    else:
+        frame, where = _read_table(source, columns, grade, verdict)
+    attempts = Attempts.of(frame, where)
+    if judged:
+        attempts.frame.loc[attempts.frame["correct"].notna(), "truth_from"] = "judge"
+    return attempts
+
+
+def _passed(values: "pd.Series[Any]", rule: Rule, where: Callable[[Any], str]) -> "pd.Series[Any]":
+    found = {}
+    for line, value in values.dropna().drop_duplicates().items():
+        try:
+            found[value] = rule.passes(value)
+        except ValueError as error:
+            raise InputError(f"{where(line)}: {values.name} {str(value)[:60]!r} {error}.") from None
+    return values.map(found)
+
+
+def _read_table(
+    source: Source, columns: Mapping[str, str] | None, truth: Rule | None, check: Rule | None
+) -> tuple[pd.DataFrame, Callable[[Any], str]]:
+    rules = {ours: rule for ours, rule in (("correct", truth), ("check_passed", check)) if rule}
     theirs = {_key(ours): name for ours, name in (columns or {}).items()}
+    theirs |= {ours: rule.name for ours, rule in rules.items() if rule.name}
     for ours in theirs.keys() - COLUMNS.keys():
         raise InputError(f"The attempts table has no column {ours!r}. {choices(ours, COLUMNS)}")
-    needed = {"case": "case", "correct": "correct"} | theirs
+    needed = {"case": "case"} | ({"correct": "correct"} if truth else {}) | theirs
 
     def is_header(row: Sequence[str]) -> bool:
-        return {_key(needed["case"]), _key(needed["correct"])} <= set(map(_key, row))
+        return {_key(needed[ours]) for ours in needed.keys() & {"case", "correct"}} <= set(map(_key, row))
 
     table = read_table(source, is_header)
     keys = list(map(_key, table.columns))
@@ -69,7 +128,10 @@ def read_attempts(source: Source, *, columns: Mapping[str, str] | None = None) -
                 frame[name] = frame[name].astype("str").str.removeprefix("'")
     renamed = {ours: frame[_key(name)] for ours, name in theirs.items()}
     frame = frame.drop(columns=[_key(name) for name in theirs.values()]).assign(**renamed)
-    return Attempts.of(frame, table.where)
+    for ours, rule in rules.items():
+        if rule.test:
+            frame[ours] = _passed(frame[ours], rule, table.where)
+    return (frame if truth else frame.assign(correct=None, truth_from=None)), table.where
 
 
 def write_attempts(attempts: Attempts, path: str | PathLike[str]) -> None:

@@ -60,7 +60,7 @@ class _Book:
         reader.read_workbook()
         self.archive = reader.archive
         self.parts = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
-        strings = reader.package.find(SHARED_STRINGS)
+        strings = reader.package.find(SHARED_STRINGS)  # type: ignore[no-untyped-call]
         nodes = self.children(strings.PartName[1:], "*") if strings else ()
         self.strings = list(map(_string, nodes))
         self.shows: dict[str, Show] = {
@@ -115,7 +115,7 @@ class _Book:
         if kind == "b":
             return "TRUE" if stored in ("1", "true") else "FALSE"
         if kind == "d":
-            return iso(from_ISO8601(stored if ":" in stored else f"{stored}T00:00:00"))
+            return iso(from_ISO8601(stored if ":" in stored else f"{stored}T00:00:00"))  # type: ignore[arg-type]
         return _unescaped(stored)
 
 

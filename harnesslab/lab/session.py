@@ -128,21 +128,26 @@ def new_folder(name: str) -> Path:
             return folder
 
 
+def folder() -> Path:
+    """Where the run's files go. In JupyterLab, that is a new folder under reports/."""
+    return Path(os.environ.get(RUN_FOLDER) or new_folder("run"))
+
+
 def save(task: Task, **options: Any) -> str:
     """Write the report, summaries and attempts to the run's folder, and return the report's path.
 
     The `options` are those of `hl.report`.
     """
-    folder = Path(os.environ.get(RUN_FOLDER) or new_folder("run"))
-    run = RunFile.of(folder)
-    run.model_copy(update={"steps": records_of(task.attempts), "files": run.files | _located}).save(folder)
+    out = folder()
+    run = RunFile.of(out)
+    run.model_copy(update={"steps": records_of(task.attempts), "files": run.files | _located}).save(out)
     if task.attempts and not task.base:
-        write_attempts(task.attempts, folder / "attempts.csv")
-    write_file(folder / "summary.json", json.dumps(task.to_dict(), indent=2) + "\n")
-    write_file(folder / "summary.txt", f"{task}\n")
+        write_attempts(task.attempts, out / "attempts.csv")
+    write_file(out / "summary.json", json.dumps(task.to_dict(), indent=2) + "\n")
+    write_file(out / "summary.txt", f"{task}\n")
     shown = {name: _public(name, value) for name, value in run.parameters.items()}
     options.setdefault("parameters", shown)
-    return str(report(task, folder / "report.html", **options))
+    return str(report(task, out / "report.html", **options))
 
 
 def _public(name: str, value: Any) -> Any:

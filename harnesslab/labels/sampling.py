@@ -9,7 +9,7 @@ import pandas as pd
 
 from harnesslab.attempts import Attempts
 from harnesslab.errors import InputError, choices, require_count, require_share
-from harnesslab.files.label_sheet import Label, write_sheet
+from harnesslab.files.label_sheet import Label, read_sheet, write_sheet
 from harnesslab.values import digest
 
 if TYPE_CHECKING:
@@ -108,7 +108,14 @@ def sample(
         )
         for row in rows.to_dict("records")
     ]
-    return write_sheet(Path(path), sorted(labels, key=lambda label: label.task))
+    labels.sort(key=lambda label: label.task)
+    if Path(path).expanduser().is_file() and _identity(read_sheet(path)) == _identity(labels):
+        return Path(path)  # The cell was run again, and the file may have labels by now.
+    return write_sheet(Path(path), labels)
+
+
+def _identity(labels: Sequence[Label]) -> set[tuple[object, ...]]:
+    return {(one.task, one.case, one.step, one.fingerprint, one.pool, one.pool_size) for one in labels}
 
 
 def widget(

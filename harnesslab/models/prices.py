@@ -30,7 +30,7 @@ class Price:
         return (fresh_tokens * self.input + cached_tokens * cached + output_tokens * self.output) / 1e6
 
 
-def with_cost(reply: Reply, *, asked_for: str, endpoint: str, price: Price | None) -> Reply:
+def with_cost(reply: Reply, *, asked_for: str, endpoint: str | None, price: Price | None) -> Reply:
     """The reply with its cost, which is None without token counts or a price."""
     if reply.input_tokens is None or reply.output_tokens is None:
         return replace(reply, cost=None, priced_as=None)

@@ -67,7 +67,7 @@ class Block:
 
     @cached_property
     def _parts(self) -> list[tuple["Block", Array]]:
-        """Each stratum, and how far each phantom in it moves the whole. The first moves most with a clean one."""
+        """Each stratum, and how far its phantoms move the whole. The first moves most with a clean one."""
         assert self.strata is not None
         found = []
         for name in np.unique(self.strata.names):

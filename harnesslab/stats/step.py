@@ -23,6 +23,7 @@ RATES = (
     "recall",
     "false_alarm",
     "check_recall",
+    "pass_rate",
     "retry_accuracy",
     "retry_pass_rate",
     "blind_accuracy",
@@ -45,8 +46,8 @@ class StepResult(Displayed):
         Recall among the wrong first attempts that reached the check, past the schema.
     retry_accuracy, blind_accuracy
         The first retry's and the blind retry's accuracy, after a wrong and rejected first attempt.
-    retry_pass_rate
-        First retries that are accepted, right or not.
+    pass_rate, retry_pass_rate
+        First attempts, and first retries, that are accepted, right or not.
     correct, silent_wrong, escalated
         How episodes end.
     rejections, flaws
@@ -68,6 +69,7 @@ class StepResult(Displayed):
     recall: Estimate | None
     false_alarm: Estimate | None
     check_recall: Estimate | None
+    pass_rate: Estimate | None
     retry_accuracy: Estimate | None
     retry_pass_rate: Estimate | None
     blind_accuracy: Estimate | None
@@ -130,6 +132,7 @@ def assumed_step(name: str, step: Assumed, precision: Precision) -> StepResult:
         recall=exact(step.recall),
         false_alarm=exact(step.false_alarm),
         check_recall=None,
+        pass_rate=exact(1 - step.rejected(step.accuracy)),
         retry_accuracy=exact(step.on_retry) if step.retries else None,
         retry_pass_rate=exact(1 - step.rejected(step.on_retry)) if step.retries else None,
         blind_accuracy=None,
@@ -179,6 +182,9 @@ def measured_step(step: Episodes, precision: Precision, *, needs_truth: bool, is
         recall=rejected(1 - first.right),
         false_alarm=rejected(first.right),
         check_recall=rejected(np.where(rejected_by == "check", 1 - first.right, 0.0)),
+        pass_rate=rate(step, Share(first.passed, np.ones(len(step.case))), precision)
+        if step.has_check
+        else None,
         retry_accuracy=mended(step.retry),
         retry_pass_rate=rate(step, Share(step.retry.passed, step.retry.made.astype(float)), precision),
         blind_accuracy=mended(step.blind),

@@ -108,7 +108,11 @@ def _unknown(step: StepResult) -> str:
 def gaps(task: Task) -> list[str]:
     """What is missing from the data. This belongs beside the headline."""
     found = [_unknown(step) for step in task.steps if step.errors]
-    if found:
+    if found and not any(step.accuracy for step in task.steps):
+        failed = sum(int(step.attempts["error"].notna().sum()) for step in task.measured.values())
+        found = ["No output is graded, so it is not known how many are right."]
+        found += [f"{plural(failed, 'attempt')} ended in an error."] * bool(failed)
+    elif found:
         found.append("The ranges allow for each of these to be a failure, or a success.")
     if task.attempts and task.attempts.partial:
         found.append("Partial run: it stopped at its spending limit.")
@@ -248,6 +252,9 @@ def kinds(result: Repeats) -> str:
 
 def rejections(step: StepResult) -> list[str]:
     found = []
+    if step.pass_rate and not step.accuracy:
+        again = f" Retries that pass: {full(step.retry_pass_rate)}." * bool(step.retry_pass_rate)
+        found.append(f"First attempts that pass the check: {full(step.pass_rate)}.{again}")
     if set(step.rejections) - {"check"}:
         by = ", ".join(f"{count:,} by {_REJECTERS[name]}" for name, count in step.rejections.items())
         found.append(f"Rejected first attempts: {by}. The check's own recall: {full(step.check_recall)}.")

@@ -91,8 +91,9 @@ def _first_failure(runs: Runs) -> str:
     weights = (group.weights / np.bincount(group.unit_case))[group.unit_case][has_failed]
     shares = np.bincount(np.isin(runs.states, (SILENT, ESCALATED))[has_failed].argmax(axis=1), weights)
     return (
-        f"Look at “{runs.steps[int(shares.argmax())].name}”: in this test, {percent(shares.max() / shares.sum())} "
-        "of the failures began there. Whole runs alone cannot say what a fix would buy."
+        f"Look at “{runs.steps[int(shares.argmax())].name}”: in this test, "
+        f"{percent(shares.max() / shares.sum())} of the failures began there. "
+        "Whole runs alone cannot say what a fix would buy."
     )
 
 

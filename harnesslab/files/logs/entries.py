@@ -1,0 +1,54 @@
+"""What every kind of log is read into."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from harnesslab.models.base import Reply
+from harnesslab.models.prices import with_cost
+from harnesslab.values import as_text
+
+Record = dict[str, Any]
+
+
+class Score(NamedTuple):
+    value: Any
+    by: str = "grader"
+    reason: str | None = None
+    at: float = 0.0
+
+
+@dataclass
+class Entry:
+    """One output: its cells in the attempts table, and all the scores that it was given."""
+
+    cells: Record
+    scores: dict[str, Score] = field(default_factory=dict)
+
+
+def text_of(value: Any) -> str | None:
+    return None if value is None else as_text(value)
+
+
+def call(model: Any, tokens_in: Any, cached: Any, tokens_out: Any, cost: Any = None) -> Reply:
+    """A logged model call, at its list price unless the log has its cost. `tokens_in` includes `cached`."""
+    counts = [None if one is None else int(one) for one in (tokens_in, cached, tokens_out)]
+    name = str(model or "")
+    reply = Reply(
+        "", name, input_tokens=counts[0], cached_tokens=counts[1], output_tokens=counts[2], cost=cost
+    )
+    if cost is not None or not name:
+        return reply
+    return with_cost(reply, asked_for=name.rpartition("/")[2], endpoint=None, price=None)
+
+
+def spent(calls: Iterable[Reply]) -> Record:
+    """The spending columns. A log that shows no call may just not record them, so that is unknown."""
+    listed = list(calls)
+    if not listed:
+        return {}
+    parts = {
+        name: [getattr(one, name) for one in listed] for name in ("input_tokens", "output_tokens", "cost")
+    }
+    totals = {name: None if None in values else sum(values) for name, values in parts.items()}
+    return totals | {"calls": len(listed), "model": ", ".join(sorted({one.model for one in listed} - {""}))}

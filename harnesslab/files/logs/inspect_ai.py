@@ -1,0 +1,105 @@
+"""Inspect's logs, as .eval archives and as JSON."""
+
+import io
+import sys
+import zlib
+from collections.abc import Iterable, Iterator
+from itertools import product
+from pathlib import Path
+
+from harnesslab.errors import InputError
+from harnesslab.files.json_text import json_records
+from harnesslab.files.logs.entries import Entry, Record, Score, call, spent, text_of
+from harnesslab.files.text import MAX_BYTES, read_bytes
+from harnesslab.models.base import Reply
+
+_LETTERS = {"C": True, "I": False, "N": False, "P": 0.5}
+
+
+def read_archive(path: Path) -> Record:
+    """The log in the shape that it has as JSON. Its samples are unzipped one at a time."""
+    if sys.version_info >= (3, 14):
+        import zipfile
+
+        from compression.zstd import ZstdError
+    else:
+        from backports.zstd import ZstdError, zipfile
+
+    def part(name: str) -> Record:
+        try:
+            return next(json_records(f"{path}, {name}", archive.read(name).decode()))[1]
+        except (zipfile.BadZipFile, zlib.error, ZstdError, StopIteration, KeyError) as error:
+            raise InputError(f"{path} is damaged, or is not a log of Inspect ({error}).") from None
+
+    try:
+        archive = zipfile.ZipFile(io.BytesIO(read_bytes(path)))
+    except zipfile.BadZipFile:
+        raise InputError(f"{path} is not a whole .eval file. It may be cut short.") from None
+    if any(one.file_size > MAX_BYTES for one in archive.infolist()) or (
+        sum(one.file_size for one in archive.infolist()) > 20 * MAX_BYTES
+    ):
+        raise InputError(f"{path} unzips to more than the limit of 1 GB a sample, or of 20 GB in all.")
+    names = dict.fromkeys(archive.namelist())
+    header = part("header.json" if "header.json" in names else "_journal/start.json")
+    return header | {"samples": (part(name) for name in names if name.startswith("samples/"))}
+
+
+def _words(content: str | Iterable[Record]) -> str:
+    return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+
+
+def _calls(sample: Record) -> tuple[list[Reply], set[str]]:
+    """The solver's model calls, and the scorers that called a model."""
+    calls, judges, scorer = [], set(), None
+    for event in sample.get("transcript", sample).get("events") or ():
+        if event.get("type") == "scorer" and event["event"] in ("step", "span_begin"):
+            scorer = event["name"]
+        elif event["event"] == "model" and scorer:
+            judges.add(scorer)
+        elif event["event"] == "model" and not event.get("error"):
+            usage = event["output"].get("usage") or {}
+            cached, written = (usage.get(f"input_tokens_cache_{way}") or 0 for way in ("read", "write"))
+            tokens = usage["input_tokens"] + cached + written if usage else None
+            model = event["output"].get("model") or event["model"]
+            calls.append(call(model, tokens, cached, usage.get("output_tokens"), usage.get("total_cost")))
+    return calls, judges
+
+
+def _entry(sample: Record) -> Entry:
+    calls, judges = _calls(sample)
+    given, choices = sample["input"], (sample.get("output") or {}).get("choices")
+    cells = spent(calls) | {
+        "case": sample["id"],
+        "repeat": sample["epoch"],
+        "input": given if isinstance(given, str) else "\n".join(_words(one["content"]) for one in given),
+        "output": _words(choices[0]["message"]["content"]) if choices else None,
+        "expected": text_of(sample.get("target")),
+        "error": (sample.get("error") or {}).get("message"),
+        "seconds": sample.get("working_time"),
+    }
+    scores = {}
+    for scorer, score in (sample.get("scores") or {}).items():
+        value, by = score["value"], "judge" if scorer in judges or "model_graded" in scorer else "grader"
+        parts = (
+            {f"{scorer}.{k}": one for k, one in value.items()} if isinstance(value, dict) else {scorer: value}
+        )
+        for name, one in parts.items():
+            scores[name] = Score(_LETTERS.get(str(one), one), by, score.get("explanation"))
+    return Entry(cells, scores)
+
+
+def entries(log: Record) -> Iterator[Entry]:
+    run = log["eval"]
+    found = {
+        (str(one.cells["case"]), one.cells["repeat"]): one for one in map(_entry, log.get("samples") or ())
+    }
+    if not found:
+        raise InputError("the log holds no samples. Run the task again without --no-log-samples")
+    if log.get("status") != "success":  # The samples that finished first are the easy ones.
+        epochs = range(1, (run["config"].get("epochs") or 1) + 1)
+        for case, epoch in product(map(str, run["dataset"].get("sample_ids") or ()), epochs):
+            cells = {"case": case, "repeat": epoch, "error": "the run ended before this sample"}
+            found.setdefault((case, epoch), Entry(cells))
+    for key in sorted(found):
+        found[key].cells["replied_at"] = run["created"]
+        yield found[key]

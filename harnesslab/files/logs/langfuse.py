@@ -1,0 +1,127 @@
+"""Langfuse's traces, observations and scores: downloaded, exported in a batch, or from its API."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from harnesslab.files.logs.entries import Record, Score, call, text_of
+from harnesslab.files.logs.traces import Span
+
+_GIVEN_BY = {"ANNOTATION": "label", "EVAL": "judge"}
+_NO_SCORES = {"input", "output", "metadata", "tags", "traceTags", "observations", "scores", "toolCallNames"}
+
+
+def is_record(record: Record) -> bool:
+    if isinstance(rows := record.get("data"), list) and "meta" in record:
+        return bool(rows) and isinstance(rows[0], dict) and is_record(rows[0])
+    shapes = [{"trace", "observations"}, {"id", "timestamp", "sessionId", "release"}]
+    shapes += [{"id", "traceId", "type", "startTime"}, {"traceId", "name", "source", "dataType"}]
+    return any(shape <= record.keys() for shape in shapes)
+
+
+def _text(value: Any) -> str | None:
+    """An export holds inputs and outputs as JSON text, at times twice over."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(value, str) and value.startswith('"'):
+            value = json.loads(value)
+    is_message = isinstance(value, dict) and value.get("role") == "assistant" and value.get("content")
+    return text_of(value["content"] if is_message else value)
+
+
+def _time(text: str | None) -> float:
+    moment = datetime.fromisoformat(text) if text else datetime.fromtimestamp(0, UTC)
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def _scored(scores: Iterable[Any], trace: str) -> Iterator[Span]:
+    """The API's list of traces has only the scores' ids."""
+    for one in (score for score in scores if isinstance(score, dict)):
+        value = one.get("stringValue") if one.get("dataType") == "CATEGORICAL" else one.get("value")
+        score = Score(
+            value,
+            _GIVEN_BY.get(one.get("source", ""), "grader"),
+            one.get("comment"),
+            _time(one.get("timestamp")),
+        )
+        if one.get("observationId"):
+            yield Span(trace, one["observationId"], scores={one["name"]: score})
+        else:
+            yield Span(trace, f"trace {trace}", trace_scores={one["name"]: score})
+
+
+def _columns(record: Record) -> dict[str, Score]:
+    """A batch export has a list of values under each score's name."""
+    lists = {k: one for k, one in record.items() if k not in _NO_SCORES and isinstance(one, list) and one}
+    return {
+        name: Score(values[0] if len(set(values)) == 1 else values)
+        for name, values in lists.items()
+        if all(isinstance(value, str | int | float) for value in values)
+    }
+
+
+def _observation(record: Record) -> Span:
+    start, end = _time(record["startTime"]), _time(record.get("endTime"))
+    span = Span(
+        trace=record["traceId"],
+        id=record["id"],
+        parent=record.get("parentObservationId") or f"trace {record['traceId']}",
+        name=record.get("name") or record["type"],
+        start=start,
+        seconds=end - start if end >= start else None,
+        input=_text(record.get("input")),
+        output=_text(record.get("output")),
+        error=f"failed: {record.get('statusMessage') or 'error'}" if record.get("level") == "ERROR" else None,
+        is_evaluator=record["type"] == "EVALUATOR",
+        scores=_columns(record),
+    )
+    if record["type"] not in ("GENERATION", "EMBEDDING"):
+        return span
+    usage = record.get("usageDetails") or {}
+    tokens = [
+        sum(n for name, n in usage.items() if side in name) if usage else None for side in ("input", "output")
+    ]
+    cached = sum(
+        n for name, n in usage.items() if "input" in name and ("cached" in name or "cache_read" in name)
+    )
+    costs = (
+        (record.get("costDetails") or {}).get("total"),
+        record.get("totalCost"),
+        record.get("calculatedTotalCost"),
+    )
+    cost = next((float(one) for one in costs if one and float(one)), None)  # An unknown cost is written as 0.
+    return replace(span, call=call(record.get("model"), tokens[0], cached, tokens[1], cost))
+
+
+def _trace(trace: Record, observations: Iterable[Any]) -> Iterator[Span]:
+    parts = [_observation({"traceId": trace["id"]} | one) for one in observations if isinstance(one, dict)]
+    root = f"trace {trace['id']}"
+    yield Span(
+        trace=trace["id"],
+        id=root,
+        name=trace.get("name") or "trace",
+        start=_time(trace.get("timestamp")),
+        seconds=trace.get("latency"),
+        input=_text(trace.get("input")),
+        output=_text(trace.get("output")),
+        scores=_columns(trace),
+        tags=", ".join(trace.get("tags") or ()),
+        total_cost=float(trace.get("totalCost") or 0) or None,
+    )
+    yield from parts
+    yield from _scored(trace.get("scores") or (), trace["id"])
+
+
+def spans(record: Record) -> Iterator[Span]:
+    if "meta" in record and "data" in record:
+        yield from (span for one in record["data"] for span in spans(one))
+    elif "trace" in record:
+        yield from _trace(record["trace"], record["observations"])
+    elif "dataType" in record:
+        yield from _scored([record] * bool(record["traceId"]), record["traceId"])
+    elif "startTime" in record:
+        yield _observation(record)
+    else:
+        yield from _trace(record, record.get("observations") or ())

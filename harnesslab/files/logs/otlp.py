@@ -1,0 +1,132 @@
+"""OpenTelemetry's JSON, in the GenAI and the OpenInference conventions."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from harnesslab.files.logs.entries import Record, Score, call, text_of
+from harnesslab.files.logs.traces import Span
+from harnesslab.models.base import Reply
+
+_CALLS = {"chat", "text_completion", "generate_content", "embeddings", "completion", "llm", "embedding"}
+_EVALUATION = "gen_ai.evaluation.result"
+_FEEDBACK = re.compile(r"(trace\.)?((?:annotation|evaluation)s\.\d+)\.(?:annotation|evaluation)\.(\w+)")
+_MESSAGE = re.compile(
+    r"(gen_ai\.prompt|gen_ai\.completion|llm\.(?:in|out)put_messages)\.(\d+)(?:\.message)?\.content"
+)
+_GIVEN_BY = {"HUMAN": "label", "LLM": "judge"}
+
+
+def _value(typed: Record) -> Any:
+    match next(iter(typed.items()), None):
+        case ("intValue", number):
+            return int(number)
+        case ("arrayValue", array):
+            return [_value(one) for one in array.get("values", ())]
+        case ("kvlistValue", pairs):
+            return _attributes(pairs.get("values"))
+        case (_, value):
+            return value
+    return None
+
+
+def _attributes(pairs: Iterable[Record] | None) -> Record:
+    return {pair["key"]: _value(pair.get("value") or {}) for pair in pairs or ()}
+
+
+def _first(attributes: Record, *names: str) -> Any:
+    return next((attributes[name] for name in names if attributes.get(name) is not None), None)
+
+
+def _call(own: Record) -> Reply | None:
+    kind = str(
+        _first(own, "openinference.span.kind", "gen_ai.operation.name", "llm.request.type") or ""
+    ).lower()
+    if kind not in _CALLS and (kind or "gen_ai.request.model" not in own):
+        return None
+    usage, count = "gen_ai.usage.", "llm.token_count."
+    cached = (
+        f"{usage}cache_read.input_tokens",
+        f"{usage}cache_read_input_tokens",
+        f"{count}prompt_details.cache_read",
+    )
+    written = _first(own, f"{usage}output_tokens", f"{usage}completion_tokens", f"{count}completion")
+    return call(
+        _first(
+            own, "gen_ai.response.model", "gen_ai.request.model", "llm.model_name", "embedding.model_name"
+        ),
+        _first(own, f"{usage}input_tokens", f"{usage}prompt_tokens", f"{count}prompt"),
+        _first(own, *cached),
+        0 if kind.startswith("embedding") else written,
+        own.get("llm.cost.total"),
+    )
+
+
+def _said(own: Record, side: str) -> str | None:
+    """The last message of the "input" or the "output", or else its whole value."""
+    prefixes = ("gen_ai.prompt" if side == "input" else "gen_ai.completion", f"llm.{side}_messages")
+    found = (_MESSAGE.fullmatch(name) for name in own)
+    if numbered := {int(one[2]): own[one[0]] for one in found if one and one[1] in prefixes}:
+        return text_of(numbered[max(numbered)])
+    messages = own.get(f"gen_ai.{side}.messages")
+    with suppress(ValueError, LookupError, TypeError):
+        last = (json.loads(messages) if isinstance(messages, str) else messages or [])[-1]
+        return "".join(part["content"] for part in last["parts"] if part["type"] == "text") or text_of(last)
+    return text_of(own.get(f"{side}.value", messages))
+
+
+def _evaluations(events: Iterable[Record]) -> dict[str, Score]:
+    found = {}
+    for event in events:
+        own = _attributes(event.get("attributes"))
+        if _EVALUATION in (event.get("name"), event.get("eventName"), own.get("event.name")):
+            label, number, reason = (
+                own.get(f"gen_ai.evaluation.{part}") for part in ("score.label", "score.value", "explanation")
+            )
+            found[own["gen_ai.evaluation.name"]] = _score(label, number, None, reason)
+    return found
+
+
+def _score(label: Any, number: Any, kind: Any, reason: Any) -> Score:
+    is_plain = str(label).lower() in ("pass", "fail", "correct", "incorrect")
+    return Score(label if is_plain or number is None else number, _GIVEN_BY.get(kind, "grader"), reason)
+
+
+def _span(record: Record) -> Span:
+    own, status = _attributes(record.get("attributes")), record.get("status") or {}
+    start, end = (int(record.get(f"{edge}TimeUnixNano") or 0) / 1e9 for edge in ("start", "end"))
+    has_failed = status.get("code") in (2, "STATUS_CODE_ERROR")
+    span = Span(
+        trace=record["traceId"],
+        id=record["spanId"],
+        parent=record.get("parentSpanId"),
+        name=record.get("name") or "span",
+        start=start,
+        seconds=end - start if 0 < start <= end else None,
+        input=_said(own, "input"),
+        output=_said(own, "output"),
+        error=f"failed: {status.get('message') or own.get('error.type') or 'error'}" if has_failed else None,
+        call=_call(own),
+        is_evaluator=own.get("openinference.span.kind") == "EVALUATOR",
+        scores=_evaluations(record.get("events") or ()),
+    )
+    feedback: dict[tuple[str, str], Record] = defaultdict(dict)
+    for found in filter(None, map(_FEEDBACK.fullmatch, own)):
+        feedback[found[1], found[2]][found[3]] = own[found[0]]
+    for (is_whole, _), one in feedback.items():
+        parts = (one.get(name) for name in ("label", "score", "annotator_kind", "explanation"))
+        (span.trace_scores if is_whole else span.scores)[one["name"]] = _score(*parts)
+    return span
+
+
+def spans(document: Record) -> Iterator[Span]:
+    for resource in document.get("resourceSpans") or document.get("batches") or ():
+        for scope in resource.get("scopeSpans") or resource.get("instrumentationLibrarySpans") or ():
+            yield from map(_span, scope.get("spans") or ())
+    for resource in document.get("resourceLogs") or ():
+        for record in (one for scope in resource["scopeLogs"] for one in scope.get("logRecords") or ()):
+            if record.get("spanId") and (scores := _evaluations([record])):
+                yield Span(record["traceId"], record["spanId"], scores=scores)

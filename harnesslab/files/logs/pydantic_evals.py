@@ -1,0 +1,36 @@
+"""A report of pydantic-evals, as its `EvaluationReportAdapter` writes it."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from harnesslab.files.logs.entries import Entry, Record, Score, text_of
+
+_JUDGES = ("LLMJudge", "GEval")
+_METRICS = {
+    "calls": "requests",
+    "input_tokens": "input_tokens",
+    "output_tokens": "output_tokens",
+    "cost": "cost",
+}
+
+
+def entries(report: Record) -> Iterator[Entry]:
+    seen: Counter[str] = Counter()
+    for one in [*report["cases"], *(report.get("failures") or ())]:
+        case = one.get("source_case_name") or one["name"]
+        seen[case] += 1
+        cells = {ours: (one.get("metrics") or {}).get(theirs) for ours, theirs in _METRICS.items()} | {
+            "case": case,
+            "repeat": seen[case],
+            "input": text_of(one["inputs"]),
+            "output": text_of(one.get("output")),
+            "expected": text_of(one.get("expected_output")),
+            "error": one.get("error_message"),
+            "seconds": one.get("task_duration"),
+        }
+        scores = {}
+        for kind in ("assertions", "scores", "labels"):
+            for name, score in (one.get(kind) or {}).items():
+                by = "judge" if any(judge in str(score.get("source")) for judge in _JUDGES) else "grader"
+                scores[name] = Score(score["value"], by, score.get("reason"))
+        yield Entry(cells, scores)

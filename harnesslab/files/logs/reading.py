@@ -1,0 +1,101 @@
+"""Telling which tool wrote a file, and reading one log or a folder of them."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from harnesslab.errors import InputError
+from harnesslab.files.json_text import json_records
+from harnesslab.files.logs import inspect_ai, langfuse, otlp, promptfoo, pydantic_evals, traces
+from harnesslab.files.logs.entries import Entry, Record, text_of
+from harnesslab.files.logs.scores import Rule, rows_of
+from harnesslab.files.text import read_text
+from harnesslab.values import fold, spelling
+
+_SUFFIXES = (".eval", ".json", ".jsonl", ".ndjson")
+_READERS: dict[str, Callable[[Record], Iterable[Any]]] = {
+    "Inspect": inspect_ai.entries,
+    "promptfoo": promptfoo.entries,
+    "pydantic-evals": pydantic_evals.entries,
+    "Langfuse": langfuse.spans,
+    "OpenTelemetry": otlp.spans,
+}
+
+
+def _tool(record: Record) -> str | None:
+    match record:
+        case _ if {"case", "correct"} <= set(map(fold, record)):
+            return None
+        case {"eval": {"task": _}}:
+            return "Inspect"
+        case {"results": {"results": list()}} | {"results": list(), "stats": _}:
+            return "promptfoo"
+        case {"name": _, "cases": list()}:
+            return "pydantic-evals"
+        case {"resourceSpans": _} | {"batches": list()} | {"resourceLogs": _}:
+            return "OpenTelemetry"
+    return "Langfuse" if langfuse.is_record(record) else None
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        said = str(error)
+        raise InputError(
+            said if said.startswith(str(path)) else f"{path}: {said}{'.?'['Did you' in said]}"
+        ) from None
+    except (LookupError, TypeError, AttributeError, ValueError, ArithmeticError) as error:
+        raise InputError(
+            f"{path}: a part of the log is missing or has another form ({error!r:.100})."
+        ) from None
+
+
+def _read(file: Path) -> tuple[str, list[Any]] | None:
+    """The tool, and its entries or spans."""
+    with _naming(file):
+        if file.suffix.lower() == ".eval":
+            return "Inspect", list(inspect_ai.entries(inspect_ai.read_archive(file)))
+        records = (record for _, record in json_records(str(file), read_text(file)))
+        if not (tool := _tool(first := next(records, {}))):
+            return None
+        return tool, [part for record in chain([first], records) for part in _READERS[tool](record)]
+
+
+def read_log(
+    path: Path, truth: Rule | None, check: Rule | None, steps: Collection[str] | None
+) -> pd.DataFrame | None:
+    """The rows of a log, or of a folder's logs. None for a file that is no tool's log."""
+    is_folder = path.expanduser().is_dir()
+    files = sorted(path.expanduser().iterdir()) if is_folder else [path]
+    logs = {file: log for file in files if file.suffix.lower() in _SUFFIXES and (log := _read(file))}
+    tools = sorted({tool for tool, _ in logs.values()})
+    if not (tools or is_folder):
+        return None
+    if len(tools) != 1:
+        raise InputError(f"{path} must hold the logs of one tool, and has {', '.join(tools) or 'none'}.")
+    parts = [part for _, own in logs.values() for part in own]
+    is_trace = tools[0] in ("Langfuse", "OpenTelemetry")
+    with _naming(path):
+        if is_trace:
+            names = {name for span in parts for name in span.scores}
+            used = {spelling(rule.name, names) or "" for rule in (truth, check) if rule}
+            entries: list[Entry] = list(traces.entries(parts, used, steps))
+        elif steps:
+            raise InputError("steps are the names of spans, and this log holds no traces")
+        else:
+            entries = parts
+            for file, (_, own) in logs.items() if len(logs) > 1 else ():  # Two runs may differ in anything.
+                for entry in own:
+                    entry.cells["variant"] = ", ".join(filter(None, (file.stem, entry.cells.get("variant"))))
+        if not entries:
+            raise InputError("the log holds no task")
+        frame = pd.DataFrame(rows_of(entries, truth, check, infers=not is_trace), dtype=object)
+    for name in frame.columns[frame.columns.str.startswith("score.")]:
+        frame[name] = frame[name].map(text_of, na_action="ignore")
+    return frame.assign(source=tools[0]).set_axis(pd.Index(frame["case"].to_numpy()))

@@ -1,0 +1,127 @@
+"""Which score is the truth and which is the check, and the rows that follow from that."""
+
+import operator
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from harnesslab import cells
+from harnesslab.errors import InputError, choices
+from harnesslab.files.logs.entries import Entry, Record, Score
+from harnesslab.values import fold, spelling
+
+_TESTS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+_RULE = re.compile(r"(.+?)\s*(>=|<=|==|>|<)\s*(.+)")
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A score's name, and what counts as a pass if its values do not say so.
+
+    Examples
+    --------
+    >>> Rule.of("toxicity < 0.5").passes("0,2"), Rule.of("tone == polite").passes("Rude")
+    (True, False)
+    """
+
+    name: str
+    test: str | None = None
+    bar: str = ""
+
+    @classmethod
+    def of(cls, text: str, threshold: float | None = None) -> "Rule":
+        found = _RULE.fullmatch(text.strip())
+        if found and threshold is not None:
+            raise InputError(f"{text!r} has its own threshold. Leave out the other.")
+        rule = (
+            cls(*found.groups())
+            if found
+            else cls(text.strip(), None if threshold is None else ">=", str(threshold))
+        )
+        if rule.test in _TESTS and not re.fullmatch(r"-?\d*[.,]?\d+", rule.bar):
+            raise InputError(f"The threshold of {rule.name!r} must be a number, not {rule.bar!r}.")
+        return rule
+
+    def passes(self, value: Any) -> bool | None:
+        if cells.is_unknown(value):
+            return None
+        if self.test is None:
+            return cells.as_truth(value)
+        if self.test == "==":
+            return fold(value).removesuffix(".0") == fold(self.bar).removesuffix(".0")
+        number = float(value) if isinstance(value, bool) else cells.as_signed(value)
+        return bool(_TESTS[self.test](number, float(self.bar.replace(",", "."))))
+
+
+def _verdict(rule: Rule | None, entry: Entry) -> tuple[bool | None, Score]:
+    name = rule and spelling(rule.name, entry.scores)
+    if not rule or not name:
+        return None, Score(None)
+    try:
+        return rule.passes(entry.scores[name].value), entry.scores[name]
+    except ValueError as error:
+        value = str(entry.scores[name].value)[:60]
+        raise InputError(f"case {entry.cells['case']}: {name} {value!r} {error}") from None
+
+
+def _as_episode(rows: list[Record], *, is_checked: bool, goes_on: bool) -> list[Record]:
+    """A step's spans in one task as a first attempt and its retries."""
+    for number, row in enumerate(rows, start=1):
+        row |= {"attempt": number, "on_fail": "continue" if goes_on else "escalate"}
+        if row is rows[-1]:
+            row["check_passed"] = row["check_passed"] if is_checked or row.get("error") else True
+        elif row["check_passed"] and not row.get("error"):
+            raise InputError(
+                f"in trace {row['case']}, {row['step']!r} runs again after it passed its check, so that is "
+                "no retry. With steps= or --step, name spans that run once in a task"
+            )
+        elif not row.get("error"):
+            row["check_passed"] = False
+    return rows
+
+
+def _with_retries(rows: list[Record]) -> list[Record]:
+    checked = {row["step"] for row in rows if row["check_passed"] is not None}
+    found: list[Record] = []
+    for _, group in groupby(rows, lambda row: row["case"]):
+        task = list(group)
+        for step in dict.fromkeys(row["step"] for row in task):
+            own = [row for row in task if row["step"] == step]
+            found += _as_episode(own, is_checked=step in checked, goes_on=own[-1] is not task[-1])
+    checked |= {row["step"] for row in found if row["attempt"] > 1}
+    return [row if row["step"] in checked else row | {"check_passed": None} for row in found]
+
+
+def rows_of(
+    entries: Sequence[Entry], truth: Rule | None, check: Rule | None, *, infers: bool
+) -> list[Record]:
+    """If it `infers` the truth, that is the one score that is not the check."""
+    names = list(dict.fromkeys(name for entry in entries for name in entry.scores))
+    for rule in (truth, check):
+        if rule and rule.name and not spelling(rule.name, names):
+            raise InputError(f"there is no score {rule.name!r}. {choices(rule.name, names)[:-1]}")
+    others = [name for name in names if not check or fold(name) != fold(check.name)]
+    if truth and not truth.name:
+        if len(others) > 1 and infers:
+            raise InputError(
+                f"there are several scores: {', '.join(others[:30])}. Say which is the truth with "
+                "truth= or --truth, which may be 'none'; and any check with check= or --check"
+            )
+        truth = Rule(others[0], truth.test, truth.bar) if others and infers else None
+    unused = [name for name in others if not truth or fold(name) != fold(truth.name)]
+    rows = []
+    for entry in entries:
+        (correct, grade), (passed, verdict) = _verdict(truth, entry), _verdict(check, entry)
+        rows.append(
+            entry.cells
+            | {
+                "correct": correct,
+                "truth_from": None if correct is None else grade.by,
+                "check_passed": passed,
+            }
+            | {"reason": verdict.reason if passed is False else None}
+            | {f"score.{name}": entry.scores[name].value for name in unused if name in entry.scores}
+        )
+    return _with_retries(rows) if any(row.get("step") for row in rows) else rows

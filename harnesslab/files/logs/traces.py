@@ -1,0 +1,142 @@
+"""Trees of spans as whole tasks, with their steps, retries and model calls."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from itertools import groupby
+
+from harnesslab.errors import InputError, choices
+from harnesslab.files.logs.entries import Entry, Score, spent
+from harnesslab.models.base import Reply
+
+MAX_NESTING = 1000
+
+
+@dataclass
+class Span:
+    trace: str
+    id: str
+    parent: str | None = None
+    name: str = ""
+    start: float = 0.0
+    seconds: float | None = None
+    input: str | None = None
+    output: str | None = None
+    error: str | None = None
+    call: Reply | None = None
+    """Set if the span is a model call."""
+    is_evaluator: bool = False
+    scores: dict[str, Score] = field(default_factory=dict)
+    trace_scores: dict[str, Score] = field(default_factory=dict)
+    tags: str | None = None
+    total_cost: float | None = None
+    """The trace's, for an export that does not hold its calls."""
+
+
+class _Trace:
+    def __init__(self, spans: dict[str, Span]) -> None:
+        self.scores = {name: one for span in spans.values() for name, one in span.trace_scores.items()}
+        self.by_id = {key: span for key, span in spans.items() if span.name}
+        self.spans = sorted(self.by_id.values(), key=lambda span: (span.start, len(self.above(span))))
+        tops = [span for span in self.spans if span.parent not in self.by_id]
+        self.root = min(tops, key=lambda span: bool(span.parent))
+        self.scores |= self.root.scores
+        # Several layers of instrumentation can each record one call. A send that failed is no call.
+        outer = {one.id for span in self.spans if span.call for one in self.above(span)}
+        self.calls = [
+            span
+            for span in self.spans
+            if span.call and span.id not in outer and not (span.error and span.call.output_tokens is None)
+            if not any(one.is_evaluator for one in self.above(span))
+        ]
+
+    def above(self, span: Span) -> list[Span]:
+        found = [span]
+        while parent := self.by_id.get(found[-1].parent or ""):
+            found.append(parent)
+            if len(found) > MAX_NESTING:
+                raise InputError(
+                    f"the spans of trace {span.trace} nest deeper than the limit of {MAX_NESTING}"
+                )
+        return found[1:]
+
+    def entry(self, span: Span, step: str | None, calls: list[Span]) -> Entry:
+        """A span with no text of its own shows that of its first and last part."""
+        inside = [one for one in self.spans if not step or any(up is span for up in (one, *self.above(one)))]
+        answered = [one for one in inside if one.call and one.output and not one.error] or inside
+        outer = [one for one in inside if one.input and one.output and not one.call][:1]
+        cells = spent(one.call for one in calls if one.call) | {
+            "step": step,
+            "case": span.trace,
+            "input": next((one.input for one in [*inside, self.root] if one.input), None),
+            "output": next((one.output for one in [span, *outer, *reversed(answered)] if one.output), None),
+            "error": span.error,
+            "seconds": span.seconds,
+            "replied_at": datetime.fromtimestamp(span.start, UTC).isoformat() if span.start else None,
+            "mode": "end_to_end",
+            "tags": self.root.tags,
+        }
+        return Entry({"cost": None if step else self.root.total_cost} | cells, dict(span.scores))
+
+    def entries(self, steps: Collection[str]) -> list[Entry]:
+        """One for each span of a step, charged with every call from its start to the next one's."""
+        if not steps:
+            return [Entry(self.entry(self.root, None, self.calls).cells, self.scores)]
+        tries = [
+            span
+            for span in self.spans
+            if span.name in steps and not any(one.name in steps for one in self.above(span))
+        ]
+        if not tries:
+            cells = self.entry(self.root, next(iter(steps)), self.calls).cells
+            return [Entry(cells | {"error": self.root.error or "the trace has none of the steps"})]
+        charged: dict[str, list[Span]] = {span.id: [] for span in tries}
+        for one in self.calls:
+            owners = [up for up in (one, *self.above(one)) if up.id in charged]
+            charged[[tries[0], *(span for span in tries if span.start <= one.start), *owners][-1].id].append(
+                one
+            )
+        found = [self.entry(span, span.name, charged[span.id]) for span in tries]
+        for entry in found:
+            if self.calls and "calls" not in entry.cells:
+                entry.cells |= {"calls": 0, "cost": 0}
+        return found
+
+
+def _newest(some: dict[str, Score], others: dict[str, Score]) -> dict[str, Score]:
+    return dict(sorted([*some.items(), *others.items()], key=lambda named: named[1].at))
+
+
+def _traces(spans: Iterable[Span]) -> list[_Trace]:
+    grouped: dict[str, dict[str, Span]] = defaultdict(dict)
+    for span in spans:  # Exports can overlap, and a score can come apart from its span.
+        known = grouped[span.trace].setdefault(span.id, span)
+        kept = grouped[span.trace][span.id] = known if known.name else span
+        kept.scores = _newest(known.scores, span.scores)
+        kept.trace_scores = _newest(known.trace_scores, span.trace_scores)
+    return [_Trace(own) for own in grouped.values() if any(span.name for span in own.values())]
+
+
+def entries(spans: Iterable[Span], used: Collection[str], steps: Collection[str] | None) -> Iterator[Entry]:
+    """Unless `steps` names them, the steps are the spans under the root that have a `used` score."""
+    traces = _traces(spans)
+    inner = [span for trace in traces for span in trace.spans if span is not trace.root]
+    known = dict.fromkeys(span.name for trace in traces for span in trace.spans)
+    for name in set(steps or ()) - known.keys():
+        raise InputError(f"no span is named {name!r}. {choices(name, known)[:-1]}")
+    steps = dict.fromkeys(steps or (span.name for span in inner if span.scores.keys() & used))
+    is_any_model = any(trace.calls for trace in traces)
+    # A service's other requests, such as health checks, are traces too.
+    kinds = {trace.root.name for trace in traces if trace.calls or trace.scores or not is_any_model}
+    tasks = [(trace, trace.entries(steps)) for trace in traces if trace.root.name in kinds]
+    orders = ([name for name, _ in groupby(one.cells["step"] for one in own)] for _, own in tasks)
+    final = max(orders, key=lambda order: len(set(order)), default=[None])[-1]
+    for trace, own in sorted(tasks, key=lambda task: -len({one.cells["step"] for one in task[1]})):
+        if own[-1].cells["step"] == final:
+            own[-1].scores = trace.scores | own[-1].scores
+        if not steps:  # So that the scores of single spans can be offered.
+            own[0].scores = {name: Score(None) for span in trace.spans for name in span.scores} | own[
+                0
+            ].scores
+        yield from own
