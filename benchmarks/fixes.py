@@ -1,6 +1,7 @@
 """The coverage of what-ifs and gains, and how often a wrong winner or policy is named, by simulation.
 
-Usage: python benchmarks/fixes.py. It exits 1 if a target is missed.
+Usage: python benchmarks/fixes.py [rules] [one_step] [several_steps]. The default is all three parts.
+It exits 1 if a target is missed.
 """
 
 import sys
@@ -138,22 +139,27 @@ def paired_sets(setting: Setting, rng: np.random.Generator) -> dict[str, bool]:
     }
 
 
-def jobs() -> Iterator[Job]:
+def one_step() -> Iterator[Job]:
     plain = [
         Setting(1, 0.95, 200, policy="retry"),
         Setting(1, 0.7, 50, policy="retry", hard=0.5),
         Setting(1, 0.99, 50, policy="retry"),
         Setting(1, 0.8, 500, policy="false alarms", hard=0.5),
-        Setting(3, 0.9, 100, 5, 0.5, "retry", sets="shared"),
-        Setting(5, 0.95, 100, policy="retry"),
     ]
     for setting, name in product(plain, CHANGES):
         if name != "extra retry" or setting.policy == "retry":
             yield Job(what_if, (setting, name, 1), MOST_MISSES)
-    for setting, name in product(plain[4:], ("lower accuracy", "recall", "prompt fix")):
-        yield Job(what_if, (setting, name, setting.steps), MOST_MISSES)
-    yield from (Job(paired_sets, (replace(plain[5], cases=cases),), MOST_MISSES) for cases in (30, 200))
 
+
+def several_steps() -> Iterator[Job]:
+    plain = [Setting(3, 0.9, 100, 5, 0.5, "retry", sets="shared"), Setting(5, 0.95, 100, policy="retry")]
+    yield from (Job(what_if, (setting, name, 1), MOST_MISSES) for setting, name in product(plain, CHANGES))
+    for setting, name in product(plain, ("lower accuracy", "recall", "prompt fix")):
+        yield Job(what_if, (setting, name, setting.steps), MOST_MISSES)
+    yield from (Job(paired_sets, (replace(plain[1], cases=cases),), MOST_MISSES) for cases in (30, 200))
+
+
+def rules() -> Iterator[Job]:
     goals = [Goal("correct", {CORRECT: 1}), Goal("silent_wrong", {SILENT: -1})]
     goals.append(Goal("money", {SILENT: -10, ESCALATED: -1}))
     for goal, cases in product(goals, (50, 500)):
@@ -179,4 +185,5 @@ def _equal_share(setting: Setting, goal: Goal) -> float:
 
 
 if __name__ == "__main__":
-    sys.exit(study(list(jobs())))
+    parts = {part.__name__: part for part in (rules, one_step, several_steps)}
+    sys.exit(max([study(list(parts[name]())) for name in sys.argv[1:] or parts]))

@@ -74,7 +74,7 @@ def study(jobs: Sequence[Job]) -> int:
         "False alarms of tests and misses of intervals at 5%, on simulated pipelines. The highest rate in %:"
     )
     print(pd.DataFrame({"settings": own.size(), "highest": (100 * own.max()).round(1)}).to_string())
-    print(f"{len(jobs)} settings in {(time.perf_counter() - started) / 60:.1f} minutes.")
+    print(f"{len(jobs)} settings in {(time.perf_counter() - started) / 60:.1f} minutes.", flush=True)
     for row in table[~table["is_shown"]].itertuples():
         print(f"May exceed {row.ceiling}: {row.name}, {row.rate} in {row.runs} runs of {row.setting}")
     return int(not table["is_shown"].all())

@@ -1,73 +1,30 @@
 """Measure the steps of an LLM pipeline, and predict how often the whole task succeeds."""
 
-from harnesslab import labels, plan
-from harnesslab.attempts import Attempts
-from harnesslab.cases import Case
-from harnesslab.errors import InputError, RunStopped
-from harnesslab.files.attempts_file import read_attempts, write_attempts
-from harnesslab.files.golden import health, read_golden, split
-from harnesslab.harness import checks, graders
-from harnesslab.harness.context import Context
-from harnesslab.harness.judge import Judge
-from harnesslab.harness.pipeline import Pipeline
-from harnesslab.harness.prompt import Prompt
-from harnesslab.harness.step import Budget, Step, adapt
-from harnesslab.harness.verdict import Verdict
-from harnesslab.models.openai_model import OpenAIModel
-from harnesslab.models.prices import Price
-from harnesslab.models.replay import Replay
-from harnesslab.models.scripted import ScriptedModel
-from harnesslab.models.simulated import SimulatedModel
-from harnesslab.running.measure import measure
-from harnesslab.running.mutants import blind_spots
-from harnesslab.running.run import run
-from harnesslab.running.store import export_recording
-from harnesslab.running.trial import try_checks
-from harnesslab.running.wrap import wrap
-from harnesslab.stats.assumed import Assumed
-from harnesslab.stats.compose import compose
-from harnesslab.stats.contest import compare
-from harnesslab.stats.gate import gate
-from harnesslab.stats.validate import validate
-from harnesslab.views.report.write import report
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "Assumed",
-    "Attempts",
-    "Budget",
-    "Case",
-    "Context",
-    "InputError",
-    "Judge",
-    "OpenAIModel",
-    "Pipeline",
-    "Price",
-    "Prompt",
-    "Replay",
-    "RunStopped",
-    "ScriptedModel",
-    "SimulatedModel",
-    "Step",
-    "Verdict",
-    "adapt",
-    "blind_spots",
-    "checks",
-    "compare",
-    "compose",
-    "export_recording",
-    "gate",
-    "graders",
-    "health",
-    "labels",
-    "measure",
-    "plan",
-    "read_attempts",
-    "read_golden",
-    "report",
-    "run",
-    "split",
-    "try_checks",
-    "validate",
-    "wrap",
-    "write_attempts",
-]
+if TYPE_CHECKING:
+    from harnesslab import labels as labels
+    from harnesslab import plan as plan
+    from harnesslab import tools as tools
+    from harnesslab.public import *  # noqa: F403
+else:
+    _MODULES = ["labels", "plan", "tools"]
+
+    def __getattr__(name: str) -> Any:
+        """The library is loaded when it is first used, so that `harnesslab --help` need not wait for it."""
+        if name in _MODULES:
+            return import_module(f"harnesslab.{name}")
+        if name != "__all__" and (name.startswith("_") or find_spec(f"harnesslab.{name}")):
+            raise AttributeError(f"module 'harnesslab' has no attribute {name!r}")
+        public = import_module("harnesslab.public")
+        globals().update(
+            {one: getattr(public, one) for one in public.__all__}, __all__=public.__all__ + _MODULES
+        )
+        if name not in globals():
+            raise AttributeError(f"module 'harnesslab' has no attribute {name!r}")
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return __getattr__("__all__")

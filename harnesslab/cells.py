@@ -39,6 +39,8 @@ def as_signed(value: Any) -> float:
 
 
 def as_number(value: Any) -> float | None:
+    if type(value) is float and 0 <= value < np.inf:
+        return value
     if fold(value).removeprefix("$") in _UNKNOWN:
         return None
     if not 0 <= (number := as_signed(value)) < np.inf:

@@ -1,25 +1,18 @@
-"""The `harnesslab` command."""
+"""The `harnesslab` command. Each subcommand imports what it needs, so that help comes at once."""
 
 import json
 import shlex
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import harnesslab as hl
-from harnesslab.errors import write_file
-from harnesslab.lab import folders
-from harnesslab.lab.launch import launch
-from harnesslab.lab.replay import replay as replay_run
-from harnesslab.lab.starter import write_starter
-from harnesslab.lab.sweep import sweep as sweep_grid
-from harnesslab.stats.gate import EXIT_CODES
-from harnesslab.stats.history import by_series
-from harnesslab.stats.task import Task
-from harnesslab.views import text
-from harnesslab.views.gate import markdown as as_markdown
+from harnesslab.errors import InputError, RunStopped, write_file
+
+if TYPE_CHECKING:
+    from harnesslab.stats.task import Task
 
 PATH = click.Path(path_type=Path)
 OUT = click.option(
@@ -34,9 +27,9 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (hl.InputError, hl.RunStopped) as error:
+        except (InputError, RunStopped) as error:
             click.echo(f"Error: {error}", err=True)
-            ctx.exit(2 if isinstance(error, hl.InputError) else 1)
+            ctx.exit(2 if isinstance(error, InputError) else 1)
 
 
 @click.group(cls=_Commands)
@@ -49,6 +42,8 @@ def main() -> None:
 @click.argument("folder", metavar="DIR", type=PATH)
 def init(folder: Path) -> None:
     """Write the notebooks, pipelines and golden sets into DIR."""
+    from harnesslab.lab.starter import write_starter
+
     write_starter(folder)
     click.echo(
         f"Wrote {folder}. For a first report, with no key:\n"
@@ -75,6 +70,8 @@ def _runs_notebook(command: Callable[..., None]) -> Callable[..., None]:
 @_runs_notebook
 def run(notebook: Path, parameters: Parameters, out: Path | None, resume: bool) -> None:
     """Run NOTEBOOK, and save it with its report, summary, attempts and replies."""
+    from harnesslab.lab.launch import launch
+
     folder = launch(notebook, parameters, out, resume=resume)
     if (folder / "summary.txt").is_file():
         click.echo((folder / "summary.txt").read_text(encoding="utf-8").partition("\n\n")[0])
@@ -91,10 +88,13 @@ def sweep(
     notebook: Path, grid: Path, parameters: Parameters, out: Path | None, resume: bool, jobs: int
 ) -> None:
     """Run NOTEBOOK for every combination of the values in the YAML file GRID, and compare the runs."""
+    from harnesslab.lab.sweep import sweep as sweep_grid
+    from harnesslab.views import text
+
     done = sweep_grid(notebook, grid, dict(parameters), out, jobs=jobs, resume=resume)
     click.echo(f"{text.page(done.sheet.lines())}\nReport: {done.report}")
     if done.failed:
-        raise hl.RunStopped(f"Some runs failed. To try them again, add --out {done.report.parent} --resume.")
+        raise RunStopped(f"Some runs failed. To try them again, add --out {done.report.parent} --resume.")
 
 
 @main.command()
@@ -102,6 +102,8 @@ def sweep(
 @OUT
 def replay(folder: Path, out: Path | None) -> None:
     """Run a finished run's FOLDER again from its stored replies, and check that the summary is the same."""
+    from harnesslab.lab.replay import replay as replay_run
+
     click.echo(f"The replay in {replay_run(folder, out)} gives the same summary.")
 
 
@@ -110,7 +112,9 @@ def replay(folder: Path, out: Path | None) -> None:
 @click.option("-o", "--out", type=PATH, metavar="OUT", help="The HTML file. Default: history.html in DIR.")
 def history(places: tuple[Path, ...], out: Path | None) -> None:
     """Chart the runs in DIR, or in reports/, and mark where the golden set, a prompt or the model changed."""
-    from harnesslab.views import runs
+    from harnesslab.lab import folders
+    from harnesslab.stats.history import by_series
+    from harnesslab.views import runs, text
 
     places = places or (Path("reports"),)
     panels = [runs.history(*series) for series in by_series(folders.past_runs(list(places))).items()]
@@ -123,9 +127,9 @@ def history(places: tuple[Path, ...], out: Path | None) -> None:
 def _page(out: Path, *sources: Path | None) -> Path:
     """A path to write to, unless data would be lost."""
     if out.exists() and out.suffix.lower() in (".csv", ".json", ".jsonl", ".ipynb", ".sqlite", ".xlsx"):
-        raise hl.InputError(f"{out}: the report would overwrite a data file.")
+        raise InputError(f"{out}: the report would overwrite a data file.")
     if out.resolve() in [source.resolve() for source in sources if source]:
-        raise hl.InputError(f"{out}: the report would overwrite the attempts.")
+        raise InputError(f"{out}: the report would overwrite the attempts.")
     return out
 
 
@@ -159,18 +163,20 @@ def _task(
     variant: str | None,
     mix: tuple[str, ...],
     **log: Any,
-) -> Task:
+) -> "Task":
+    from harnesslab.lab import folders
+
     if (file / "run.json").exists() or (file / "attempts.csv").exists():
         if not (column or separate_cases or variant or mix or any(log.values())):
             return folders.task_of(file)
         file /= "attempts.csv"
     pairs = [one.partition("=") for one in column]
     if not all(ours and theirs for ours, _, theirs in pairs):
-        raise hl.InputError("--column takes OURS=THEIRS, such as --column case=task_id.")
+        raise InputError("--column takes OURS=THEIRS, such as --column case=task_id.")
     try:
         shares = {tag: float(share) for tag, share in (one.rsplit("=", 1) for one in mix)}
     except ValueError:
-        raise hl.InputError("--mix takes TAG=SHARE, such as --mix hard=0.1.") from None
+        raise InputError("--mix takes TAG=SHARE, such as --mix hard=0.1.") from None
     attempts = hl.read_attempts(file, columns={ours: theirs for ours, _, theirs in pairs}, **log)
     return hl.compose(attempts, shared_cases=not separate_cases, variant=variant, mix=shares or None)
 
@@ -249,8 +255,11 @@ def gate(
     **source: Any,
 ) -> None:
     """Exit 0 if the attempts in FILE clear every bar, 1 if they miss one, and 3 if they cannot tell yet."""
+    from harnesslab.stats.gate import EXIT_CODES
+    from harnesslab.views.gate import markdown as as_markdown
+
     if min_correct is None and max_silent is None and baseline is None:
-        raise hl.InputError("A gate needs a bar: --min-correct, --max-silent or --baseline.")
+        raise InputError("A gate needs a bar: --min-correct, --max-silent or --baseline.")
     before = _task(baseline, **source) if baseline else None
     result = hl.gate(
         _task(file, **source),

@@ -10,6 +10,8 @@ from typing import Any
 import pandas as pd
 from pydantic_core import to_jsonable_python
 
+CHARACTERS_A_TOKEN = 4
+
 
 class Opaque(ValueError):
     """A value has no JSON form."""
@@ -20,6 +22,8 @@ def plain(value: Any, *, strict: bool = False) -> Any:
 
     Anything else becomes its `str`, or if `strict`, raises `Opaque`. An iterator is never read.
     """
+    if type(value) in (str, int, bool) or value is None:
+        return value
     inner = partial(plain, strict=strict)
 
     def unusual(part: Any) -> Any:
@@ -32,8 +36,6 @@ def plain(value: Any, *, strict: bool = False) -> Any:
         return str(part)
 
     match value:
-        case str() if type(value) is str:
-            return value
         case Mapping():
             return {as_text(key): inner(part) for key, part in value.items()}
         case list() | tuple():
@@ -83,5 +85,6 @@ def fold(name: object) -> str:
 
 def spelling(name: str, names: Iterable[str]) -> str | None:
     """How `names` spells `name`, if it holds it in any letter case."""
-    matches = [one for one in names if fold(one) == fold(name)]
+    folded = fold(name)
+    matches = [one for one in names if fold(one) == folded]
     return name if name in matches else next(iter(matches), None)

@@ -15,7 +15,7 @@ def sandbox(tmp_path, monkeypatch):
     """An empty working directory, no key, and no real waiting between sends."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(transport, "FIRST_WAIT", 0.0005)
-    for name in [name for name in os.environ if name.startswith("OPENAI_")]:
+    for name in [name for name in os.environ if name.startswith(("OPENAI_", "AZURE_OPENAI_"))]:
         monkeypatch.delenv(name)
 
 

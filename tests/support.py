@@ -46,14 +46,17 @@ class Server:
     """`answer(body)` returns text, a body, (status, body, headers) or DROP. The default echoes."""
 
     def __init__(self):
-        self.answer, self.requests, self.headers = said, [], []
+        self.answer, self.requests, self.headers, self.paths = said, [], [], []
         outer = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_POST(self):
-                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                if not (sent := self.rfile.read(int(self.headers["Content-Length"]))):
+                    return  # The client was killed.
+                body = json.loads(sent)
                 outer.requests.append(body)
                 outer.headers.append(self.headers)
+                outer.paths.append(self.path)
                 answer = outer.answer(body)
                 if answer is DROP:
                     return

@@ -265,5 +265,5 @@ assert not hasattr(asyncio, "_nest_patched")
 
 def test_importing_the_library_loads_nothing_heavy():
     heavy = {"scipy", "matplotlib", "ipywidgets", "papermill", "openai", "genai_prices"}
-    code = f"import sys, harnesslab.cli; print(sorted({heavy} & set(sys.modules)))"
+    code = f"import sys, harnesslab.cli, harnesslab.public; print(sorted({heavy} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

@@ -11,7 +11,7 @@ from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.context import Context, Meter, OverBudget, Runtime
 from harnesslab.harness.inputs import Inputs
 from harnesslab.harness.prompt import Malformed, Prompt
-from harnesslab.harness.step import Step, Work, takes_context
+from harnesslab.harness.step import Step, Work
 from harnesslab.harness.verdict import Check, Verdict, as_verdict
 from harnesslab.models.base import Model, Place, Reply, Truth
 from harnesslab.models.transport import SENDS, NoAnswer, deliver
@@ -21,7 +21,7 @@ T = TypeVar("T")
 STOPS = (InputError, RunStopped)
 
 
-@dataclass
+@dataclass(slots=True)
 class Attempt:
     """An output and what became of it. With neither `rejected_by` nor `error`, it was accepted."""
 
@@ -83,7 +83,7 @@ async def decide(
         return f"{type(error).__name__}: {error}", meter.replies
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Job:
     """One step with the inputs of one case."""
 
@@ -187,6 +187,7 @@ class Job:
             work, model = (
                 (work, step.fallback) if isinstance(step.fallback, Model) else (step.fallback, model)
             )
+        takes_context = step.with_context[0 if work is step.run else 1]
         feedback = after.feedback if after and place.arm != "blind" else None
 
         async def prompted(prompt: Prompt, meter: Meter, given: Inputs) -> Any:
@@ -201,14 +202,14 @@ class Job:
             given = Inputs(inputs, self.read)
             if isinstance(work, Prompt):
                 return await meter.run(prompted, work, meter, given)
-            if not takes_context(work):
-                return await meter.run(work, given)
+            if not takes_context:  # A cluster would repeat the side effects of a worker that died.
+                return await meter.run(work, given, is_local=step.side_effects)
             key = digest([place.case, place.repeat, place.step, place.item])[:32]
-            return await meter.run(work, given, Context(meter, place.attempt, feedback, key))
+            return await meter.run(work, given, Context(meter, place.attempt, feedback, key), is_local=True)
 
         transient = (step.transient,) if isinstance(step.transient, type) else tuple(step.transient)
         # A fault can hide a success, so side effects are repeated only where an idempotency key guards them.
-        is_repeatable = not step.side_effects or isinstance(work, Prompt) or takes_context(work)
+        is_repeatable = not step.side_effects or isinstance(work, Prompt) or takes_context
         try:
             attempt.output = await deliver(once, transient=transient, sends=SENDS if is_repeatable else 1)
             attempt.has_output = True

@@ -4,11 +4,9 @@ import asyncio
 import contextvars
 import inspect
 import io
-from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from types import FunctionType
 from typing import Any, Protocol
 
 from harnesslab.errors import InputError
@@ -19,12 +17,24 @@ from harnesslab.values import digest
 Messages = str | Sequence[Mapping[str, Any]]
 
 
+_NO_BUDGET = Budget()
+
+
+class Pool(Protocol):
+    def submit(self, function: Callable[..., Any], *arguments: Any) -> "asyncio.Future[Any]": ...
+
+
 class Runtime(Protocol):
     """What the harness needs from whoever runs it."""
 
-    threads: Executor
     thread_slots: asyncio.Semaphore
     measuring: bool
+
+    @property
+    def threads(self) -> Pool: ...
+
+    @property
+    def remote(self) -> Callable[[Callable[..., Any], tuple[Any, ...]], Awaitable[Any]] | None: ...
 
     async def reply(self, model: Model | None, call: Call) -> Reply: ...
 
@@ -45,11 +55,11 @@ class Meter:
         truth: Truth | None = None,
     ) -> None:
         self.runtime, self.place, self.loop = runtime, place, asyncio.get_running_loop()
-        self._model, self._budget, self._truth = model, budget or Budget(), truth
+        self._model, self._budget, self._truth = model, budget or _NO_BUDGET, truth
         self.replies: list[Reply] = []
         self.fault: Exception | None = None
         """Why a call failed. It stands even if the user's code swallows the exception."""
-        self._turns: Counter[str] = Counter()
+        self._turns: dict[str, int] = {}
         self._timer: asyncio.Timeout | None = None
         self._waiting, self._time_left, self._longest = 0, 0.0, 0.0
 
@@ -79,11 +89,11 @@ class Meter:
         if self.fault:
             raise self.fault
         try:
-            if self._budget.turns and self._turns.total() >= self._budget.turns:
+            if self._budget.turns and sum(self._turns.values()) >= self._budget.turns:
                 raise OverBudget(f"it needed more than its budget of {self._budget.turns} turns")
             key = digest(request)
-            self._turns[key] += 1
-            call = Call(replace(self.place, turn=self._turns[key]), request, self._truth)
+            turn = self._turns[key] = self._turns.get(key, 0) + 1
+            call = Call(self.place if turn == 1 else replace(self.place, turn=turn), request, self._truth)
             reply = await self._timed(model or self._model, call)
             self._require_tokens()
         except Exception as error:
@@ -115,7 +125,7 @@ class Meter:
             reply = await self.runtime.reply(model, call)
         finally:
             self._waiting -= 1
-        self.replies.append(replace(reply, request=call.request))
+        self.replies.append(reply.changed(request=call.request))
         self._longest = max(self._longest, reply.seconds)
         if timer and timer is self._timer and not self._waiting and not timer.expired():
             if self._longest >= self._time_left:
@@ -126,30 +136,31 @@ class Meter:
     def _too_slow(self) -> OverBudget:
         return OverBudget(f"it took longer than its budget of {self._budget.seconds:g} s")
 
-    async def run(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    async def run(self, function: Callable[..., Any], *arguments: Any, is_local: bool = False) -> Any:
         """Call a user's function, sync or async, with this meter counting its model calls."""
-        if inspect.iscoroutinefunction(function):
-            return await self._run(partial(function, *arguments))
-
-        async def threaded() -> Any:
-            run = contextvars.copy_context().run
-            result = await self.loop.run_in_executor(
-                self.runtime.threads, run, _in_thread, function, arguments
-            )
-            return await result if inspect.isawaitable(result) else result
-
+        if _is_async(function):
+            return await self._run(function, arguments)
+        # A queue on the executor would count against a time budget.
+        remote = None if is_local or self._budget.seconds else self.runtime.remote
         async with self.runtime.thread_slots:  # Taken before the budget's clock starts.
-            return await self._run(threaded)
+            return await self._run(remote or self._in_thread, (function, arguments))
 
-    async def _run(self, start: Callable[[], Awaitable[Any]]) -> Any:
+    async def _in_thread(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        result = await self.runtime.threads.submit(guarded, function, arguments)
+        return await result if hasattr(type(result), "__await__") else result
+
+    async def _run(self, function: Callable[..., Awaitable[Any]], arguments: tuple[Any, ...]) -> Any:
         token = CURRENT.set(self)
-        timer = asyncio.timeout(self._budget.seconds)
-        self._timer = timer if self._budget.seconds else None
+        timer = self._timer = asyncio.timeout(self._budget.seconds) if self._budget.seconds else None
         try:
-            async with timer:
-                result = _kept(await start())
+            if timer:
+                async with timer:
+                    result = await function(*arguments)
+            else:
+                result = await function(*arguments)
+            result = _kept(result)
         except Exception:
-            if timer.expired():
+            if timer and timer.expired():
                 self.fault = self._too_slow()
             if self.fault is None:
                 raise
@@ -164,12 +175,18 @@ class Meter:
 CURRENT: contextvars.ContextVar[Meter | None] = contextvars.ContextVar("harnesslab_meter", default=None)
 
 
+def _is_async(function: Any) -> bool:
+    if type(function) is FunctionType:
+        return bool(function.__code__.co_flags & inspect.CO_COROUTINE)
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+
+
 def _kept(output: Any) -> Any:
     """An iterator as a list, since the check, the grader and the next step all have to read it."""
-    return list(output) if isinstance(output, Iterator) and not isinstance(output, io.IOBase) else output
+    return list(output) if hasattr(type(output), "__next__") and not isinstance(output, io.IOBase) else output
 
 
-def _in_thread(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+def guarded(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     try:
         return _kept(function(*arguments))
     except (StopIteration, SystemExit) as error:  # These would hang or end the event loop.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from harnesslab.harness.attempt import Attempt, Job
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Episode:
     job: Job
     attempts: list[Attempt]

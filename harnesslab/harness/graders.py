@@ -58,8 +58,9 @@ def exact(output: Any, expected: Any) -> bool:
     >>> exact(" 80.00 ", 80), exact("7", "007"), exact({"team": "billing"}, '{"team": "billing"}')
     (True, False, True)
     """
-    if not (isinstance(output, str) and isinstance(expected, str)):
-        output, expected = structure(output), structure(expected)
+    if isinstance(output, str) and isinstance(expected, str):
+        return trimmed(output) == trimmed(expected)
+    output, expected = structure(output), structure(expected)
     if isinstance(output, bool) or isinstance(expected, bool):
         given, wanted = (_BOOLS.get(fold(one)) for one in (output, expected))
         return given is wanted

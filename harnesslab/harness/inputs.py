@@ -12,6 +12,8 @@ EVERYTHING = "*"
 
 
 def copied(value: Any) -> Any:
+    if type(value) is str:
+        return value
     if type(value) is dict:
         return {key: copied(part) for key, part in value.items()}
     if type(value) in (list, set):
@@ -30,6 +32,9 @@ class Inputs(dict[str, Any]):
         super().__init__({name: copied(value) for name, value in values.items()})
         self.read = set() if read is None else read
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Inputs, (dict(super().items()),)
+
     def _spelt(self, name: Any) -> Any:
         return name if super().__contains__(name) else spelling(name, super().keys()) or name
 
@@ -37,8 +42,8 @@ class Inputs(dict[str, Any]):
         return super().__contains__(self._spelt(name))
 
     def __getitem__(self, name: str) -> Any:
-        self.read.add(self._spelt(name))
-        return super().__getitem__(self._spelt(name))
+        self.read.add(name := self._spelt(name))
+        return super().__getitem__(name)
 
     def __iter__(self) -> Iterator[str]:
         self.read.add(EVERYTHING)

@@ -121,14 +121,14 @@ class Prompt:
                 value = self.output.model_validate_json(fenced[1] if fenced else value)
             return self.parse(value) if self.parse else value
         except ValidationError as error:
-            raise Malformed("; ".join(map(_problem, error.errors()[:5]))) from None
+            raise Malformed("; ".join(map(problem, error.errors()[:5]))) from None
         except json.JSONDecodeError:
             raise Malformed("the reply is not valid JSON") from None
         except ValueError as error:
             raise Malformed(str(error)) from None
 
 
-def _problem(error: Mapping[str, Any]) -> str:
+def problem(error: Mapping[str, Any]) -> str:
     """One validation error in words of our own, because pydantic's change between its versions."""
     where = ".".join(map(str, error["loc"])) or "the reply"
     match error["type"]:

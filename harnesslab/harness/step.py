@@ -3,7 +3,8 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any, Literal, Protocol, runtime_checkable
 
 from harnesslab.errors import InputError, choices, require_count, require_positive
 from harnesslab.harness.graders import exact
@@ -12,6 +13,14 @@ from harnesslab.harness.verdict import Check, Grader
 from harnesslab.models.base import Model
 
 Work = Prompt | Callable[..., Any]
+
+
+@runtime_checkable
+class Declared(Protocol):
+    """Work that knows which inputs it needs."""
+
+    @property
+    def names(self) -> list[str]: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -135,6 +144,11 @@ class Step:
             [] if self.fallback is None or isinstance(self.fallback, Model) else [self.fallback]
         )
 
+    @cached_property
+    def with_context(self) -> list[bool]:
+        """Which of its `works` take the context."""
+        return [not isinstance(work, Prompt) and takes_context(work) for work in self.works]
+
     @property
     def max_attempts(self) -> int:
         return 1 + self.retries + (self.fallback is not None)
@@ -148,7 +162,7 @@ class Step:
     @property
     def names(self) -> list[str]:
         """The inputs that it is known to need before it runs."""
-        names = [name for work in self.works if isinstance(work, Prompt | Adapted) for name in work.names]
+        names = [name for work in self.works if isinstance(work, Declared) for name in work.names]
         if self.each is None:
             return names
         own = "items" if self.batch else "item"

@@ -1,10 +1,12 @@
 """What a model is asked, what it answers, and the interface that all models share."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any
+
+from harnesslab.errors import require_positive
 
 Request = Mapping[str, Any]
 
@@ -64,6 +66,31 @@ class Reply:
     reused: bool = False
     request: Request | None = field(default=None, repr=False, compare=False)
     """What it answers, while the run lasts."""
+    tool_calls: Sequence[Mapping[str, Any]] | None = None
+    """In the form of Chat Completions."""
+    provider: str | None = None
+    """Who served it, where a router says so."""
+
+    def changed(self, **changes: Any) -> "Reply":
+        """As `dataclasses.replace`, in a tenth of the time."""
+        copy = object.__new__(Reply)
+        vars(copy).update(vars(self), **changes)
+        return copy
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Seconds for one send, and for a call with all its sends; and the pace of sends."""
+
+    timeout: float = 600
+    deadline: float = 1800
+    requests_per_minute: float | None = None
+    tokens_per_minute: float | None = None
+
+    def __post_init__(self) -> None:
+        for name, limit in vars(self).items():
+            if limit is not None or not name.endswith("minute"):
+                require_positive(name, limit)
 
 
 Send = Callable[[Call], Awaitable[Reply]]
@@ -77,6 +104,7 @@ class Model:
     """The address of a live model. Replies are stored only if there is one."""
     settings: Request = MappingProxyType({})
     """What the model adds to every request."""
+    limits = Limits()
 
     def prepare(self) -> None:
         """Raise `InputError` now for whatever would fail on the first call."""

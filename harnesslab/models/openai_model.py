@@ -1,18 +1,18 @@
-"""A live model behind any OpenAI-compatible Chat Completions endpoint."""
+"""A live model behind any OpenAI-compatible endpoint."""
 
-import asyncio
 import json
 import os
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from harnesslab.errors import InputError, require_positive
+from harnesslab.errors import InputError
 from harnesslab.keys import redact
-from harnesslab.models.base import Call, Reply, Request, Send
+from harnesslab.models.base import Call, Limits, Reply, Request, Send
 from harnesslab.models.prices import Price
+from harnesslab.models.responses import read_response, request_of
 from harnesslab.models.served import ServedModel, address, read_body, read_chat
 from harnesslab.values import digest
 
@@ -21,7 +21,7 @@ _KEY_HEADER = r"(?i)auth|key|token|secret|cookie"
 
 
 class OpenAIModel(ServedModel):
-    """A model served by OpenAI, or by any server with the same Chat Completions API.
+    """A model served by OpenAI, or by any server with the same API.
 
     Parameters
     ----------
@@ -36,8 +36,13 @@ class OpenAIModel(ServedModel):
         Replaces the list price, or gives one to a model that has none.
     structured_output
         Also sends a prompt's schema as a strict `response_format`, which not every server takes.
-    timeout
-        Seconds for one send, from start to end.
+    api
+        "chat" for Chat Completions, or "responses".
+    timeout, deadline
+        Seconds for one send, from start to end; and for a call with all its sends. The default
+        deadline is three timeouts, and at least 30 minutes.
+    requests_per_minute, tokens_per_minute
+        Spaces the sends evenly, to stay under these.
     **parameters
         Sent with every request, such as `temperature=0`. Nothing else is added.
     """
@@ -50,16 +55,23 @@ class OpenAIModel(ServedModel):
         api_key: str | None = None,
         price: Price | None = None,
         structured_output: bool = False,
+        api: Literal["chat", "responses"] = "chat",
         timeout: float = 600,
+        deadline: float | None = None,
+        requests_per_minute: float | None = None,
+        tokens_per_minute: float | None = None,
         **parameters: Any,
     ) -> None:
         default_url = os.environ.get("OPENAI_BASE_URL") or OPENAI
         self._url = (base_url or default_url).strip()
         super().__init__(name, self._url, price)
-        require_positive("timeout", timeout)
+        if api not in ("chat", "responses"):
+            raise InputError(f"api must be 'chat' or 'responses', not {api!r}.")
+        deadline = max(1800, 3 * Limits(timeout).timeout) if deadline is None else deadline
+        self.limits = Limits(timeout, deadline, requests_per_minute, tokens_per_minute)
         self._is_default = self.endpoint == address(default_url)
         self._is_openai = urlsplit(self.endpoint).hostname == urlsplit(OPENAI).hostname
-        self._key, self._timeout = api_key, timeout
+        self._key, self._counts_reasoning = api_key, self._is_openai
         self._headers = parameters.pop("extra_headers", None) or {}
         parameters |= parameters.pop("extra_body", None) or {}
         if parameters.get("stream"):
@@ -70,6 +82,8 @@ class OpenAIModel(ServedModel):
             self.settings = {**self.settings, "headers": digest(routing)[:16]}
         if structured_output:
             self.settings = {**self.settings, "structured_output": True}
+        if api == "responses":
+            self.settings = {**self.settings, "api": api}
         try:
             json.dumps(self.settings)
         except TypeError as error:
@@ -90,51 +104,61 @@ class OpenAIModel(ServedModel):
         if body.pop("structured_output", False) and schema:
             strict = {"name": "answer", "strict": True, "schema": _strict(schema)}
             body["response_format"] = {"type": "json_schema", "json_schema": strict}
+        if body.pop("api", None):
+            return request_of(body)
         # A prompt's limit goes under the name that this server knows.
-        if "max_tokens" in request and (self._is_openai or "max_completion_tokens" in self.settings):
+        if "max_tokens" in request and (self._counts_reasoning or "max_completion_tokens" in self.settings):
             body["max_completion_tokens"] = body.pop("max_tokens")
         return body
 
+    def _authority(self) -> dict[str, str]:
+        """The headers that say who is calling. Those from the environment are for the default server only."""
+        import openai
+
+        headers = {"Authorization": f"Bearer {self._api_key() or 'none'}"}
+        if self._is_default:
+            with openai.OpenAI(api_key=self._api_key() or "none") as client:
+                headers |= {name: one for name, one in client.default_headers.items() if isinstance(one, str)}
+        return headers
+
     @asynccontextmanager
     async def connect(self) -> AsyncIterator[Send]:
+        """On the SDK's transport alone, since its client builds the URL and headers for every call."""
         import httpx2
         import openai
 
-        key = self._api_key()
-        headers: dict[str, Any] = {}
-        if not self._is_default:  # The SDK fills these from the environment, for the default server.
-            ambient = [line.partition(":")[0] for line in os.getenv("OPENAI_CUSTOM_HEADERS", "").split("\n")]
-            names = ["OpenAI-Organization", "OpenAI-Project", *filter(None, map(str.strip, ambient))]
-            headers = dict.fromkeys(names, openai.omit) | {"Authorization": f"Bearer {key or 'none'}"}
-        client = openai.AsyncOpenAI(
-            api_key=key or "none",
-            base_url=self._url,
-            max_retries=0,
-            timeout=httpx2.Timeout(self._timeout, connect=10),
-            http_client=openai.DefaultAioHttpClient(),
+        key, base = self._api_key(), httpx2.URL(self._url)
+        path, read = (
+            ("/responses", read_response) if "api" in self.settings else ("/chat/completions", read_chat)
         )
-        options: openai.RequestOptions = {"headers": headers | self._headers}
+        headers = httpx2.Headers({"Content-Type": "application/json", "Accept": "application/json"})
+        for more in (self._authority(), self._headers):
+            headers.update({name: one for name, one in more.items() if isinstance(one, str)})
+        # On a redirect to another host, the only key that is taken off is the one in Authorization.
+        is_followed = not any(re.search(_KEY_HEADER, name) for name in headers.keys() - {"authorization"})
+        async with openai.DefaultAioHttpClient(timeout=httpx2.Timeout(None, connect=10)) as http:
+            blank = http.build_request(
+                "POST", base.copy_with(path=base.path.rstrip("/") + path), headers=headers
+            )
+            del blank.headers["Content-Length"]
 
-        async def send(call: Call) -> Reply:
-            try:
-                async with asyncio.timeout(self._timeout):  # The SDK's timeout is not a deadline.
-                    response = await client.post(
-                        "/chat/completions",
-                        body=self._body(call.request),
-                        cast_to=httpx2.Response,
-                        options=options,
-                    )
-                return read_chat(read_body(response.content), self.name)
-            except Exception as error:
-                redact(error, key)
-                if isinstance(error, openai.AuthenticationError) and not key:
-                    raise InputError(
-                        f"{self.endpoint} needs a key. OPENAI_API_KEY goes to OPENAI_BASE_URL only; for "
-                        "another server pass api_key=, or name a variable in a notebook's api_key_env."
-                    ) from None
-                raise
+            async def send(call: Call) -> Reply:
+                body = json.dumps(self._body(call.request)).encode()
+                request = httpx2.Request(
+                    "POST", blank.url, headers=blank.headers, content=body, extensions=blank.extensions
+                )
+                try:
+                    response = await http.send(request, follow_redirects=is_followed)
+                    if response.status_code == 401 and not key:
+                        raise InputError(
+                            f"{self.endpoint} needs a key. OPENAI_API_KEY goes to OPENAI_BASE_URL only; for "
+                            "another server pass api_key=, or name a variable in a notebook's api_key_env."
+                        )
+                    return read(read_body(response), self.name)
+                except Exception as error:
+                    redact(error, key)
+                    raise
 
-        async with client:
             yield send
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from harnesslab.errors import InputError
 from harnesslab.models.base import Call, Model, Place, Reply, Request
+from harnesslab.models.prices import Price, with_cost
 from harnesslab.values import digest
 
 # The version also covers the wording that `Prompt` adds to requests, since replies are found by it.
@@ -40,12 +41,14 @@ class Replay(Model):
     ----------
     path
         A file written by `export_recording`.
+    price
+        Prices the recorded tokens anew.
     **settings
         Picks one model if several answered the same requests, such as `model="gpt-4o-mini"`.
     """
 
-    def __init__(self, path: str | PathLike[str], **settings: Any) -> None:
-        self.name, self.settings = Path(path).name, settings
+    def __init__(self, path: str | PathLike[str], *, price: Price | None = None, **settings: Any) -> None:
+        self.name, self.settings, self.price = Path(path).name, settings, price
         self._replies: dict[tuple[Place, str], list[tuple[Request, Reply]]] = defaultdict(list)
         number = 1
         try:
@@ -65,6 +68,8 @@ class Replay(Model):
 
     def _add(self, record: Mapping[str, Any]) -> None:
         reply = replace(Reply(**record["reply"]), source="replayed")
+        if self.price:
+            reply = with_cost(reply, asked_for=reply.model, endpoint=None, price=self.price)
         self._replies[Place(**record["place"]), digest(record["request"])].append((record["settings"], reply))
 
     def recorded(self, call: Call, model: Model) -> tuple[Request, Reply]:

@@ -1,6 +1,7 @@
 """What every model behind an OpenAI-style server has in common: its address, answers and prices."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -18,20 +19,27 @@ def address(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2].lower()}{parts.path.rstrip('/')}"
 
 
-def read_body(content: bytes) -> dict[str, Any]:
-    """The JSON object of a 200 response. The SDK passes error pages and error objects through."""
+def read_body(response: Any) -> dict[str, Any]:
+    """The JSON object of an HTTP response. One with status 200 may be an error page, or hold an error."""
     try:
-        body = json.loads(content)
-    except ValueError:
+        body = json.loads(response.content)
+    except (ValueError, RecursionError):
         body = None
-    if not isinstance(body, dict):
-        raise BadAnswer("the response is not a JSON object")
-    if error := body.get("error"):
-        detail = error if isinstance(error, dict) else {"message": error}
-        code = detail.get("code")
-        status = int(str(code)) if str(code).isdecimal() else 502
-        raise BadAnswer(str(detail.get("message")), status, code or detail.get("type"))
-    return body
+    error = body.get("error") if isinstance(body, dict) else "the response is not a JSON object"
+    if response.is_success and not error:
+        return dict(body)
+    detail = (
+        error
+        if isinstance(error, dict)
+        else {"message": error if response.is_success else response.text[:1000]}
+    )
+    status = int(code) if (code := str(detail.get("code"))).isdecimal() else 502
+    raise BadAnswer(
+        str(detail.get("message")),
+        status if response.is_success else response.status_code,
+        detail,
+        response.headers,
+    )
 
 
 def _count(holder: Any, *names: str) -> int | None:
@@ -39,21 +47,40 @@ def _count(holder: Any, *names: str) -> int | None:
     return next((count for count in found if isinstance(count, int)), None)
 
 
-def read_usage(body: dict[str, Any], asked_for: str, text: str = "", flaw: str | None = None) -> Reply:
+def _text(value: Any) -> str | None:
+    return value if isinstance(value, str) else None
+
+
+def read_usage(
+    body: dict[str, Any],
+    asked_for: str,
+    text: str = "",
+    flaw: str | None = None,
+    calls: Sequence[dict[str, Any]] = (),
+) -> Reply:
     """A reply with the token counts of a Chat Completions or Responses body."""
     usage = body["usage"] if isinstance(body.get("usage"), dict) else {}
     details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details")
     return Reply(
-        text=text,
+        # JSON can hold half a surrogate pair, which could not be sent back with a retry.
+        text=text.encode(errors="replace").decode(),
         flaw=flaw,
         model=str(body.get("model") or asked_for),
         input_tokens=_count(usage, "prompt_tokens", "input_tokens"),
         cached_tokens=_count(details, "cached_tokens"),
         cache_write_tokens=_count(details, "cache_write_tokens"),
         output_tokens=_count(usage, "completion_tokens", "output_tokens"),
-        service_tier=body.get("service_tier"),
+        service_tier=_text(body.get("service_tier")),
+        provider=_text(body.get("provider")),
         fingerprint=body.get("system_fingerprint"),
+        tool_calls=calls or None,
     )
+
+
+def tool_call(id: str, function: dict[str, Any]) -> dict[str, Any]:
+    given = function.get("arguments") or ""
+    arguments = given if isinstance(given, str) else json.dumps(given)
+    return {"id": id, "type": "function", "function": {"name": str(function["name"]), "arguments": arguments}}
 
 
 def read_chat(body: dict[str, Any], asked_for: str) -> Reply:
@@ -64,10 +91,15 @@ def read_chat(body: dict[str, Any], asked_for: str) -> Reply:
         text = message.get("content") or ""
         if isinstance(text, list):
             text = "".join(part.get("text", "") for part in text)
+        calls = [
+            tool_call(one.get("id") or f"call_{n}", one["function"])
+            for n, one in enumerate(message.get("tool_calls") or ())
+            if "function" in one
+        ]
         empty = not text.strip() and not message.get("tool_calls")
     except (LookupError, TypeError, AttributeError):
         raise BadAnswer("the response holds no message") from None
-    if finish == "error":
+    if finish == "error" or choice.get("error"):
         raise BadAnswer("the provider failed during the reply")
     flaw = None
     if finish == "length":
@@ -76,8 +108,7 @@ def read_chat(body: dict[str, Any], asked_for: str) -> Reply:
         flaw = "refused"
     elif empty:
         flaw = "empty"
-    # JSON can hold half a surrogate pair, which could not be sent back with a retry.
-    return read_usage(body, asked_for, text.encode(errors="replace").decode(), flaw)
+    return read_usage(body, asked_for, text, flaw, calls)
 
 
 class ServedModel(Model):

@@ -30,11 +30,12 @@ class NoAnswer(Exception):
 
 
 class BadAnswer(Exception):
-    """A response with status 200 that holds an error, or no reply."""
+    """A response that holds an error, or no reply."""
 
-    def __init__(self, message: str, status_code: int = 502, code: object = None) -> None:
+    def __init__(self, message: str, status_code: int = 502, body: Any = None, headers: Any = None) -> None:
         super().__init__(message)
-        self.status_code, self.code = status_code, code
+        self.status_code, self.body, self.headers = status_code, body or {}, headers
+        self.code, self.type = self.body.get("code"), self.body.get("type")
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -49,14 +50,22 @@ def _kinds(error: BaseException) -> set[str]:
     return {kind.__name__ for cause in _causes(error) for kind in type(cause).__mro__}
 
 
-def _status(error: BaseException) -> int | None:
+def status_of(error: BaseException) -> int | None:
     holders = (error, getattr(error, "response", None))
     found = (getattr(holder, name, None) for holder in holders for name in ("status_code", "status"))
     return next((status for status in found if isinstance(status, int) and status >= 400), None)
 
 
-def _asked_wait(error: BaseException) -> float | None:
-    headers: Mapping[str, Any] = getattr(getattr(error, "response", error), "headers", None) or {}
+def is_timeout(error: Exception) -> bool:
+    return any("Timeout" in kind for kind in _kinds(error))
+
+
+def _headers(error: BaseException) -> Mapping[str, Any]:
+    return getattr(getattr(error, "response", error), "headers", None) or {}
+
+
+def asked_wait(error: BaseException) -> float | None:
+    headers = _headers(error)
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
         value = str(headers.get(name, ""))
         if value.replace(".", "", 1).isdecimal():
@@ -71,11 +80,14 @@ def _judge(error: Exception, transient: tuple[type[Exception], ...]) -> float | 
     for cause in _causes(error):
         if isinstance(cause, NoAnswer | InputError | RunStopped):
             return None
-        status, wait = _status(cause), _asked_wait(cause)
+        status, wait = status_of(cause), asked_wait(cause)
         codes = {str(getattr(cause, name, None)) for name in ("code", "type")}
         if codes & _SPENT or (status == 402 and wait is None):
             raise RunStopped(f"The provider's quota is spent: {cause}. Top it up, then resume.") from None
-        if status is not None and (status in (402, 408, 409, 429) or status >= 500):
+        advice = _headers(cause).get("x-should-retry")
+        if status is not None and (advice == "true" or status in (402, 408, 409, 429) or status >= 500):
+            if advice == "false":
+                raise NoAnswer(f"status {status}, and the server says not to send it again") from None
             if wait is not None and wait > LONGEST_WAIT:
                 raise RunStopped(f"The provider asks for a wait of {wait:,.0f} s. Resume later.") from None
             return wait or 0.0
@@ -85,9 +97,18 @@ def _judge(error: Exception, transient: tuple[type[Exception], ...]) -> float | 
             raise InputError(f"The server refused the key: {cause}") from None
         if "context_length_exceeded" in codes:
             raise NoAnswer("the input is longer than the model's context") from None
+        if "content_filter" in codes or "flagged_input" in str(getattr(cause, "body", "")):
+            raise NoAnswer("the provider's filter blocked the input") from None
         if isinstance(cause, BadAnswer) or "APIStatusError" in _kinds(cause):
-            raise InputError(f"The server refused the request: {str(cause)[:1000]}") from None
+            code = getattr(cause, "status_code", status)
+            raise InputError(
+                f"The server refused the request with status {code}: {str(cause)[:1000]}"
+            ) from None
     return 0.0 if _kinds(error) & _DROPPED else None
+
+
+def is_transient(error: Exception) -> bool:
+    return _judge(error, ()) is not None
 
 
 async def deliver(
@@ -117,7 +138,7 @@ async def deliver(
             if endpoint and _kinds(error) & _UNREACHABLE and sent >= (sends if patient else 2):
                 raise InputError(f"Cannot connect to {endpoint}. Is the server running there?") from None
             if sent == sends:
-                status = _status(error)
+                status = status_of(error)
                 fault = f"status {status}" if status else type(error).__name__
                 raise NoAnswer(f"{fault} after {sends} send{'s' * (sends > 1)}") from None
         backoff = min(LONGEST_BACKOFF, FIRST_WAIT * 2 ** (sent - 1)) * random.uniform(0.5, 1)

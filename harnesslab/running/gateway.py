@@ -3,13 +3,10 @@
 import asyncio
 import json
 import os
-import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable
-from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import replace
-from datetime import UTC, datetime
+from functools import cached_property
 from os import PathLike
 from typing import Any, ClassVar
 
@@ -17,11 +14,15 @@ from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
 from harnesslab.keys import redacted
-from harnesslab.models.base import Call, Model, Reply, Request, Send
+from harnesslab.models.base import Call, Model, Reply, Request
 from harnesslab.models.replay import Replay
-from harnesslab.models.transport import NoAnswer, deliver
+from harnesslab.models.transport import NoAnswer
+from harnesslab.running.commits import Commits
+from harnesslab.running.remote import Remote
+from harnesslab.running.sending import Sender
 from harnesslab.running.spending import CapReached, Spending
-from harnesslab.running.store import REPLAYING, Store
+from harnesslab.running.store import REPLAYING, Store, key_of, record_of
+from harnesslab.running.threads import Threads
 
 _PARAMETERS = ["model", "temperature", "top_p", "seed", "reasoning_effort", "reasoning"]
 _PARAMETERS += ["max_tokens", "max_completion_tokens", "max_output_tokens"]
@@ -48,32 +49,44 @@ class Gateway:
         measuring: bool,
         fresh: bool = False,
         max_cost: float | None = None,
+        max_calls: int | None = None,
+        executor: Any = None,
         is_free: bool = False,
     ) -> None:
         if model is not None and not isinstance(model, Model):
             raise InputError(
                 f"model must be a model such as hl.OpenAIModel('gpt-4o-mini'), not {model!r:.80}."
             )
-        self.model, self.measuring, self.spending = model, measuring, Spending(max_cost)
+        self.model, self.measuring, self.spending = model, measuring, Spending(max_cost, max_calls)
         self.replayed, self.reused = 0, 0
         self.oldest_reused: str | None = None
-        # The slots limit the threads. The pool's own limit is far off, since a function that has run
-        # out of time gives its slot back but cannot be killed.
         self.thread_slots = asyncio.Semaphore(concurrency)
-        self.threads: Executor = ThreadPoolExecutor(concurrency + 1000, "harnesslab-step")
-        self.client_threads: Executor = ThreadPoolExecutor(concurrency, "harnesslab-client")
+        self.remote = None if executor is None else Remote(executor).call
         self.settings: dict[str, set[str]] = defaultdict(set)
         """For each step, the request parameters that it used, as JSON."""
         self._noted: set[tuple[str, str | None, str]] = set()
         self._is_replaying = REPLAYING in os.environ
         self._store_path, self._fresh, self._is_free = store, fresh and not self._is_replaying, is_free
-        self._store: Store | None = None
+        self._gaps: dict[str, str] = {}
         self._slots = asyncio.Semaphore(concurrency)
         self._stack = AsyncExitStack()
-        self._connections: dict[Model, Send] = {}
-        self._answering: set[str | None] = set()
+        self._sender = Sender(concurrency, self.spending, self._stack)
         self._tasks: set[asyncio.Task[Any]] = set()
         self._closed = False
+
+    @cached_property
+    def threads(self) -> Threads:
+        threads = Threads()
+        self._stack.callback(threads.close)
+        return threads
+
+    @cached_property
+    def _commits(self) -> Commits | None:
+        if self._store_path is None:
+            return None
+        commits = Commits(Store(self._store_path))
+        self._stack.push_async_callback(commits.close, self._gaps)
+        return commits
 
     def prepare(self, steps: Iterable[Step]) -> None:
         """Refuse, before any call, a missing model, key or price."""
@@ -102,8 +115,6 @@ class Gateway:
                 for task in pending:  # Calls made from threads belong to no task group.
                     task.cancel()
                 await asyncio.gather(*pending, return_exceptions=True)
-                self.threads.shutdown(wait=False, cancel_futures=True)
-                self.client_threads.shutdown(wait=False, cancel_futures=True)
 
     async def reply(self, model: Model | None, call: Call) -> Reply:
         if self._closed:
@@ -113,21 +124,22 @@ class Gateway:
             raise _no_model(call.place.step)
         if isinstance(self.model, Replay):
             self.replayed += 1
-            settings, reply = self.model.recorded(call, model)
+            settings, reply = (model if isinstance(model, Replay) else self.model).recorded(call, model)
             self._note(call, model, settings)
             return reply
         self._note(call, model, model.settings)
         if model.endpoint is None:
             return await model.send(call)
-        if self._store is None and self._store_path is not None:
-            self._store = Store(self._store_path)
-            self._stack.callback(self._store.close)
-        if self._store and not self._fresh and (stored := self._store.get(model, call)):
+        commits, key = self._commits, key_of(model, call)
+        if commits and not self._fresh and (record := await commits.get(key)):
+            stored = commits.store.reply_in(record)
             self.reused += 1
             self.oldest_reused = min(filter(None, (self.oldest_reused, stored.at)), default=None)
             return model.priced(stored)
+        if self._closed:
+            raise RunStopped("The run has ended.")
         if self._is_replaying:
-            raise self._as_before(model, call)
+            raise self._as_before(call, commits.store.gap(key) if commits else None)
         if self._is_free:
             raise InputError(
                 f"{self._store_path} has no reply for step {call.place.step!r}, case {call.place.case!r} "
@@ -138,14 +150,19 @@ class Gateway:
         task = asyncio.current_task()
         assert task is not None
         self._tasks.add(task)
+
+        async def paid() -> Reply:
+            reply = await self._sender.reply(model, call)
+            if commits:
+                await commits.put((key, model.endpoint, record_of(model, call, reply)))
+            return reply
+
         try:
-            async with self._slots:
-                return await self.spending.pay((call.place.step, model.name), lambda: self._live(model, call))
+            async with self._slots:  # Held until the reply is on the disk, so a crash loses at most these.
+                return await self.spending.pay((call.place.step, model.name), paid)
         except (NoAnswer, CapReached) as error:
-            if self._store:
-                self._store.put_gap(
-                    model, call, "cap" if isinstance(error, CapReached) else redacted(str(error))
-                )
+            reason = "cap" if isinstance(error, CapReached) else redacted(str(error))
+            self._gaps[key] = reason.encode(errors="replace").decode()
             raise
         finally:
             self._tasks.discard(task)
@@ -157,9 +174,9 @@ class Gateway:
             if given := {**settings, **own}:
                 self.settings[call.place.step].add(json.dumps(given, sort_keys=True))
 
-    def _as_before(self, model: Model, call: Call) -> Exception:
+    def _as_before(self, call: Call, gap: str | None) -> Exception:
         """What became of a call that got no reply in the run that is being replayed."""
-        match self._store and self._store.gap(model, call):
+        match gap:
             case "cap":
                 return CapReached("the replayed run stopped here, at its limit")
             case str(reason):
@@ -168,31 +185,3 @@ class Gateway:
             f"The run has no stored reply for step {call.place.step!r}, case {call.place.case!r}, and a "
             "replay calls no model."
         )
-
-    async def _sender(self, model: Model) -> Send:
-        if type(model).connect is Model.connect:
-            return model.send
-        if model not in self._connections:
-            self._connections[model] = await self._stack.enter_async_context(model.connect())
-        return self._connections[model]
-
-    async def _live(self, model: Model, call: Call) -> Reply:
-        send = await self._sender(model)
-
-        async def timed() -> Reply:
-            started = time.perf_counter()
-            reply = await send(call)
-            now = datetime.now(UTC).isoformat(timespec="seconds")
-            return replace(reply, seconds=round(time.perf_counter() - started, 3), at=now)
-
-        try:
-            reply = await deliver(timed, endpoint=model.endpoint, patient=model.endpoint in self._answering)
-        except (InputError, RunStopped, NoAnswer):
-            raise
-        except Exception as error:  # Whatever else goes wrong in sending is not the model's failure.
-            raise NoAnswer(f"{type(error).__name__}: {error}") from error
-        reply = model.priced(reply)
-        self._answering.add(model.endpoint)
-        if self._store:
-            self._store.put(model, call, reply)
-        return reply

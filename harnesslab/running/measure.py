@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from os import PathLike
+from typing import Any
 
 from harnesslab.attempts import Attempts
 from harnesslab.errors import InputError, RunStopped, require_count, require_positive
@@ -9,9 +10,9 @@ from harnesslab.files.golden import Golden
 from harnesslab.harness.pipeline import Pipeline, as_pipeline
 from harnesslab.harness.step import Step
 from harnesslab.models.base import Model
+from harnesslab.running.answers import cases_for
 from harnesslab.running.blocking import block_on
 from harnesslab.running.gateway import Gateway
-from harnesslab.running.labels import cases_for
 from harnesslab.running.measurement import Measurement
 from harnesslab.running.progress import Progress
 from harnesslab.running.rows import frame_of
@@ -43,6 +44,8 @@ def measure(
     blind: bool = False,
     concurrency: int = 8,
     max_cost: float | None = None,
+    max_calls: int | None = None,
+    executor: Any = None,
     stop_at: StopAt | None = None,
     store: str | PathLike[str] | None = None,
     fresh: bool = False,
@@ -70,9 +73,12 @@ def measure(
         feedback adds, and never counts towards an outcome or the task's cost.
     concurrency
         The most cases, model calls and sync functions under way at once.
-    max_cost
-        US dollars that this call may newly spend. On reaching it, the finished cases are returned
-        and marked as partial.
+    max_cost, max_calls
+        The US dollars that this call may newly spend, and the live calls that it may make. On
+        reaching either, the finished cases are returned and marked as partial.
+    executor
+        A `concurrent.futures` executor or a Dask client, for sync steps, checks and graders that
+        are heavy on CPU. Model calls and the store stay in this process.
     stop_at
         Stops as soon as the share that ends correct is clearly above or below this target. For a
         pipeline that is the task's share; `{"route": 0.95}` waits for those steps instead. Every
@@ -98,6 +104,8 @@ def measure(
     require_count("concurrency", concurrency, 1)
     if max_cost is not None:
         require_positive("max_cost", max_cost)
+    if max_calls is not None:
+        require_count("max_calls", max_calls, 1)
     pipeline = as_pipeline(work)
     if not allow_side_effects:
         pipeline = Pipeline(map(harmless, pipeline.steps), results=pipeline.results)
@@ -112,6 +120,8 @@ def measure(
         measuring=True,
         fresh=fresh,
         max_cost=max_cost,
+        max_calls=max_calls,
+        executor=executor,
     )
     gateway.prepare(pipeline.steps)
 

@@ -10,14 +10,15 @@ from harnesslab.cases import Case
 from harnesslab.errors import RunStopped
 from harnesslab.harness.attempt import Attempt, Job, decide, together
 from harnesslab.harness.episode import Episode, run_episode
+from harnesslab.harness.graders import exact
 from harnesslab.harness.inputs import EVERYTHING
 from harnesslab.harness.judge import Judge
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.step import Step
 from harnesslab.keys import redacted
 from harnesslab.models.base import Truth
+from harnesslab.running.answers import answer_for, golden_output, labels_of, like
 from harnesslab.running.gateway import Gateway
-from harnesslab.running.labels import answer_for, golden_output, labels_of, like
 from harnesslab.running.rows import Row, input_shown, row_of, transcript
 from harnesslab.running.spending import CapReached
 from harnesslab.running.stopping import Stopping
@@ -26,7 +27,7 @@ from harnesslab.values import as_text
 SAME_CRASHES = 10
 
 
-@dataclass
+@dataclass(slots=True)
 class _Slot:
     """A case, in its place in the random order."""
 
@@ -58,7 +59,7 @@ class Measurement:
         self._slots = []
         for case in cases:
             labels = labels_of(case, pipeline)
-            steps = () if end_to_end else pipeline.steps
+            steps = () if end_to_end else pipeline.steps[:-1]
             golden = {step.name: golden_output(step, labels[step.name], case, pipeline) for step in steps}
             self._slots.append(_Slot(case, labels, golden, repeats))
         self._graded = {name for slot in self._slots for name in slot.labels}
@@ -133,7 +134,8 @@ class Measurement:
         if repeat == 1 and case.id in self._first_cases and (crash := episode.attempts[0].exception):
             self._note_crash(step, crash)
         for attempt in filter(None, [episode.probe, *episode.attempts]):
-            row: Row = row_of(episode, attempt) | {"tags": ", ".join(case.tags), "correct": None}
+            row = row_of(episode, attempt)
+            row["tags"], row["correct"] = ", ".join(case.tags), None
             if truth:
                 row |= await self._grade(attempt, job, truth.expected, case)
             has_failed = row["correct"] is False or attempt.rejected_by or row["error"]
@@ -154,6 +156,8 @@ class Measurement:
         if attempt.flaw or attempt.rejected_by in ("schema", "exception", "budget"):
             return {"correct": False, "truth_from": "grader"}
         expected = answer_for(attempt.output, label, case, step, alone=len(self.pipeline.steps) == 1)
+        if step.grade is exact and type(attempt.output) is type(expected) is str:  # Not worth a thread.
+            return {"correct": exact(attempt.output, expected), "truth_from": "grader"}
         place = replace(attempt.place, step=f"{step.name}: grader")
         against = {**job.inputs, "expected": expected} if isinstance(step.grade, Judge) else expected
         verdict, replies = await decide(self.gateway, place, step.grade, attempt.output, against)

@@ -23,9 +23,9 @@ from harnesslab.harness.step import Step
 from harnesslab.harness.verdict import Check, Verdict
 from harnesslab.keys import redacted
 from harnesslab.models.base import Model, Place
+from harnesslab.running.answers import as_type, cases_for, labels_of, output_type
 from harnesslab.running.blocking import block_on
 from harnesslab.running.gateway import Gateway
-from harnesslab.running.labels import as_type, cases_for, labels_of, output_type
 from harnesslab.running.store import default_store
 from harnesslab.running.trial import named
 from harnesslab.stats.blind_spots import BlindSpots

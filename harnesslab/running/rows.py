@@ -1,5 +1,6 @@
 """Episodes as rows of the attempts table."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from harnesslab.harness.episode import Episode
 from harnesslab.harness.inputs import may_have_used
 from harnesslab.harness.step import Step
 from harnesslab.keys import redacted
+from harnesslab.models.base import Reply
 from harnesslab.values import as_text
 
 Row = dict[str, Any]
@@ -20,10 +22,28 @@ def _total(values: Sequence[float | None]) -> float | None:
     return None if None in values else sum(filter(None, values))
 
 
+_NO_CALLS: Row = {"source": "live", "model": "", "replied_at": None}
+_NO_CALLS |= dict.fromkeys(["calls", "reused", "input_tokens", "output_tokens", "cost"], 0)
+
+
+def _spending(replies: Sequence[Reply], unanswered: list[None]) -> Row:
+    sources = {reply.source for reply in replies}
+    models = {f"{one.model} via {one.provider}" if one.provider else one.model for one in replies}
+    return {
+        "source": next((s for s in ("simulated", "scripted", "replayed") if s in sources), "live"),
+        "calls": len(replies) + len(unanswered),
+        "reused": sum(reply.reused for reply in replies),
+        "input_tokens": _total([reply.input_tokens for reply in replies] + unanswered),
+        "output_tokens": _total([reply.output_tokens for reply in replies] + unanswered),
+        "cost": _total([reply.cost for reply in replies] + unanswered),
+        "model": sys.intern(", ".join(sorted(models))),
+        "replied_at": min((reply.at for reply in replies if reply.at), default=None),
+    }
+
+
 def row_of(episode: Episode, attempt: Attempt) -> Row:
     """Everything about an attempt that production would know too."""
     step, place, replies = episode.job.step, attempt.place, attempt.replies
-    sources = {reply.source for reply in replies}
     flaw = attempt.flaw or (replies[-1].flaw if replies else None)
     unanswered = [None] * bool(attempt.error and attempt.error.startswith("provider"))
     return {
@@ -42,15 +62,8 @@ def row_of(episode: Episode, attempt: Attempt) -> Row:
         "max_attempts": step.max_attempts,
         "on_fail": step.on_fail if attempt.has_output or attempt.error else "escalate",
         "probe": attempt is episode.probe,
-        "source": next((s for s in ("simulated", "scripted", "replayed") if s in sources), "live"),
-        "calls": len(replies) + len(unanswered),
-        "reused": sum(reply.reused for reply in replies),
-        "input_tokens": _total([reply.input_tokens for reply in replies] + unanswered),
-        "output_tokens": _total([reply.output_tokens for reply in replies] + unanswered),
-        "cost": _total([reply.cost for reply in replies] + unanswered),
-        "seconds": round(attempt.seconds, 6),
-        "model": ", ".join(sorted({reply.model for reply in replies})),
-        "replied_at": min((reply.at for reply in replies if reply.at), default=None),
+        "seconds": round(attempt.seconds * 1e6) / 1e6,
+        **(_spending(replies, unanswered) if replies or unanswered else _NO_CALLS),
     }
 
 

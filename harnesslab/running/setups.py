@@ -41,12 +41,12 @@ def file_hash(path: Path) -> str:
 
 
 def _golden_set(golden: object, cases: Sequence[Case]) -> GoldenSet:
-    content = hashlib.sha256()
+    content, encode, folded = hashlib.sha256(), json.JSONEncoder(sort_keys=True).encode, cache(fold)
     found = GoldenSet(cases=len(cases), hash=None)
     with suppress(Opaque):
         for case in sorted(cases, key=lambda case: case.id):
-            data = [case.id, {fold(name): one for name, one in case.inputs.items()}, case.expected]
-            content.update(json.dumps(plain(data, strict=True), sort_keys=True).encode())
+            inputs = {folded(name): plain(one, strict=True) for name, one in case.inputs.items()}
+            content.update(encode([case.id, inputs, plain(case.expected, strict=True)]).encode())
         found.hash = content.hexdigest()[:12]
     if isinstance(golden, str | PathLike):
         found.name, found.sha256 = Path(golden).name, file_hash(Path(golden).expanduser())

@@ -1,6 +1,7 @@
-"""What a run has spent, and the cap on it."""
+"""What a run has spent, and the caps on it."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable
 
 from harnesslab.errors import InputError, RunStopped
@@ -8,57 +9,69 @@ from harnesslab.models.base import Model, Reply
 
 
 class CapReached(RunStopped):
-    """The next call would not fit under `max_cost`."""
+    """The next call would not fit under `max_cost` or `max_calls`."""
 
 
 class Spending:
-    """Counts the new calls of one run, and keeps their cost under `cap`.
+    """Counts the new calls of one run, and keeps them under its caps.
 
     A call's cost is known only afterwards. So each call in flight reserves the dearest cost seen
-    for its kind, and the first call of a kind goes alone.
+    for its kind, and the first call of a kind goes alone. A send that timed out may have been
+    billed, and keeps its reservation.
     """
 
-    def __init__(self, cap: float | None) -> None:
-        self.cap = cap
+    def __init__(self, max_cost: float | None, max_calls: int | None = None) -> None:
+        self.max_cost, self.max_calls = max_cost, max_calls
         self.cost, self.calls, self.unpriced = 0.0, 0, 0
+        self.timed_out: Counter[Hashable] = Counter()
         self._dearest: dict[Hashable, float] = {}
-        self._in_flight: list[Hashable] = []
-        self._landed = asyncio.Event()
+        self._in_flight: Counter[Hashable] = Counter()
+        self._started, self._landed = 0, asyncio.Event()
         self._stop: Exception | None = None
 
     def require_price(self, model: Model) -> None:
-        if self.cap is not None and not model.has_price():
+        if self.max_cost is not None and not model.has_price():
             raise InputError(
                 f"max_cost cannot be enforced: no price is known for {model.name}. "
-                "Give the model price=hl.Price(input=..., output=...), or leave max_cost out."
+                "Give the model price=hl.Price(input=..., output=...), or use max_calls."
             )
 
-    def _fits(self, kind: Hashable, cap: float) -> bool:
-        if self._stop or (kind not in self._dearest and kind in self._in_flight):
-            return False
-        reserved = sum(self._dearest.get(one, 0.0) for one in [*self._in_flight, kind])
-        return self.cost < cap and self.cost + reserved <= cap * (1 + 1e-9)
+    def abandoned(self, kind: Hashable) -> None:
+        self.timed_out[kind] += 1
+
+    def _obstacle(self, kind: Hashable) -> str | None:
+        if self.max_calls is not None and self._started >= self.max_calls:
+            return f"max_calls of {self.max_calls:,} is reached"
+        if (cap := self.max_cost) is None:
+            return None
+        counts = [*self._in_flight.items(), *self.timed_out.items(), (kind, 1)]
+        reserved = sum(self._dearest.get(one, 0.0) * count for one, count in counts)
+        is_blind = kind not in self._dearest and self._in_flight[kind]
+        fits = not (self._stop or is_blind) and self.cost < cap and self.cost + reserved <= cap * (1 + 1e-9)
+        return None if fits else f"max_cost of ${cap:g} is reached"
 
     async def pay(self, kind: Hashable, call: Callable[[], Awaitable[Reply]]) -> Reply:
-        while self.cap is not None and not self._fits(kind, self.cap):
-            if not self._in_flight:  # Stop only now, so that no paid call is cancelled.
-                self._stop = self._stop or CapReached(f"max_cost of ${self.cap:g} is reached")
+        while obstacle := self._obstacle(kind):
+            if not self._in_flight.total():  # Stop only now, so that no paid call is cancelled.
+                self._stop = self._stop or CapReached(obstacle)
                 raise self._stop
             self._landed.clear()
             await self._landed.wait()
-        self._in_flight.append(kind)
+        self._in_flight[kind] += 1
+        self._started += 1
         try:
             reply = await call()
         finally:
-            self._in_flight.remove(kind)
+            self._in_flight[kind] -= 1
             self._landed.set()
         self.calls += 1
-        if reply.cost is None:
-            self.unpriced += 1
+        if reply.cost is not None:
+            self.cost += reply.cost
+            self._dearest[kind] = max(reply.cost, self._dearest.get(kind, 0.0))
+            return reply
+        self.unpriced += 1
+        if self.max_cost is not None:
             self._stop = InputError(
                 f"max_cost cannot be enforced: the server of {reply.model} reports no usage."
             )
-        else:
-            self.cost += reply.cost
-            self._dearest[kind] = max(reply.cost, self._dearest.get(kind, 0.0))
         return reply

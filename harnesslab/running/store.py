@@ -3,7 +3,7 @@
 import json
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from os import PathLike
 from pathlib import Path
@@ -15,6 +15,7 @@ from harnesslab.models.replay import filled, write_recording
 from harnesslab.values import digest
 
 APPLICATION_ID, VERSION = 0x484C4142, 1
+ROWS_AT_ONCE = 300
 RUN_FOLDER = "HARNESSLAB_RUN"
 """The environment variable in which `harnesslab run` tells a notebook its output folder."""
 REPLAYING = "HARNESSLAB_REPLAYING"
@@ -32,6 +33,15 @@ def default_store() -> Path:
     return Path(os.environ.get(RUN_FOLDER) or ".harnesslab") / "store.sqlite"
 
 
+def key_of(model: Model, call: Call) -> str:
+    return digest([model.endpoint, dict(model.settings), call.request, filled(call.place)])
+
+
+def record_of(model: Model, call: Call, reply: Reply) -> str:
+    asked = {"place": filled(call.place), "settings": dict(model.settings), "request": call.request}
+    return json.dumps(asked | {"reply": filled(reply)})
+
+
 class Store:
     """Replies by endpoint, request and place. Rows are only ever added, and the newest one counts.
 
@@ -42,7 +52,7 @@ class Store:
         self.path = Path(path).expanduser()
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            self._db = sqlite3.connect(self.path, timeout=60, isolation_level=None)
+            self._db = sqlite3.connect(self.path, timeout=60, isolation_level=None, check_same_thread=False)
         except (OSError, sqlite3.Error) as error:
             raise InputError(f"{path}: cannot open the store: {error}.") from None
         try:
@@ -69,39 +79,47 @@ class Store:
     def _guard(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.Error as error:
-            raise RunStopped(f"{self.path}: the store failed: {error}. Earlier replies are kept.") from None
-
-    @staticmethod
-    def _key(model: Model, call: Call) -> str:
-        return digest([model.endpoint, dict(model.settings), call.request, filled(call.place)])
-
-    def get(self, model: Model, call: Call) -> Reply | None:
-        query = "SELECT record FROM replies WHERE key = ? ORDER BY rowid DESC LIMIT 1"
-        with self._guard():
-            row = self._db.execute(query, [self._key(model, call)]).fetchone()
-        return Reply(**json.loads(row[0])["reply"], reused=True) if row else None
-
-    def put(self, model: Model, call: Call, reply: Reply) -> None:
-        record = {"place": filled(call.place), "settings": dict(model.settings), "request": call.request}
-        row = [self._key(model, call), model.endpoint, json.dumps(record | {"reply": filled(reply)})]
-        with self._guard():
-            self._db.execute("INSERT INTO replies VALUES (?, ?, ?)", row)
-
-    def put_gap(self, model: Model, call: Call, reason: str) -> None:
-        """Note why a call got no reply. Only a replay reads this: any other run calls again."""
-        with self._guard():
-            self._db.execute(
-                "REPLACE INTO gaps VALUES (?, ?)",
-                [self._key(model, call), reason.encode(errors="replace").decode()],
+        except (sqlite3.Error, ValueError, LookupError, TypeError) as error:
+            is_full = getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR"))
+            advice = (
+                "The disk may be full: make room, and run again" if is_full else "It is damaged or in use"
             )
+            raise RunStopped(
+                f"{self.path}: the store failed: {error}. {advice}. Earlier replies are kept."
+            ) from None
 
-    def gap(self, model: Model, call: Call) -> str | None:
+    def get(self, keys: Sequence[str]) -> list[str | None]:
+        """Each key's newest record."""
+        query = "SELECT key, record FROM replies WHERE key IN (SELECT value FROM json_each(?)) ORDER BY rowid"
+        with self._guard():
+            found = dict(self._db.execute(query, [json.dumps(keys)]))
+        return list(map(found.get, keys))
+
+    def put(self, rows: Sequence[tuple[str, str | None, str]]) -> None:
+        """One statement for many rows, since after each one this thread has to wait for the interpreter."""
+        for start in range(0, len(rows), ROWS_AT_ONCE):
+            part = rows[start : start + ROWS_AT_ONCE]
+            with self._guard():
+                values = ", ".join(["(?, ?, ?)"] * len(part))
+                self._db.execute(
+                    f"INSERT INTO replies VALUES {values}", [cell for row in part for cell in row]
+                )
+
+    def put_gaps(self, gaps: Mapping[str, str]) -> None:
+        """Note why calls got no reply. Only a replay reads this: any other run calls again."""
+        with self._guard():
+            self._db.execute("REPLACE INTO gaps SELECT key, value FROM json_each(?)", [json.dumps(gaps)])
+
+    def gap(self, key: str) -> str | None:
         """This call's reason; or "cap" if any call met the spending limit, since that left others unasked."""
         query = "SELECT reason FROM gaps WHERE key = ?1 OR reason = 'cap' ORDER BY key = ?1 DESC LIMIT 1"
         with self._guard():
-            row = self._db.execute(query, [self._key(model, call)]).fetchone()
+            row = self._db.execute(query, [key]).fetchone()
         return row[0] if row else None
+
+    def reply_in(self, record: str) -> Reply:
+        with self._guard():
+            return Reply(**json.loads(record)["reply"], reused=True)
 
     def records(self) -> list[dict[str, Any]]:
         """The newest reply to each call, whatever its endpoint, oldest first."""

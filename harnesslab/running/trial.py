@@ -20,9 +20,9 @@ from harnesslab.harness.step import Step
 from harnesslab.harness.verdict import Check
 from harnesslab.keys import redacted
 from harnesslab.models.base import Model
+from harnesslab.running.answers import cases_for
 from harnesslab.running.blocking import block_on
 from harnesslab.running.gateway import Gateway
-from harnesslab.running.labels import cases_for
 from harnesslab.running.measure import harmless
 from harnesslab.running.measurement import Measurement
 from harnesslab.running.rows import frame_of

@@ -23,22 +23,28 @@ def _needs_no_answer(step: Step) -> bool:
     return isinstance(step.grade, Judge) and not step.grade.needs_expected
 
 
+def _keys(case: Case) -> tuple[str, ...]:
+    return tuple(map(str, case.expected)) if isinstance(case.expected, Mapping) else ()
+
+
 def labels_of(case: Case, pipeline: Pipeline) -> dict[str, Any]:
     """The expected answers by step. An answer that names no step is the last step's."""
     names = list(pipeline.upstream)
-    keys = list(map(str, case.expected)) if isinstance(case.expected, Mapping) else []
-    found = {name: case.expected[key] for name in names if (key := spelling(name, keys))}
-    found = found or {names[-1]: case.expected}
-    return {step.name: None for step in pipeline.steps if _needs_no_answer(step)} | found
+    keys = _keys(case)
+    found = keys and {name: case.expected[key] for name in names if (key := spelling(name, keys))}
+    judged = {step.name: None for step in pipeline.steps if _needs_no_answer(step)}
+    return judged | (found or {names[-1]: case.expected})
 
 
 def _require_labels(cases: Sequence[Case], pipeline: Pipeline, *, end_to_end: bool) -> None:
     """Refuse a case that lacks an answer which is needed, or has one that no step would be held to."""
     names = list(pipeline.upstream)
     needed = (pipeline.results or []) if end_to_end else names
+    alike: dict[object, Case] = {}
     for case in cases:
-        labels = labels_of(case, pipeline)
-        keys = list(map(str, case.expected)) if isinstance(case.expected, Mapping) else []
+        alike.setdefault(tuple((key, case.expected.get(key) is None) for key in _keys(case)), case)
+    for case in alike.values():
+        labels, keys = labels_of(case, pipeline), _keys(case)
         spare = [key for key in keys if not spelling(key, names)]
         for name in names:
             lacking = f"Case {case.id!r} has no expected answer for step {name!r}."
@@ -81,8 +87,9 @@ def answer_for(output: Any, label: Any, case: Case, step: Step, *, alone: bool) 
 
 def golden_output(step: Step, label: Any, case: Case, pipeline: Pipeline) -> Any:
     """An expected answer in the type that later steps get from a real run."""
-    is_used = any(step.name in upstream for upstream in pipeline.upstream.values())
-    if not is_used or not isinstance(step.run, Prompt) or not step.run.output or step.run.parse:
+    if not isinstance(step.run, Prompt) or not step.run.output or step.run.parse:
+        return label
+    if not any(step.name in upstream for upstream in pipeline.upstream.values()):
         return label
     schema = step.run.output
 

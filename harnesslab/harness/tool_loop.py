@@ -1,0 +1,156 @@
+"""A step in which the model calls tools until it answers, or until a guardrail stops it.
+
+The wording here goes into requests. Changing it needs a new version of the recording format.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from pydantic import BaseModel
+
+from harnesslab.errors import InputError, require_count
+from harnesslab.harness.context import Context
+from harnesslab.harness.prompt import Prompt
+from harnesslab.harness.tools import Tool, ToolCall, call_in_text, run_tool
+
+_TOOLS = "To use a tool, reply with one call and nothing else. The tools are:\n{tools}"
+_FEEDBACK = "An earlier try was rejected: {reason}"
+
+
+class Trace(BaseModel):
+    """The output of a tool loop: what was done, beside what was said.
+
+    Attributes
+    ----------
+    calls
+        Each tool call in order, with what the tool really returned.
+    answer
+        The model's last words. None if a guardrail ended the loop, for the reason in `stopped`.
+    turns, messages
+        The model's replies so far, and the messages in its context.
+    """
+
+    calls: list[ToolCall] = []
+    answer: str | None = None
+    stopped: str | None = None
+    turns: int = 0
+    messages: int = 0
+
+    def results(self, tool: str) -> list[Any]:
+        """What each call of that tool returned, leaving out those that failed."""
+        return [call.result for call in self.calls if call.tool == tool and call.error is None]
+
+
+Guardrail = Callable[[Trace], str | None]
+Hook = Callable[[ToolCall], str | None]
+
+
+def max_turns(count: int) -> Guardrail:
+    require_count("max_turns", count, 1)
+    return lambda trace: f"it reached {count} turns" if trace.turns >= count else None
+
+
+def max_messages(count: int) -> Guardrail:
+    require_count("max_messages", count, 1)
+    return lambda trace: f"it reached {count} messages" if trace.messages >= count else None
+
+
+@dataclass(frozen=True)
+class ToolLoop:
+    """A step's `run`, or a part of one: call it with `(inputs, context)` inside a sync function.
+
+    Parameters
+    ----------
+    tools
+        Sync or async functions. The model is shown their names, parameters and docstrings. It is
+        told of a bad call or a tool's exception, and may try again.
+    guardrails
+        Each is asked before every turn, and stops the loop by returning a reason.
+    after_tool
+        Each gets every `ToolCall` in turn. Text that it returns is what the model is shown.
+    native
+        False lists the tools in the prompt and reads `name(arguments)` from the reply, for a model
+        that has no tool calls of its own.
+
+    Examples
+    --------
+    >>> import harnesslab as hl
+    >>> def add(a: int, b: int) -> int:
+    ...     return a + b
+    >>> model = hl.ScriptedModel(lambda call: "5" if len(call.request["messages"]) > 2 else "add(2, b=3)")
+    >>> step = hl.Step("sum", ToolLoop(Prompt("Add 2 and 3."), [add], native=False))
+    >>> trace = hl.run(step, {}, model=model).outputs["sum"]
+    >>> trace.results("add"), trace.answer
+    ([5], '5')
+    """
+
+    prompt: Prompt
+    tools: Sequence[Callable[..., Any]]
+    _: KW_ONLY
+    guardrails: Sequence[Guardrail] = (max_turns(15),)
+    after_tool: Sequence[Hook] = ()
+    native: bool = True
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.prompt, Prompt) or self.prompt.output or self.prompt.parse:
+            raise InputError("A ToolLoop takes a Prompt with no output or parse: its output is its trace.")
+        if len(self._by_name()) < max(1, len(self.tools)):
+            raise InputError("A ToolLoop needs one or more tools, each with a name of its own.")
+
+    @property
+    def names(self) -> list[str]:
+        return self.prompt.names
+
+    def _by_name(self) -> dict[str, Tool]:
+        return {tool.name: tool for tool in map(Tool, self.tools)}
+
+    def _request(
+        self, inputs: Mapping[str, Any], feedback: str | None, tools: Sequence[Tool]
+    ) -> dict[str, Any]:
+        request = self.prompt.request(inputs)
+        messages = request["messages"]
+        if feedback:
+            messages[-1]["content"] += f"\n\n{_FEEDBACK.format(reason=feedback)}"
+        if self.native:
+            return request | {"tools": [tool.declaration for tool in tools]}
+        system = [messages.pop(0)["content"]] if messages[0]["role"] == "system" else []
+        system.append(_TOOLS.format(tools="\n".join(tool.line for tool in tools)))
+        return request | {"messages": [{"role": "system", "content": "\n\n".join(system)}, *messages]}
+
+    def __call__(self, inputs: Mapping[str, Any], context: Context) -> Trace:
+        tools, meter, trace = self._by_name(), context.model, Trace()
+        request = self._request(inputs, context.feedback, list(tools.values()))
+        messages = request["messages"]
+        while True:
+            trace.messages = len(messages)
+            if reason := next(filter(None, (guardrail(trace) for guardrail in self.guardrails)), None):
+                trace.stopped = str(reason)
+                return trace
+            reply = meter.call_from_thread(request | {"messages": list(messages)})
+            trace.turns += 1
+            if self.native and reply.tool_calls:
+                messages.append(
+                    {"role": "assistant", "content": reply.text or None, "tool_calls": reply.tool_calls}
+                )
+                asked = [
+                    (
+                        {"role": "tool", "tool_call_id": one["id"]},
+                        one["function"]["name"],
+                        one["function"]["arguments"],
+                    )
+                    for one in reply.tool_calls
+                ]
+            elif not self.native and (found := call_in_text(reply.text)):
+                messages.append({"role": "assistant", "content": found[0]})
+                asked = [({"role": "user"}, found[1], found[0])]
+            else:
+                trace.answer = reply.text.strip()
+                trace.stopped = reply.flaw and f"its last reply was {reply.flaw}"
+                return trace
+            for message, name, arguments in asked:
+                call = run_tool(tools, name, arguments, meter, is_json=self.native)
+                trace.calls.append(call)
+                for hook in self.after_tool:
+                    call.shown = call.shown if (text := hook(call)) is None else str(text)
+                messages.append(message | {"content": call.shown})

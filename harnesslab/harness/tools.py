@@ -1,0 +1,128 @@
+"""A function as a tool: how it is shown to a model, and how the model's call of it is run."""
+
+import ast
+import asyncio
+import inspect
+import json
+import re
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+
+from harnesslab.errors import InputError, RunStopped
+from harnesslab.harness.context import Meter
+from harnesslab.harness.inputs import copied
+from harnesslab.harness.prompt import problem
+from harnesslab.keys import redacted
+from harnesslab.models.transport import is_transient
+from harnesslab.values import as_text
+
+_CALL = re.compile(r"^[`\s]*((\w+)\(.*\))[`.;\s]*$", re.MULTILINE)
+
+
+class ToolCall(BaseModel):
+    """`result` is what the tool returned, `error` why it did not, and `shown` what the model was told."""
+
+    tool: str
+    arguments: dict[str, Any] = {}
+    result: Any = None
+    error: str | None = None
+    shown: str = ""
+
+
+class Tool:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function, self.name = function, getattr(function, "__name__", "")
+        if not self.name.isidentifier():
+            raise InputError(f"A tool must be a function with a name, not {function!r:.80}.")
+        self.parameters = inspect.signature(function, eval_str=True).parameters
+        if any(
+            one.kind not in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY) for one in self.parameters.values()
+        ):
+            raise InputError(f"Each parameter of the tool {self.name} must have a name that can be given.")
+        self.description = inspect.cleandoc(function.__doc__ or "")
+
+    @cached_property
+    def schema(self) -> type[BaseModel]:
+        fields: dict[str, Any] = {
+            name: (
+                Any if one.annotation is one.empty else one.annotation,
+                ... if one.default is one.empty else one.default,
+            )
+            for name, one in self.parameters.items()
+        }
+        return create_model(
+            self.name, __config__=ConfigDict(extra="forbid", coerce_numbers_to_str=True), **fields
+        )
+
+    @property
+    def declaration(self) -> dict[str, Any]:
+        described = {
+            "name": self.name,
+            "description": self.description,
+            "parameters": self.schema.model_json_schema(),
+        }
+        return {"type": "function", "function": described}
+
+    @property
+    def line(self) -> str:
+        return f"{self.name}({', '.join(self.parameters)}): {' '.join(self.description.split())}".rstrip(": ")
+
+    def given_in(self, text: str) -> Any:
+        """The arguments of a call in Python's notation. Only literals are read, and nothing is run."""
+        call: Any = ast.parse(text, mode="eval").body
+        values = [
+            *zip(self.parameters, call.args, strict=False),
+            *((one.arg, one.value) for one in call.keywords),
+        ]
+        if len(dict(values)) < len(call.args) + len(call.keywords):
+            raise ValueError
+        return {
+            name: node.id if isinstance(node, ast.Name) else ast.literal_eval(node) for name, node in values
+        }
+
+
+def call_in_text(reply: str) -> re.Match[str] | None:
+    """The first line that is a call. Group 1 is the tool's name."""
+    found = _CALL.search(reply)
+    return found and re.match(r"(\w+).*", found[1])
+
+
+def run_tool(
+    tools: Mapping[str, Tool], name: str, arguments: str, meter: Meter, *, is_json: bool
+) -> ToolCall:
+    """The model's mistakes and the tool's own exceptions go back to it. A provider's fault does not."""
+
+    def failed(error: str, shown: str | None = None) -> ToolCall:
+        return ToolCall(
+            tool=name, arguments=copied(given), error=redacted(error), shown=f"Error: {shown or error}"
+        )
+
+    given: dict[str, Any] = {}
+    if not (tool := tools.get(name)):
+        return failed(f"there is no tool {name}. The tools are: {', '.join(tools)}")
+    try:
+        data = json.loads(arguments or "{}") if is_json else tool.given_in(arguments)
+        given = dict(tool.schema.model_validate(data))
+    except ValidationError as error:
+        return failed("; ".join(map(problem, error.errors()[:5])))
+    except (ValueError, SyntaxError, AttributeError, TypeError, RecursionError):
+        return failed(f"the arguments cannot be read. The tool is {tool.line}")
+    try:
+        result = tool.function(**copied(given))
+        if inspect.iscoroutine(result):
+            result = asyncio.run_coroutine_threadsafe(result, meter.loop).result()
+    except ToolError as error:
+        return failed(redacted(str(error)))
+    except Exception as error:
+        if meter.fault or isinstance(error, InputError | RunStopped) or is_transient(error):
+            raise
+        # The message may be a dependency's, and must not make requests vary with its version.
+        return failed(f"{type(error).__name__}: {error}", f"the tool raised {type(error).__name__}")
+    return ToolCall(tool=name, arguments=given, result=copied(result), shown=as_text(result))
+
+
+class ToolError(Exception):
+    """Tells the model why its call failed. Of a tool's other exceptions it is told only the type."""

@@ -1,0 +1,70 @@
+"""One paid call: its connection, its throttle, its sends and its deadline."""
+
+import asyncio
+import time
+from contextlib import AsyncExitStack
+from datetime import UTC, datetime
+from functools import lru_cache
+
+from harnesslab.errors import InputError, RunStopped
+from harnesslab.models.base import Call, Model, Reply, Send
+from harnesslab.models.transport import NoAnswer, deliver, is_timeout
+from harnesslab.running.spending import Spending
+from harnesslab.running.throttle import Throttle
+
+
+@lru_cache(1)
+def _stamp(second: int) -> str:
+    return datetime.fromtimestamp(second, UTC).isoformat()
+
+
+class Sender:
+    def __init__(self, concurrency: int, spending: Spending, stack: AsyncExitStack) -> None:
+        self._concurrency, self._spending, self._stack = concurrency, spending, stack
+        self._connections: dict[Model, Send] = {}
+        self._throttles: dict[tuple[str | None, str], Throttle] = {}
+        self._answering: set[str | None] = set()
+
+    async def _connection(self, model: Model) -> Send:
+        if type(model).connect is Model.connect:
+            return model.send
+        if model not in self._connections:
+            self._connections[model] = await self._stack.enter_async_context(model.connect())
+        return self._connections[model]
+
+    async def reply(self, model: Model, call: Call) -> Reply:
+        send, limits = await self._connection(model), model.limits
+        if (key := (model.endpoint, model.name)) not in self._throttles:
+            self._throttles[key] = Throttle(self._concurrency, limits)
+        throttle, ends = self._throttles[key], None
+        tokens = throttle.tokens_of(call.request)
+
+        async def once() -> Reply:
+            nonlocal ends
+            queued = time.monotonic()
+            await throttle.enter(tokens)
+            started = time.monotonic()
+            ends = started + limits.deadline if ends is None else ends + started - queued
+            try:
+                if started >= ends:
+                    raise NoAnswer(f"no reply within the deadline of {limits.deadline:g} s")
+                async with asyncio.timeout(min(limits.timeout, ends - started)):  # The SDK's is per read.
+                    reply = await send(call)
+                throttle.answered(reply, tokens)
+            except Exception as error:
+                throttle.failed(error, started)
+                if is_timeout(error):
+                    self._spending.abandoned((call.place.step, model.name))
+                raise
+            finally:
+                throttle.leave()
+            return reply.changed(seconds=round(time.monotonic() - started, 3), at=_stamp(int(time.time())))
+
+        try:
+            reply = await deliver(once, endpoint=model.endpoint, patient=model.endpoint in self._answering)
+        except (InputError, RunStopped, NoAnswer):
+            raise
+        except Exception as error:  # Whatever else goes wrong in sending is not the model's failure.
+            raise NoAnswer(f"{type(error).__name__}: {error}") from error
+        self._answering.add(model.endpoint)
+        return model.priced(reply)

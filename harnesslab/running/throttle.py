@@ -1,0 +1,80 @@
+"""How fast requests go to one model: as the user says, and as the server's rate limits allow."""
+
+import asyncio
+import json
+import time
+from collections import deque
+
+from harnesslab.models.base import Limits, Reply, Request
+from harnesslab.models.transport import LONGEST_WAIT, asked_wait, status_of
+from harnesslab.values import CHARACTERS_A_TOKEN
+
+
+class Throttle:
+    """A 429 halves the sends under way, and each round of successes allows one more.
+
+    A `Retry-After` holds back every send. The user's own limits space the sends evenly.
+    """
+
+    def __init__(self, concurrency: int, limits: Limits) -> None:
+        self.most, self.allowed, self._limits = concurrency, float(concurrency), limits
+        self._active, self._queue = 0, deque[asyncio.Future[None]]()
+        self._halved_at = self._paused_until = self._request_at = self._tokens_at = 0.0
+        self._output = 0
+        self._turn = asyncio.Lock()
+
+    def tokens_of(self, request: Request) -> int:
+        if not self._limits.tokens_per_minute:
+            return 0
+        return len(json.dumps(request)) // CHARACTERS_A_TOKEN + int(request.get("max_tokens") or self._output)
+
+    async def enter(self, tokens: int) -> None:
+        while self._active >= int(self.allowed):
+            self._queue.append(asyncio.get_running_loop().create_future())
+            try:
+                await self._queue[-1]
+            except asyncio.CancelledError:
+                self._admit()
+                raise
+        self._active += 1
+        requests_a_minute, tokens_a_minute = self._limits.requests_per_minute, self._limits.tokens_per_minute
+        if not (requests_a_minute or tokens_a_minute or self._paused_until):
+            return
+        try:
+            async with self._turn:
+                while (
+                    wait := max(self._paused_until, self._request_at, self._tokens_at) - time.monotonic()
+                ) > 0:
+                    await asyncio.sleep(wait)
+        except asyncio.CancelledError:
+            self.leave()
+            raise
+        now = time.monotonic()
+        self._request_at = now + (60 / requests_a_minute if requests_a_minute else 0)
+        self._tokens_at = now + (60 * tokens / tokens_a_minute if tokens_a_minute else 0)
+
+    def answered(self, reply: Reply, estimate: int) -> None:
+        self.allowed = min(self.most, self.allowed + 1 / self.allowed)
+        if self._limits.tokens_per_minute and reply.input_tokens is not None:
+            self._output = reply.output_tokens or 0
+            self._tokens_at += (
+                60 * max(0, reply.input_tokens + self._output - estimate) / self._limits.tokens_per_minute
+            )
+
+    def failed(self, error: Exception, started: float) -> None:
+        status, wait, now = status_of(error), asked_wait(error), time.monotonic()
+        if status in (429, 503) and wait and wait <= LONGEST_WAIT:
+            self._paused_until = max(self._paused_until, now + wait)
+        if status == 429 and started > self._halved_at:  # Earlier sends only repeat the same news.
+            self.allowed, self._halved_at = max(1.0, min(self.allowed, self._active) / 2), now
+
+    def leave(self) -> None:
+        self._active -= 1
+        self._admit()
+
+    def _admit(self) -> None:
+        free = int(self.allowed) - self._active
+        while free > 0 and self._queue:
+            if not (waiter := self._queue.popleft()).done():
+                waiter.set_result(None)
+                free -= 1

@@ -1,0 +1,238 @@
+"""Azure, the Responses API, routers and tool calls, against a local server."""
+
+import json
+from dataclasses import replace
+
+import openai
+import pytest
+from pydantic import BaseModel
+
+import harnesslab as hl
+from harnesslab.tools import ToolError, ToolLoop, max_messages, max_turns
+from support import Server, completion, echo_cases, failure, measure, said
+
+STEP = hl.Step("s", hl.Prompt("{text}", max_tokens=9))
+
+
+def response(*output, status="completed", **more):
+    details = {"cached_tokens": 800, "cache_write_tokens": 0}
+    usage = {
+        "input_tokens": 1000,
+        "input_tokens_details": details,
+        "output_tokens": 100,
+        "total_tokens": 1100,
+    }
+    body = {
+        "id": "r",
+        "object": "response",
+        "created_at": 1,
+        "model": "gpt-4o-mini",
+        "error": None,
+        "status": status,
+    }
+    body |= {"output": list(output), "parallel_tool_calls": True, "tool_choice": "auto", "tools": [], **more}
+    openai.types.responses.Response.model_validate(body)
+    return body | {"usage": usage}
+
+
+def message(text, kind="output_text"):
+    part = {"type": kind, "text": text, "refusal": text, "annotations": []}
+    return {"type": "message", "id": "m", "role": "assistant", "status": "completed", "content": [part]}
+
+
+def test_the_responses_api(server):
+    class Word(BaseModel):
+        word: str
+
+    server.answer = lambda body: response(
+        {"type": "reasoning", "id": "x", "summary": []}, message('{"word": "word0"}')
+    )
+    step = hl.Step("s", hl.Prompt("{text}", output=Word, parse=lambda one: one.word, max_tokens=9))
+    model = server.model("gpt-4o-mini", api="responses", structured_output=True, reasoning_effort="low")
+    task = hl.compose(measure(step, echo_cases(1), model=model))
+    assert (task.correct.value, task.cost.value, server.paths) == (
+        1,
+        pytest.approx(0.00015),
+        ["/v1/responses"],
+    )
+    [body] = server.requests
+    assert (
+        body.keys()
+        <= openai.types.responses.response_create_params.ResponseCreateParamsBase.__annotations__.keys()
+    )
+    assert (body["store"], body["max_output_tokens"], body["reasoning"]) == (False, 9, {"effort": "low"})
+    assert body["text"]["format"].keys() == {"type", "name", "strict", "schema"}
+
+
+@pytest.mark.parametrize(
+    ("answer", "flaw"),
+    [
+        (response(status="incomplete", incomplete_details={"reason": "max_output_tokens"}), "cut off"),
+        (response(message("No.", "refusal")), "refused"),
+        (response(), "empty"),
+        (response(status="failed", error={"code": "server_error", "message": "no"}), None),
+        (response(status="queued"), None),
+    ],
+)
+def test_a_flawed_or_failed_response(server, answer, flaw):
+    server.answer = lambda body: answer
+    row = (
+        measure(STEP, echo_cases(1), model=server.model(api="responses")).frame.fillna({"error": ""}).iloc[0]
+    )
+    assert row["flaw"] == flaw if flaw else "provider failed" in row["error"]
+
+
+@pytest.mark.parametrize(
+    ("options", "path"),
+    [
+        ({}, "/openai/v1/chat/completions"),
+        ({"api_version": "2024-10-21"}, "/openai/deployments/mine/chat/completions?api-version=2024-10-21"),
+        (
+            {"api_version": "2025-04-01-preview", "api": "responses"},
+            "/openai/responses?api-version=2025-04-01-preview",
+        ),
+    ],
+)
+def test_azure(server, monkeypatch, options, path):
+    monkeypatch.setenv("AZURE_OPENAI_ENDPOINT", server.url.removesuffix("v1"))
+    monkeypatch.setenv("AZURE_OPENAI_API_KEY", "azure-secret")
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-other")
+    is_chat = "api" not in options
+    server.answer = lambda body: (
+        completion("word0") | {"model": "gpt-4o-mini"} if is_chat else response(message("word0"))
+    )
+    task = hl.compose(measure(STEP, echo_cases(1), model=hl.AzureModel("mine", **options)))
+    assert (task.correct.value, task.cost is None, server.paths) == (1, False, [path])
+    assert (server.headers[0]["api-key"], "sk-other" in str(server.headers[0])) == ("azure-secret", False)
+    if "api_version" in options:
+        with openai.AzureOpenAI(api_version=options["api_version"]) as client:
+            client.chat.completions.create(model="mine", messages=[]) if is_chat else client.responses.create(
+                model="mine"
+            )
+        assert server.paths[1] == path
+    with pytest.raises(hl.InputError, match="no API key"):
+        hl.AzureModel("mine", endpoint="http://127.0.0.1:9").prepare()
+
+
+@pytest.mark.parametrize("kind", ["azure", "openai"])
+def test_a_redirect_carries_no_key_to_another_server(server, kind):
+    other = Server()
+    server.answer = lambda body: (307, {}, {"Location": f"{other.url}/chat/completions"})
+    if kind == "azure":
+        with pytest.raises(hl.InputError, match="status 307"):
+            measure(STEP, echo_cases(1), model=hl.AzureModel("m", endpoint=server.url, api_key="sk-secret"))
+    else:
+        assert measure(STEP, echo_cases(1), model=server.model(api_key="sk-secret")).frame["correct"].all()
+    other.close()
+    assert "secret" not in "".join(map(str, other.headers))
+
+
+@pytest.mark.parametrize(
+    ("fault", "sends"),
+    [
+        (failure(500, headers={"x-should-retry": "false"}), 1),
+        (failure(400, headers={"x-should-retry": "true"}), 8),
+        (failure(402, headers={"retry-after-ms": 1}), 8),
+        (failure(408), 8),
+        (failure(409), 8),
+        (failure(429, headers={"Retry-After": "Wed, 21 Oct 2015 07:28:00 GMT"}), 8),
+        (failure(400, code="content_filter"), 1),
+        (failure(403, metadata={"flagged_input": "word0"}), 1),
+    ],
+)
+def test_faults_that_cost_one_case_its_verdict(server, fault, sends):
+    server.answer = lambda body: fault if said(body) == "word0" else said(body)
+    assert hl.compose(measure(STEP, echo_cases(2), model=server.model())).errors == 1
+    assert len(server.requests) == 1 + sends
+
+
+def test_a_router_s_provider_is_named(server):
+    server.answer = lambda body: completion("word0") | {"model": "llama", "provider": "Upstream"}
+    attempts = measure(STEP, echo_cases(1), model=server.model(provider={"only": ["upstream"]}))
+    assert (attempts.frame["model"][0], server.requests[0]["provider"]) == (
+        "llama via Upstream",
+        {"only": ["upstream"]},
+    )
+
+
+def add(a: int, b: int = 1) -> int:
+    """Adds two numbers."""
+    return a + b
+
+
+async def divide(a: int, b: int) -> float:
+    if a < 0:
+        raise ToolError("a must not be negative")
+    return a / b
+
+
+@pytest.mark.parametrize("api", ["chat", "responses"])
+def test_native_tool_calls_are_run_stored_and_replayed(server, api):
+    calls = [{"name": "add", "arguments": '{"a": "2", "b": 3}'}, {"name": "add", "arguments": "{"}]
+
+    def answer(body):
+        if api == "chat":
+            asked = [{"id": f"c{n}", "type": "function", "function": one} for n, one in enumerate(calls)]
+            return "5" if len(body["messages"]) > 1 else completion(None, "tool_calls", tool_calls=asked)
+        asked = [{"type": "function_call", "call_id": f"c{n}", **one} for n, one in enumerate(calls)]
+        return response(message("5")) if len(body["input"]) > 1 else response(*asked)
+
+    server.answer = answer
+    loop = ToolLoop(hl.Prompt("{text}"), [add])
+    step = hl.Step(
+        "s", loop, grade=lambda trace, expected: (trace.results("add"), trace.answer) == ([5], "5")
+    )
+    live = measure(step, echo_cases(1), model=server.model(api=api), store="s.sqlite").frame
+    assert (live["correct"][0], live["calls"][0]) == (True, 2)
+    last = server.requests[1]
+    if api == "chat":
+        assert last["tools"][0]["function"]["parameters"]["required"] == ["a"]
+        assert last["messages"][2] == {"role": "tool", "tool_call_id": "c0", "content": "5"}
+    else:
+        assert (last["tools"][0]["name"], last["tools"][0]["description"]) == ("add", "Adds two numbers.")
+        assert last["input"][3] == {"type": "function_call_output", "call_id": "c0", "output": "5"}
+    assert "cannot be read" in json.dumps(last)
+    hl.export_recording("s.sqlite", "r.jsonl")
+    assert measure(step, echo_cases(1), model=hl.Replay("r.jsonl")).frame["output"].equals(live["output"])
+    with pytest.raises(hl.InputError, match="needs the input 'text'"):
+        hl.run(step, {}, model=server.model())
+
+
+def looped(*replies, **options):
+    model = hl.ScriptedModel(lambda call: replies[min(len(model.calls), len(replies)) - 1])
+    loop = replace(ToolLoop(hl.Prompt("Go."), [add, divide], native=False), **options)
+    return hl.run(hl.Step("s", loop), {}, model=model).outputs["s"], model
+
+
+@pytest.mark.parametrize(
+    ("reply", "shown"),
+    [
+        ("I will add.\n`add(2, b=3)`\nadd(9)", "5"),
+        ("divide(1, 2)", "0.5"),
+        ("divide(1, 0)", "Error: the tool raised ZeroDivisionError"),
+        ("divide(-1, 1)", "Error: a must not be negative"),
+        ("add()", "Error: a is missing"),
+        ("add(1, c=2)", "Error: c is not a field"),
+        ("add(1, 2, 3)", "Error: the arguments cannot be read. The tool is add(a, b): Adds two numbers."),
+        (
+            "add(open('x', 'w'))",
+            "Error: the arguments cannot be read. The tool is add(a, b): Adds two numbers.",
+        ),
+        ("subtract(1)", "Error: there is no tool subtract. The tools are: add, divide"),
+    ],
+)
+def test_calls_in_plain_text(reply, shown):
+    trace, model = looped(reply, "Done.")
+    assert (len(trace.calls), model.calls[1].request["messages"][-1]["content"], trace.answer) == (
+        1,
+        shown,
+        "Done.",
+    )
+
+
+def test_guardrails_compose_and_hooks_change_only_what_the_model_sees():
+    assert looped("add(1)")[0].stopped == "it reached 15 turns"
+    hooks = [lambda call: f"{call.shown}!", lambda call: None, lambda call: f"{call.shown}?"]
+    trace, model = looped("add(1)", guardrails=[max_turns(9), max_messages(6)], after_tool=hooks)
+    assert (trace.stopped, trace.answer, trace.results("add")) == ("it reached 6 messages", None, [2, 2])
+    assert model.calls[-1].request["messages"][-1]["content"] == "2!?"

@@ -1,0 +1,136 @@
+"""Sync functions on threads, on a process pool and on a Dask cluster."""
+
+import asyncio
+import os
+import random
+import threading
+import time
+import uuid
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from dataclasses import replace
+from multiprocessing import get_context
+from pathlib import Path
+
+import openai
+import pytest
+
+import harnesslab as hl
+from harnesslab.running.threads import Threads
+from support import echo_cases, measure, said
+
+SAME = ["step", "case", "repeat", "attempt", "output", "correct", "check_passed", "reason", "calls", "result"]
+
+
+def pipeline(each_call=lambda inputs: None):
+    class Odd(Exception):
+        def __init__(self, one, two):
+            super().__init__(f"{one} and {two}")
+
+    def heavy(inputs):
+        each_call(inputs)
+        if inputs["ask"] == "word3":
+            raise Odd(1, 2)
+        return inputs["ask"].upper()
+
+    ask = hl.Step("ask", hl.Prompt("{text}"), check=lambda output, inputs: output != "word5", retries=1)
+    return hl.Pipeline([ask, hl.Step("shout", heavy, check=hl.checks.matches(r"WORD\d"))])
+
+
+CASES = [
+    replace(case, expected={"ask": case.expected, "shout": case.expected.upper()}) for case in echo_cases(12)
+]
+
+
+def whole(work, server, **options):
+    return measure(work, CASES, model=server.model(), repeats=2, end_to_end=True, **options).frame[SAME]
+
+
+@pytest.mark.parametrize("role", ["run", "check", "grade"])
+def test_a_slow_function_holds_up_no_other_case(role):
+    others, seen = threading.Event(), []
+
+    def waits(*arguments):
+        seen.append(None)
+        if len(seen) == 30:
+            others.set()
+        return len(seen) > 1 or others.wait(30)
+
+    step = replace(hl.Step("s", lambda inputs: True, grade=lambda output, expected: output), **{role: waits})
+    frame = measure(step, echo_cases(30), concurrency=2).frame
+    assert frame["correct"].all()
+    assert frame["check_passed"].fillna(True).all()
+
+
+def test_threads_lose_no_result_however_jobs_interleave():
+    async def job(threads, n):
+        pause = random.Random(n).choice([0, 0, 0, 0.001])
+        return [
+            await threads.submit(lambda i=i: (pause and time.sleep(pause), i)[1]) for i in range(n, n + 50)
+        ]
+
+    async def run():
+        threads = Threads()
+        async with asyncio.timeout(60):
+            found = await asyncio.gather(*(job(threads, n) for n in range(40)))
+        threads.close()
+        return found
+
+    assert asyncio.run(run()) == [list(range(n, n + 50)) for n in range(40)]
+
+
+def test_a_process_pool(server):
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        assert whole(pipeline(), server, executor=pool).equals(whole(pipeline(), server))
+        where = measure(hl.Step("s", lambda inputs: os.getpid()), echo_cases(2), executor=pool).frame[
+            "output"
+        ]
+        assert str(os.getpid()) not in set(where)
+        lock = threading.Lock()
+        with pytest.raises(hl.InputError, match="cannot be sent between processes"):
+            measure(hl.Step("s", lambda inputs: lock.locked()), echo_cases(1), executor=pool)
+        with pytest.raises(hl.RunStopped, match="The executor failed"):
+            measure(hl.Step("s", lambda inputs: os._exit(1)), echo_cases(1), executor=pool)
+
+
+def test_model_calls_stay_with_the_coordinator(server):
+    url = server.url
+
+    def own_client(inputs):
+        with hl.wrap(openai.OpenAI(base_url=url, api_key="k")) as client:
+            return client.chat.completions.create(model="m", messages=[])
+
+    with ThreadPoolExecutor() as pool:
+        asks = hl.Step("s", lambda inputs, context: context.model.ask(inputs["text"]))
+        assert measure(asks, echo_cases(2), model=server.model(), executor=pool).frame["correct"].all()
+        with pytest.raises(hl.InputError, match="called on the executor"):
+            measure(hl.Step("s", own_client), echo_cases(1), executor=pool)
+    assert len(server.requests) == 2
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_dask_cluster_that_loses_a_worker(server):
+    from dask.distributed import Client, LocalCluster
+
+    mark, store = Path("died").resolve(), str(Path("s.sqlite").resolve())
+
+    def dies_once(inputs):
+        import psutil
+
+        assert store not in [file.path for file in psutil.Process().open_files()]
+        if inputs["ask"] == "word7" and not mark.exists():
+            mark.touch()
+            os._exit(1)
+
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
+    with LocalCluster(**options, silence_logs=50) as cluster, Client(cluster) as client:
+        remote = whole(pipeline(dies_once), server, executor=client, store=store)
+        draws = hl.Step("s", lambda inputs: uuid.uuid4().hex)
+        repeats = measure(draws, echo_cases(1), repeats=6, executor=client.get_executor()).frame
+    assert (mark.exists(), repeats["output"].nunique()) == (True, 6)
+    assert sum(said(body) == "word7" for body in server.requests) == 2
+    assert remote.equals(whole(pipeline(), server, store="local.sqlite"))
