@@ -137,6 +137,9 @@ def test_a_redirect_carries_no_key_to_another_server(server, kind):
         (failure(409), 8),
         (failure(429, headers={"Retry-After": "Wed, 21 Oct 2015 07:28:00 GMT"}), 8),
         (failure(400, code="content_filter"), 1),
+        (failure(400, code=400, type="exceed_context_size_error"), 1),
+        (failure(400, "This model's maximum context length is 4096 tokens."), 1),
+        ((400, {"code": "context_length_exceeded"}, {}), 1),
         (failure(403, metadata={"flagged_input": "word0"}), 1),
     ],
 )
@@ -236,3 +239,25 @@ def test_guardrails_compose_and_hooks_change_only_what_the_model_sees():
     trace, model = looped("add(1)", guardrails=[max_turns(9), max_messages(6)], after_tool=hooks)
     assert (trace.stopped, trace.answer, trace.results("add")) == ("it reached 6 messages", None, [2, 2])
     assert model.calls[-1].request["messages"][-1]["content"] == "2!?"
+
+
+def test_a_loop_with_side_effects_is_not_run_again_after_a_timeout():
+    paid = []
+
+    def refund():
+        paid.append(1)
+        raise TimeoutError
+
+    step = hl.Step("s", ToolLoop(hl.Prompt("Go."), [refund], native=False), side_effects=True)
+    with pytest.raises(hl.RunStopped):
+        hl.run(step, {}, model=hl.ScriptedModel("refund()"))
+    assert paid == [1]
+
+
+def test_an_omitted_header_and_a_damaged_key(server):
+    measure(
+        STEP, echo_cases(1), model=server.model(api_key="k", extra_headers={"Authorization": openai.omit})
+    )
+    assert "Authorization" not in server.headers[0]
+    with pytest.raises(hl.InputError, match="Paste it again"):
+        measure(STEP, echo_cases(2), model=server.model(api_key="sk-abcdefgh\u200b"))

@@ -7,6 +7,7 @@ import threading
 import time
 import uuid
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
@@ -16,7 +17,7 @@ import pytest
 
 import harnesslab as hl
 from harnesslab.running.threads import Threads
-from support import echo_cases, measure, said
+from support import echo_cases, failure, measure, said
 
 SAME = ["step", "case", "repeat", "attempt", "output", "correct", "check_passed", "reason", "calls", "result"]
 
@@ -96,7 +97,7 @@ def test_model_calls_stay_with_the_coordinator(server):
     url = server.url
 
     def own_client(inputs):
-        with hl.wrap(openai.OpenAI(base_url=url, api_key="k")) as client:
+        with hl.wrap(openai.OpenAI(base_url=url, api_key="k")) as client, suppress(Exception):
             return client.chat.completions.create(model="m", messages=[])
 
     with ThreadPoolExecutor() as pool:
@@ -134,3 +135,28 @@ def test_a_dask_cluster_that_loses_a_worker(server):
     assert (mark.exists(), repeats["output"].nunique()) == (True, 6)
     assert sum(said(body) == "word7" for body in server.requests) == 2
     assert remote.equals(whole(pipeline(), server, store="local.sqlite"))
+
+
+def test_a_provider_s_fault_on_a_worker_is_still_no_failure(server):
+    url = server.url
+    server.answer = lambda body: (
+        failure(429, headers={"Retry-After": 0}) if len(server.requests) % 2 else said(body)
+    )
+
+    def own_client(inputs):
+        with openai.OpenAI(base_url=url, api_key="k", max_retries=0) as client:
+            reply = client.chat.completions.create(
+                model="m", messages=[{"role": "user", "content": inputs["text"]}]
+            )
+        return reply.choices[0].message.content
+
+    def dropped(inputs):
+        raise RuntimeError from ConnectionResetError()
+
+    with ThreadPoolExecutor() as pool:
+        assert (
+            measure(hl.Step("s", own_client), echo_cases(2), executor=pool, concurrency=1)
+            .frame["correct"]
+            .all()
+        )
+        assert measure(hl.Step("s", dropped), echo_cases(1), executor=pool).frame["error"].notna().all()

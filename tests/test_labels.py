@@ -219,6 +219,11 @@ def test_a_judge_needs_no_expected_answer_and_is_named_in_every_result(server):
         ("Answer: No - wrong", False),
         ("No doubt it is right", None),
         ("Yesterday", None),
+        ("No it is wrong.", False),
+        ("Yes it is.", True),
+        ("Yes and no.", None),
+        ("Yes/No: No", None),
+        ("No-one could fault it", None),
     ],
 )
 def test_a_judge_s_reply(reply, correct):
@@ -280,3 +285,17 @@ def test_health():
     ]
     assert "spam in 23 of 24" in str(found)
     assert "nothing found" in str(hl.health(echo_cases(20), scored(0, 20)))
+
+
+def test_labelling_one_step_keeps_the_judge_s_grades_of_another():
+    rows = [
+        (step, n, step == "a" or n % 4 > 0, "x", "judge", "end_to_end") for step in "ab" for n in range(20)
+    ]
+    log = hl.read_attempts(
+        pd.DataFrame(rows, columns=["step", "case", "correct", "output", "truth_from", "mode"])
+    )
+    labeller = hl.labels.widget(log, "l.xlsx", 20, steps="a")
+    for _ in range(20):
+        labeller.mark(True)
+    task = hl.compose(labeller.attempts)
+    assert (task.correct.value, "uncalibrated" in str(task)) == (0.75, True)

@@ -5,6 +5,7 @@ import random
 import threading
 import time
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -15,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import harnesslab as hl
-from harnesslab.models.base import Limits, Reply
+from harnesslab.models.base import Reply
 from harnesslab.models.transport import BadAnswer
 from harnesslab.running.throttle import Throttle
 from support import DROP, completion, echo_cases, failure, measure, said
@@ -65,7 +66,7 @@ def test_concurrency_falls_to_what_the_server_takes(server):
 
 def test_concurrency_is_halved_once_for_one_burst_and_recovers():
     async def run():
-        throttle, started = Throttle(8, Limits()), time.monotonic()
+        throttle, started = Throttle(8), time.monotonic()
         for _ in range(8):
             await throttle.enter(0)
         for _ in range(8):
@@ -166,3 +167,30 @@ def test_costs_are_those_of_genai_prices(name, tokens, tenths, output, tier):
     reply = Reply("", name, None, tokens, cached, kept, output, tier)
     model = hl.OpenAIModel(name, base_url="http://127.0.0.1:9/v1")
     assert model.priced(reply).cost == pytest.approx(float(listed.total_price), abs=1e-12)
+
+
+@pytest.mark.parametrize("gives_up", ["the transport", "the step"])
+def test_sends_that_get_no_answer_cannot_pass_the_cap(server, gives_up):
+    async def impatient(inputs, context):
+        with suppress(TimeoutError):
+            return await asyncio.wait_for(
+                context.model.ask_async(inputs["text"]), 0.2 if server.requests else 60
+            )
+
+    server.answer = lambda body: (time.sleep(2 * (len(server.requests) > 1)), said(body))[1]
+    step, timeout = (STEP, 0.5) if gives_up == "the transport" else (hl.Step("s", impatient), 60)
+    model = server.model(price=PRICE, timeout=timeout)
+    frame = measure(step, echo_cases(9), model=model, max_cost=0.005, concurrency=1).frame
+    assert (len(server.requests) <= 3, frame["partial"].all(), frame["cost"].count()) == (True, True, 1)
+
+
+def test_the_strictest_pace_of_one_model_counts(server):
+    started, paced = time.monotonic(), server.model(requests_per_minute=300)
+    both = hl.Pipeline([replace(STEP, name="a"), replace(STEP, name="b", model=paced)])
+    measure(both, echo_cases(3), model=server.model(), end_to_end=True)
+    assert time.monotonic() - started >= 0.4
+
+
+def test_a_dry_run_needs_the_model():
+    with pytest.raises(hl.InputError, match="none was given"):
+        hl.dry_run(STEP, echo_cases(1))

@@ -183,6 +183,75 @@ def test_a_span_that_runs_again_after_passing_is_no_retry():
         hl.read_attempts(write("a.json", log), check="valid")
 
 
+def test_a_rule_sees_the_log_s_own_words_and_numbers():
+    frame = hl.read_attempts(LOGS / "inspect.eval", truth="match==C").frame
+    assert (frame["correct"].sum(), frame["correct"].count()) == (6, 10)
+    with pytest.raises(hl.InputError, match=r"never 'Z'\. Its values are: C"):
+        hl.read_attempts(LOGS / "inspect.eval", truth="match==Z")
+    Path("a.csv").write_text("case,issue\na,None\nb,typo\nc,\n")
+    assert hl.read_attempts("a.csv", truth="issue==none").frame["correct"].dropna().tolist() == [True, False]
+
+
+def test_promptfoo_s_sets_scores_and_tests_that_differ_only_in_assertions():
+    def part(passes, score, **assertion):
+        return {"pass": passes, "score": score, "assertion": {"type": "contains", **assertion}}
+
+    parts = [part(True, 1), part(False, 0)]
+    group = {
+        "pass": True,
+        "score": 0.5,
+        "componentResults": parts,
+        "metadata": {"assertionSet": {"type": "assert-set"}},
+    }
+    results = [
+        {
+            "promptIdx": 0,
+            "testIdx": n,
+            "provider": {"id": "m"},
+            "success": True,
+            "testCase": {"assert": [{"value": n}]},
+        }
+        | {"gradingResult": {"componentResults": [group, *parts]}}
+        for n in range(3)
+    ]
+    log = write("a.json", {"results": {"results": results}})
+    frame = hl.read_attempts(log).frame
+    assert (frame["correct"].all(), frame["case"].nunique()) == (True, 3)
+    assert not hl.read_attempts(log, threshold=0.9).frame["correct"].any()
+
+
+def test_a_trace_s_output_is_its_answer_and_a_failed_call_is_an_error():
+    kind = {"openinference.span.kind": "EVALUATOR"}
+    said = [span("a", 1), span("a", 2, 1, "retrieve", input__value="q", output__value="documents")]
+    said += [
+        chat("a", 3, 1, output__value="answer"),
+        span("a", 4, 1, "judge", **kind),
+        chat("a", 5, 4, output__value="yes"),
+    ]
+    failed = [evaluated(span("b", 1), ok="fail"), chat("b", 2, 1, status=2)]
+    orphans = [chat("c", 2, 1, output__value="route"), chat("c", 3, 1, output__value="answer")]
+    frame = hl.read_attempts(write("a.json", otlp(*said, *failed, *orphans)), truth="ok").frame.fillna(
+        {"output": ""}
+    )
+    assert (frame["output"].tolist(), frame["error"].notna().tolist()) == (
+        ["answer", "", "answer"],
+        [False, True, False],
+    )
+
+
+def test_no_grade_is_dropped_and_no_check_invented():
+    whole = [
+        evaluated(span("a", 1), ok="pass"),
+        *(evaluated(span("a", n, 1, f"s{n}"), valid="pass") for n in (2, 3)),
+    ]
+    short = [evaluated(span("b", 1), ok="fail"), evaluated(span("b", 2, 1, "s2"), valid="pass")]
+    with pytest.raises(hl.InputError, match="where others go on"):
+        hl.read_attempts(write("a.json", otlp(*whole, *short)), truth="ok", check="valid")
+    turns = [span("a", 1), evaluated(chat("a", 2, 1), ok="fail"), evaluated(chat("a", 3, 1), ok="pass")]
+    with pytest.raises(hl.InputError, match="runs twice"):
+        hl.read_attempts(write("a.json", otlp(*turns)), truth="ok")
+
+
 def test_langfuse_batch_exports_and_separate_scores():
     trace = {"timestamp": "2026-01-01T00:00:00Z", "sessionId": None, "release": None, "totalCost": "0.5"}
     rows = [trace | {"id": name, "rating": value} for name, value in (("a", [5]), ("b", [2]), ("c", None))]

@@ -204,3 +204,10 @@ def test_a_wrapped_call_that_would_go_uncounted_is_refused(server, client):
         with pytest.raises(hl.InputError, match=message):
             measure(hl.Step("s", run), echo_cases(1))
     assert not server.requests
+
+
+def test_a_sync_wrapped_client_in_an_async_step_s_thread(client):
+    async def ask(inputs):
+        return (await asyncio.to_thread(chat, hl.wrap(client), inputs["text"])).choices[0].message.content
+
+    assert measure(hl.Step("s", ask), echo_cases(2)).frame["correct"].tolist() == [True, True]

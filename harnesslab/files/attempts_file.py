@@ -90,6 +90,7 @@ def _passed(values: "pd.Series[Any]", rule: Rule, where: Callable[[Any], str]) -
             found[value] = rule.passes(value)
         except ValueError as error:
             raise InputError(f"{where(line)}: {values.name} {str(value)[:60]!r} {error}.") from None
+    rule.require_a_match(found.values(), found)
     return values.map(found)
 
 

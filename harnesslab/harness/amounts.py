@@ -23,7 +23,9 @@ _SIGNS = {
 }
 _CODES = {sign: frozenset(codes.split()) for codes, signs in _SIGNS.items() for sign in signs.split()}
 _ANY_SIGN = "|".join(map(re.escape, sorted(_CODES, key=len, reverse=True)))
-_CURRENCY = re.compile(rf"(?<![^\W\d])((?i:{_ANY_SIGN})|[A-Z]{{3}})(?![^\W\d])")
+_OTHERS = "CZK HUF RON BGN UAH RUB TRY ILS AED SAR QAR KWD EGP ZAR NGN KES IDR MYR THB PHP VND PKR BDT PEN"
+_ANY_CODE = "|".join(" ".join([*_SIGNS, _OTHERS]).split())
+_CURRENCY = re.compile(rf"(?<![^\W\d])((?i:{_ANY_SIGN})|{_ANY_CODE})(?![^\W\d])")
 _SIGNED = re.compile(r"\+?\s*([^-+()]+)|-([^-+()]+)|([^-+()]+)-|\(([^-+()]+)\)")
 # Thousands in threes, or in India's twos and a three.
 _WHOLE = r"\d*|[1-9]\d{0,2}(?P<gap>[GAP \u2019'])(?:\d{3}(?P=gap))*\d{3}|[1-9]\d?(?:,\d\d)+,\d{3}"

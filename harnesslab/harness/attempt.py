@@ -12,6 +12,7 @@ from harnesslab.harness.context import Context, Meter, OverBudget, Runtime
 from harnesslab.harness.inputs import Inputs
 from harnesslab.harness.prompt import Malformed, Prompt
 from harnesslab.harness.step import Step, Work
+from harnesslab.harness.tool_loop import ToolLoop
 from harnesslab.harness.verdict import Check, Verdict, as_verdict
 from harnesslab.models.base import Model, Place, Reply, Truth
 from harnesslab.models.transport import SENDS, NoAnswer, deliver
@@ -209,7 +210,11 @@ class Job:
 
         transient = (step.transient,) if isinstance(step.transient, type) else tuple(step.transient)
         # A fault can hide a success, so side effects are repeated only where an idempotency key guards them.
-        is_repeatable = not step.side_effects or isinstance(work, Prompt) or takes_context
+        is_repeatable = (
+            not step.side_effects
+            or isinstance(work, Prompt)
+            or (takes_context and not isinstance(work, ToolLoop))
+        )
         try:
             attempt.output = await deliver(once, transient=transient, sends=SENDS if is_repeatable else 1)
             attempt.has_output = True

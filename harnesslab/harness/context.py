@@ -81,6 +81,8 @@ class Meter:
         return asyncio.run_coroutine_threadsafe(self.call(request, model), self.loop).result()
 
     async def call_from_any_loop(self, request: Request, model: Model | None = None) -> Reply:
+        if asyncio.get_running_loop() is self.loop:
+            return await self.call(request, model)
         return await asyncio.wrap_future(
             asyncio.run_coroutine_threadsafe(self.call(request, model), self.loop)
         )
@@ -123,6 +125,9 @@ class Meter:
         self._waiting += 1
         try:
             reply = await self.runtime.reply(model, call)
+        except asyncio.CancelledError:
+            self.replies.append(Reply("", "", request=call.request))  # It may be billed, at an unknown cost.
+            raise
         finally:
             self._waiting -= 1
         self.replies.append(reply.changed(request=call.request))

@@ -14,9 +14,9 @@ from harnesslab.models.base import Model
 
 # This goes into requests, so changing it needs a new version of the recording format.
 _FORMAT = 'Start your reply with "yes" or "no", and then give your reason in one sentence.'
-_VERDICT = re.compile(
-    r"\W*(?:(?:answer|verdict)\W+)?(?:(yes)\b|no\b(?! +\w))\W*(.*)", re.IGNORECASE | re.DOTALL
-)
+# "No doubt it is right" and "Yes and no" are no verdicts.
+_END = r"(?! *(?:/|or |and ) *(?:yes|no)\b|-\w)(?:(?! *\w)| +(?=(?:i|it|the|this|that|they|because|as)\b))"
+_VERDICT = re.compile(rf"\W*(?:(?:answer|verdict)\W+)?(?:(yes)|no)\b{_END}\W*(.*)", re.IGNORECASE | re.DOTALL)
 
 
 class NoVerdict(Exception):

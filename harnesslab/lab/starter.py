@@ -6,7 +6,7 @@ from pathlib import Path
 from harnesslab.errors import InputError
 
 _PACKAGE = Path(__file__).parents[1]
-_PATTERNS = ("notebooks/*.ipynb", "notebooks/pipelines/*.py", "golden_sets/*/*.*")
+_PATTERNS = ("notebooks/*.ipynb", "notebooks/pipelines/*.py", "golden_sets/*/*.*", "golden_sets/*/*/*.md")
 # Stores, reports and recordings of private data hold the text of their cases.
 _IGNORED = ".harnesslab/\nreports/\n__pycache__/\n.ipynb_checkpoints/\n"
 

@@ -24,7 +24,7 @@ def from_failures(attempts: Attempts, path: str | PathLike[str] | None = None) -
         raise InputError("These attempts were measured on a golden set, which holds their cases already.")
     frame = frame[frame["case"].isin(frame["case"][~frame["correct"].fillna(True)])]
     right = frame["output"].where(frame["correct"].fillna(False) & (frame["truth_from"] != "judge"))
-    found, lacking = {}, []
+    found, lacking, is_pipeline = {}, [], attempts.frame["step"].nunique() > 1
     for case, rows in frame.assign(answer=frame["expected"].fillna(right)).groupby("case", sort=False):
         answers = rows.groupby("step", sort=False)["answer"].first().dropna().to_dict()
         if (
@@ -33,7 +33,7 @@ def from_failures(attempts: Attempts, path: str | PathLike[str] | None = None) -
         ):
             lacking.append(str(case))
             continue
-        expected = answers if attempts.frame["step"].nunique() > 1 else next(iter(answers.values()))
+        expected = answers if is_pipeline else next(iter(answers.values()))
         found[f"logged {case}"] = Case(
             f"logged {case}", inputs_from(rows["input"].dropna().iloc[0]), expected, (LOGGED,)
         )

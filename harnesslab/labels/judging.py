@@ -5,7 +5,7 @@ from typing import Any
 
 from harnesslab.attempts import Attempts
 from harnesslab.cases import Case, inputs_from
-from harnesslab.errors import InputError
+from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.judge import Judge
 from harnesslab.harness.step import Step
 from harnesslab.labels.sampling import Steps, unlabelled
@@ -41,6 +41,10 @@ def judge(attempts: Attempts, by: Judge, *, steps: Steps = None, **options: Any)
         for row in rows.to_dict("records")
     ]
     verdicts = measure(Step("logged", _logged, grade=by), cases, **options).frame.set_index("case")
+    if verdicts["partial"].any():
+        raise RunStopped(
+            f"The cap was reached after {len(verdicts):,} of {len(cases):,} outputs. Run again to go on."
+        )
     verdicts = verdicts.reindex([case.id for case in cases]).set_axis(rows.index)
     frame.loc[is_open, ["correct", "truth_from", "error"]] = verdicts[["correct", "truth_from", "error"]]
     return Attempts.of(frame)

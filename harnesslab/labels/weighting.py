@@ -69,7 +69,7 @@ def apply(attempts: Attempts, path: str | PathLike[str]) -> Attempts:
     frame["weight"] = by_case.map(weights).fillna(1.0).where(is_weighted)
     frame["stratum"] = by_case.map(strata).fillna("graded").where(is_weighted)
 
-    is_replaced = by_case.isin(cases) & (is_open | (frame["truth_from"] == "judge"))
+    is_replaced = by_case.isin(cases) & is_open
     frame.loc[is_replaced, ["correct", "truth_from"]] = None
     for row, label in zip(rows, labels, strict=True):
         if label.correct is not None and label.case in cases:

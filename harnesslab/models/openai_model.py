@@ -128,12 +128,16 @@ class OpenAIModel(ServedModel):
         import openai
 
         key, base = self._api_key(), httpx2.URL(self._url)
+        if not (key.isascii() and key.isprintable()):
+            raise ValueError("its key holds a character that no key has. Paste it again")
         path, read = (
             ("/responses", read_response) if "api" in self.settings else ("/chat/completions", read_chat)
         )
         headers = httpx2.Headers({"Content-Type": "application/json", "Accept": "application/json"})
-        for more in (self._authority(), self._headers):
-            headers.update({name: one for name, one in more.items() if isinstance(one, str)})
+        for name, value in [*self._authority().items(), *self._headers.items()]:
+            headers.pop(name, None)
+            if not isinstance(value, openai.Omit):
+                headers[name] = value
         # On a redirect to another host, the only key that is taken off is the one in Authorization.
         is_followed = not any(re.search(_KEY_HEADER, name) for name in headers.keys() - {"authorization"})
         async with openai.DefaultAioHttpClient(timeout=httpx2.Timeout(None, connect=10)) as http:

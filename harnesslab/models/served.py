@@ -25,14 +25,13 @@ def read_body(response: Any) -> dict[str, Any]:
         body = json.loads(response.content)
     except (ValueError, RecursionError):
         body = None
-    error = body.get("error") if isinstance(body, dict) else "the response is not a JSON object"
+    error = body.get("error") if isinstance(body, dict) else f"it is not a JSON object: {response.text[:300]}"
     if response.is_success and not error:
         return dict(body)
-    detail = (
-        error
-        if isinstance(error, dict)
-        else {"message": error if response.is_success else response.text[:1000]}
-    )
+    if isinstance(error, dict):
+        detail = error
+    else:
+        detail = {"message": error or response.text[:1000]} | (body if isinstance(body, dict) else {})
     status = int(code) if (code := str(detail.get("code"))).isdecimal() else 502
     raise BadAnswer(
         str(detail.get("message")),

@@ -21,6 +21,7 @@ LONGEST_WAIT = 120.0
 _DROPPED = {"ConnectionError", "TimeoutError", "APIConnectionError", "TransportError"}
 _DROPPED |= {"ClientConnectionError", "ClientPayloadError", "ReadTimeout", "IncompleteRead"}
 _UNREACHABLE = {"ConnectError", "ClientConnectorError", "ConnectionRefusedError", "gaierror"}
+_TOO_LONG = {"context_length_exceeded", "exceed_context_size_error"}
 _SPENT = {"insufficient_quota", "credit_balance_exhausted", "billing_not_active"}
 _SPENT |= {f"{scope}_spend_limit_exceeded" for scope in ("organization", "project", "api_key")}
 
@@ -38,7 +39,7 @@ class BadAnswer(Exception):
         self.code, self.type = self.body.get("code"), self.body.get("type")
 
 
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
+def causes(error: BaseException | None) -> Iterator[BaseException]:
     for _ in range(20):
         if error is None:
             return
@@ -47,7 +48,7 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def _kinds(error: BaseException) -> set[str]:
-    return {kind.__name__ for cause in _causes(error) for kind in type(cause).__mro__}
+    return {kind.__name__ for cause in causes(error) for kind in type(cause).__mro__}
 
 
 def status_of(error: BaseException) -> int | None:
@@ -60,12 +61,12 @@ def is_timeout(error: Exception) -> bool:
     return any("Timeout" in kind for kind in _kinds(error))
 
 
-def _headers(error: BaseException) -> Mapping[str, Any]:
+def headers_of(error: BaseException) -> Mapping[str, Any]:
     return getattr(getattr(error, "response", error), "headers", None) or {}
 
 
 def asked_wait(error: BaseException) -> float | None:
-    headers = _headers(error)
+    headers = headers_of(error)
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1.0)):
         value = str(headers.get(name, ""))
         if value.replace(".", "", 1).isdecimal():
@@ -77,14 +78,14 @@ def asked_wait(error: BaseException) -> float | None:
 
 def _judge(error: Exception, transient: tuple[type[Exception], ...]) -> float | None:
     """The least wait before sending again; None if the fault is not the provider's."""
-    for cause in _causes(error):
+    for cause in causes(error):
         if isinstance(cause, NoAnswer | InputError | RunStopped):
             return None
         status, wait = status_of(cause), asked_wait(cause)
         codes = {str(getattr(cause, name, None)) for name in ("code", "type")}
         if codes & _SPENT or (status == 402 and wait is None):
             raise RunStopped(f"The provider's quota is spent: {cause}. Top it up, then resume.") from None
-        advice = _headers(cause).get("x-should-retry")
+        advice = headers_of(cause).get("x-should-retry")
         if status is not None and (advice == "true" or status in (402, 408, 409, 429) or status >= 500):
             if advice == "false":
                 raise NoAnswer(f"status {status}, and the server says not to send it again") from None
@@ -95,7 +96,7 @@ def _judge(error: Exception, transient: tuple[type[Exception], ...]) -> float | 
             return 0.0
         if status == 401:
             raise InputError(f"The server refused the key: {cause}") from None
-        if "context_length_exceeded" in codes:
+        if codes & _TOO_LONG or (status == 400 and "maximum context length" in str(cause)):
             raise NoAnswer("the input is longer than the model's context") from None
         if "content_filter" in codes or "flagged_input" in str(getattr(cause, "body", "")):
             raise NoAnswer("the provider's filter blocked the input") from None
@@ -130,7 +131,7 @@ async def deliver(
         try:
             return await send()
         except Exception as error:
-            for cause in _causes(error):
+            for cause in causes(error):
                 redact(cause)
             wait = _judge(error, transient)
             if wait is None:

@@ -20,7 +20,7 @@ from harnesslab.models.base import Call, Model, Place, Reply
 from harnesslab.models.transport import NoAnswer
 from harnesslab.running.answers import cases_for, golden_output, labels_of
 from harnesslab.running.blocking import block_on
-from harnesslab.running.gateway import Gateway
+from harnesslab.running.gateway import Gateway, no_model
 from harnesslab.running.store import Store, default_store, key_of
 from harnesslab.values import CHARACTERS_A_TOKEN, as_text
 
@@ -68,8 +68,9 @@ class _Counting(Gateway):
         self.asked: list[tuple[Model, Call]] = []
 
     async def reply(self, model: Model | None, call: Call) -> Reply:
-        if model := model or self.model:
-            self.asked.append((model, call))
+        if not (model := model or self.model):
+            raise no_model(call.place.step)
+        self.asked.append((model, call))
         raise NoAnswer("this is a dry run")
 
     async def first_attempt(

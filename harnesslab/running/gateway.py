@@ -28,7 +28,7 @@ _PARAMETERS = ["model", "temperature", "top_p", "seed", "reasoning_effort", "rea
 _PARAMETERS += ["max_tokens", "max_completion_tokens", "max_output_tokens"]
 
 
-def _no_model(step: str) -> InputError:
+def no_model(step: str) -> InputError:
     return InputError(
         f"Step {step!r} calls a model, and none was given. Pass model=, such as hl.OpenAIModel(NAME)."
     )
@@ -95,7 +95,7 @@ class Gateway:
         for step in steps:
             model = step.model or self.model
             if model is None and any(isinstance(work, Prompt) for work in step.works):
-                raise _no_model(step.name)
+                raise no_model(step.name)
             for one in (model, step.fallback):
                 if isinstance(one, Model):
                     one.prepare()
@@ -121,7 +121,7 @@ class Gateway:
             raise RunStopped("The run has ended.")
         model = model or self.model
         if model is None:
-            raise _no_model(call.place.step)
+            raise no_model(call.place.step)
         if isinstance(self.model, Replay):
             self.replayed += 1
             settings, reply = (model if isinstance(model, Replay) else self.model).recorded(call, model)

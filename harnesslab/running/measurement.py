@@ -168,7 +168,7 @@ class Measurement:
     def _note_crash(self, step: Step, crash: Exception) -> None:
         crashes = self._crashes[step.name]
         crashes.append(crash)
-        if len(crashes) == SAME_CRASHES and len(set(map(type, crashes))) == 1:
+        if len(crashes) == SAME_CRASHES and len({type(one).__name__ for one in crashes}) == 1:
             trace = redacted("".join(traceback.format_exception(crash)))
             raise RunStopped(
                 f"Step {step.name!r} raised {type(crash).__name__} on each of the first {SAME_CRASHES} "

@@ -25,8 +25,8 @@ def describe(gateway: Gateway) -> list[str]:
         parts.append(
             f"{spent.calls:,} live calls, {cost if spent.unpriced < spent.calls else 'cost unknown'}"
         )
-    if spent.timed_out:
-        parts.append(f"{spent.timed_out.total():,} sends timed out, at an unknown cost")
+    if spent.unanswered:
+        parts.append(f"{spent.unanswered:,} sends timed out, at an unknown cost")
     if gateway.reused and gateway.oldest_reused:
         parts.append(f"{gateway.reused:,} stored replies reused, up to {_age(gateway.oldest_reused)} old")
     if gateway.replayed:

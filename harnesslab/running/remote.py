@@ -8,14 +8,16 @@ import uuid
 from collections.abc import Callable
 from concurrent.futures import BrokenExecutor
 from functools import lru_cache
+from types import SimpleNamespace
 from typing import Any
 
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.context import guarded
 from harnesslab.harness.inputs import Inputs
-from harnesslab.models.transport import NoAnswer
+from harnesslab.models.transport import NoAnswer, causes, headers_of, status_of
 
-IS_REMOTE = contextvars.ContextVar("harnesslab_remote", default=False)
+REFUSALS = contextvars.ContextVar[list[Exception] | None]("harnesslab_refusals", default=None)
+"""On a worker, what the library has refused. That stands even if the function swallows the exception."""
 _function = lru_cache(64)(pickle.loads)
 
 
@@ -29,21 +31,43 @@ def _dumps(value: Any, what: str) -> bytes:
     return data
 
 
+def _flattened(error: Exception) -> list[tuple[type, str, dict[str, Any]]]:
+    """What tells a provider's fault from the step's. Pickling loses causes, and fails on clients' errors."""
+    found = []
+    for cause in causes(error):
+        facts: dict[str, Any] = {name: str(getattr(cause, name, None)) for name in ("code", "type", "body")}
+        headers = {
+            name.lower(): value for name, value in headers_of(cause).items() if "retry" in name.lower()
+        }
+        facts["response"] = SimpleNamespace(status_code=status_of(cause), headers=headers)
+        facts["__notes__"] = ["On the worker:\n" + "".join(traceback.format_tb(cause.__traceback__))]
+        found.append((type(cause), str(cause), facts))
+    return found
+
+
+def _rebuilt(chain: list[tuple[type, str, dict[str, Any]]]) -> Exception:
+    (kind, text, facts), *rest = chain
+    facts |= {"__init__": BaseException.__init__, "__str__": BaseException.__str__}
+    try:
+        error: Exception = type(kind.__name__, (kind,), facts)(text)
+    except TypeError:  # It takes no subclass.
+        error = type(kind.__name__, (Exception,), facts)(text)
+    error.__cause__ = _rebuilt(rest) if rest else None
+    return error
+
+
 def _on_worker(function: bytes, arguments: bytes, unique: str) -> bytes:
     """`unique` keeps Dask from merging repeats, which look alike. The function's exception is returned."""
-    given, result, failure = pickle.loads(arguments), None, None
-    run, token = _function(function), IS_REMOTE.set(True)
+    given, result, failure, refusals = pickle.loads(arguments), None, None, list[Exception]()
+    run, token = _function(function), REFUSALS.set(refusals)
     try:
         result = guarded(run, given)
     except Exception as error:
-        failure = error
-        try:
-            pickle.loads(_dumps(error, "It"))
-        except Exception:  # An exception with arguments of its own may not survive. Its name can.
-            failure = type(type(error).__name__, (Exception,), {})(str(error))
-        failure.add_note("On the worker:\n" + "".join(traceback.format_tb(error.__traceback__)))
+        failure = _flattened(error)
     finally:
-        IS_REMOTE.reset(token)
+        REFUSALS.reset(token)
+    if refusals:
+        raise refusals[0]
     return _dumps((result, failure, [one.read for one in given if isinstance(one, Inputs)]), "An output")
 
 
@@ -81,5 +105,5 @@ class Remote:
         for given, read in zip((one for one in arguments if isinstance(one, Inputs)), reads, strict=True):
             given.read |= read
         if failure:
-            raise failure
+            raise _rebuilt(failure)
         return result

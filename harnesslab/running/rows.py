@@ -36,7 +36,7 @@ def _spending(replies: Sequence[Reply], unanswered: list[None]) -> Row:
         "input_tokens": _total([reply.input_tokens for reply in replies] + unanswered),
         "output_tokens": _total([reply.output_tokens for reply in replies] + unanswered),
         "cost": _total([reply.cost for reply in replies] + unanswered),
-        "model": sys.intern(", ".join(sorted(models))),
+        "model": sys.intern(", ".join(sorted(models - {""}))),
         "replied_at": min((reply.at for reply in replies if reply.at), default=None),
     }
 

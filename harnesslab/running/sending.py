@@ -1,21 +1,30 @@
 """One paid call: its connection, its throttle, its sends and its deadline."""
 
 import asyncio
+import json
 import time
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
 from functools import lru_cache
 
 from harnesslab.errors import InputError, RunStopped
+from harnesslab.keys import redacted
 from harnesslab.models.base import Call, Model, Reply, Send
 from harnesslab.models.transport import NoAnswer, deliver, is_timeout
 from harnesslab.running.spending import Spending
 from harnesslab.running.throttle import Throttle
+from harnesslab.values import CHARACTERS_A_TOKEN
 
 
 @lru_cache(1)
 def _stamp(second: int) -> str:
     return datetime.fromtimestamp(second, UTC).isoformat()
+
+
+def _estimate(model: Model, call: Call) -> float:
+    given = len(json.dumps(call.request)) // CHARACTERS_A_TOKEN
+    output = {**model.settings, **call.request}.get("max_tokens") or 1000
+    return model.priced(Reply("", model.name, input_tokens=given, output_tokens=output)).cost or 0.0
 
 
 class Sender:
@@ -29,18 +38,26 @@ class Sender:
         if type(model).connect is Model.connect:
             return model.send
         if model not in self._connections:
-            self._connections[model] = await self._stack.enter_async_context(model.connect())
+            try:
+                self._connections[model] = await self._stack.enter_async_context(model.connect())
+            except Exception as error:
+                raise InputError(
+                    redacted(f"{model!r} cannot connect: {type(error).__name__}: {error}")
+                ) from None
         return self._connections[model]
 
     async def reply(self, model: Model, call: Call) -> Reply:
         send, limits = await self._connection(model), model.limits
         if (key := (model.endpoint, model.name)) not in self._throttles:
-            self._throttles[key] = Throttle(self._concurrency, limits)
+            self._throttles[key] = Throttle(self._concurrency)
         throttle, ends = self._throttles[key], None
-        tokens = throttle.tokens_of(call.request)
+        throttle.obey(limits)
+        tokens, was_abandoned = throttle.tokens_of(call.request), False
 
         async def once() -> Reply:
-            nonlocal ends
+            nonlocal ends, was_abandoned
+            if was_abandoned:
+                self._spending.require_room_to_resend()
             queued = time.monotonic()
             await throttle.enter(tokens)
             started = time.monotonic()
@@ -51,10 +68,10 @@ class Sender:
                 async with asyncio.timeout(min(limits.timeout, ends - started)):  # The SDK's is per read.
                     reply = await send(call)
                 throttle.answered(reply, tokens)
-            except Exception as error:
+            except (Exception, asyncio.CancelledError) as error:
                 throttle.failed(error, started)
-                if is_timeout(error):
-                    self._spending.abandoned((call.place.step, model.name))
+                if was_abandoned := isinstance(error, asyncio.CancelledError) or is_timeout(error):
+                    self._spending.abandoned((call.place.step, model.name), _estimate(model, call))
                 raise
             finally:
                 throttle.leave()

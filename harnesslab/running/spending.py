@@ -16,14 +16,14 @@ class Spending:
     """Counts the new calls of one run, and keeps them under its caps.
 
     A call's cost is known only afterwards. So each call in flight reserves the dearest cost seen
-    for its kind, and the first call of a kind goes alone. A send that timed out may have been
-    billed, and keeps its reservation.
+    for its kind, and the first call of a kind goes alone. A send that timed out or was cancelled
+    may have been billed, and counts as that much.
     """
 
     def __init__(self, max_cost: float | None, max_calls: int | None = None) -> None:
         self.max_cost, self.max_calls = max_cost, max_calls
         self.cost, self.calls, self.unpriced = 0.0, 0, 0
-        self.timed_out: Counter[Hashable] = Counter()
+        self.unanswered, self._lost = 0, 0.0
         self._dearest: dict[Hashable, float] = {}
         self._in_flight: Counter[Hashable] = Counter()
         self._started, self._landed = 0, asyncio.Event()
@@ -36,18 +36,26 @@ class Spending:
                 "Give the model price=hl.Price(input=..., output=...), or use max_calls."
             )
 
-    def abandoned(self, kind: Hashable) -> None:
-        self.timed_out[kind] += 1
+    def abandoned(self, kind: Hashable, estimate: float) -> None:
+        self.unanswered += 1
+        self._lost += self._dearest.get(kind, estimate)
+
+    def _committed(self) -> float:
+        reserved = sum(self._dearest.get(kind, 0.0) * count for kind, count in self._in_flight.items())
+        return self.cost + self._lost + reserved
+
+    def require_room_to_resend(self) -> None:
+        if self.max_cost is not None and self._committed() > self.max_cost * (1 + 1e-9):
+            raise CapReached(f"max_cost of ${self.max_cost:g} is reached")
 
     def _obstacle(self, kind: Hashable) -> str | None:
         if self.max_calls is not None and self._started >= self.max_calls:
             return f"max_calls of {self.max_calls:,} is reached"
         if (cap := self.max_cost) is None:
             return None
-        counts = [*self._in_flight.items(), *self.timed_out.items(), (kind, 1)]
-        reserved = sum(self._dearest.get(one, 0.0) * count for one, count in counts)
         is_blind = kind not in self._dearest and self._in_flight[kind]
-        fits = not (self._stop or is_blind) and self.cost < cap and self.cost + reserved <= cap * (1 + 1e-9)
+        has_room = self._committed() + self._dearest.get(kind, 0.0) <= cap * (1 + 1e-9)
+        fits = not (self._stop or is_blind) and self.cost + self._lost < cap and has_room
         return None if fits else f"max_cost of ${cap:g} is reached"
 
     async def pay(self, kind: Hashable, call: Callable[[], Awaitable[Reply]]) -> Reply:

@@ -27,6 +27,7 @@ _CREATE = (
     f"PRAGMA application_id = {APPLICATION_ID}",
     f"PRAGMA user_version = {VERSION}",
 )
+_CREATE_GAPS = "CREATE TABLE IF NOT EXISTS gaps (key TEXT PRIMARY KEY, reason TEXT NOT NULL)"
 
 
 def default_store() -> Path:
@@ -72,7 +73,6 @@ class Store:
             raise sqlite3.DatabaseError("it is another program's database")
         if db.execute("PRAGMA user_version").fetchone() != (VERSION,):
             raise sqlite3.DatabaseError("a newer harnesslab wrote it")
-        db.execute("CREATE TABLE IF NOT EXISTS gaps (key TEXT PRIMARY KEY, reason TEXT NOT NULL)")
         db.execute("COMMIT")
 
     @contextmanager
@@ -108,12 +108,14 @@ class Store:
     def put_gaps(self, gaps: Mapping[str, str]) -> None:
         """Note why calls got no reply. Only a replay reads this: any other run calls again."""
         with self._guard():
+            self._db.execute(_CREATE_GAPS)
             self._db.execute("REPLACE INTO gaps SELECT key, value FROM json_each(?)", [json.dumps(gaps)])
 
     def gap(self, key: str) -> str | None:
         """This call's reason; or "cap" if any call met the spending limit, since that left others unasked."""
         query = "SELECT reason FROM gaps WHERE key = ?1 OR reason = 'cap' ORDER BY key = ?1 DESC LIMIT 1"
         with self._guard():
+            self._db.execute(_CREATE_GAPS)
             row = self._db.execute(query, [key]).fetchone()
         return row[0] if row else None
 

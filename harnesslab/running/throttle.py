@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 import time
 from collections import deque
 
@@ -16,15 +17,21 @@ class Throttle:
     A `Retry-After` holds back every send. The user's own limits space the sends evenly.
     """
 
-    def __init__(self, concurrency: int, limits: Limits) -> None:
-        self.most, self.allowed, self._limits = concurrency, float(concurrency), limits
+    def __init__(self, concurrency: int) -> None:
+        self.most, self.allowed = concurrency, float(concurrency)
+        self._request_gap = self._token_gap = 0.0
         self._active, self._queue = 0, deque[asyncio.Future[None]]()
         self._halved_at = self._paused_until = self._request_at = self._tokens_at = 0.0
         self._output = 0
         self._turn = asyncio.Lock()
 
+    def obey(self, limits: Limits) -> None:
+        """Several objects can stand for one model. The strictest limits count."""
+        self._request_gap = max(self._request_gap, 60 / (limits.requests_per_minute or math.inf))
+        self._token_gap = max(self._token_gap, 60 / (limits.tokens_per_minute or math.inf))
+
     def tokens_of(self, request: Request) -> int:
-        if not self._limits.tokens_per_minute:
+        if not self._token_gap:
             return 0
         return len(json.dumps(request)) // CHARACTERS_A_TOKEN + int(request.get("max_tokens") or self._output)
 
@@ -37,8 +44,7 @@ class Throttle:
                 self._admit()
                 raise
         self._active += 1
-        requests_a_minute, tokens_a_minute = self._limits.requests_per_minute, self._limits.tokens_per_minute
-        if not (requests_a_minute or tokens_a_minute or self._paused_until):
+        if not (self._request_gap or self._token_gap or self._paused_until):
             return
         try:
             async with self._turn:
@@ -50,18 +56,15 @@ class Throttle:
             self.leave()
             raise
         now = time.monotonic()
-        self._request_at = now + (60 / requests_a_minute if requests_a_minute else 0)
-        self._tokens_at = now + (60 * tokens / tokens_a_minute if tokens_a_minute else 0)
+        self._request_at, self._tokens_at = now + self._request_gap, now + tokens * self._token_gap
 
     def answered(self, reply: Reply, estimate: int) -> None:
         self.allowed = min(self.most, self.allowed + 1 / self.allowed)
-        if self._limits.tokens_per_minute and reply.input_tokens is not None:
+        if self._token_gap and reply.input_tokens is not None:
             self._output = reply.output_tokens or 0
-            self._tokens_at += (
-                60 * max(0, reply.input_tokens + self._output - estimate) / self._limits.tokens_per_minute
-            )
+            self._tokens_at += self._token_gap * max(0, reply.input_tokens + self._output - estimate)
 
-    def failed(self, error: Exception, started: float) -> None:
+    def failed(self, error: BaseException, started: float) -> None:
         status, wait, now = status_of(error), asked_wait(error), time.monotonic()
         if status in (429, 503) and wait and wait <= LONGEST_WAIT:
             self._paused_until = max(self._paused_until, now + wait)

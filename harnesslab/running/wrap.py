@@ -13,7 +13,7 @@ from harnesslab.models.base import Call, Limits, Reply
 from harnesslab.models.prices import Price
 from harnesslab.models.served import ServedModel, read_body, read_chat, read_usage
 from harnesslab.running.gateway import Gateway
-from harnesslab.running.remote import IS_REMOTE
+from harnesslab.running.remote import REFUSALS
 from harnesslab.values import plain
 
 Client = TypeVar("Client")
@@ -57,14 +57,17 @@ class _Request(ServedModel):
 
 def _meter_for(path: str, arguments: dict[str, Any]) -> Meter | None:
     """The meter that must count this request, if any."""
-    meter = CURRENT.get()
-    if path.partition("?")[0] not in _PATHS or not (meter or Gateway.measurements or IS_REMOTE.get()):
+    meter, refusals = CURRENT.get(), REFUSALS.get()
+    if path.partition("?")[0] not in _PATHS or not (meter or Gateway.measurements or refusals is not None):
         return None
-    if IS_REMOTE.get():
-        raise InputError(
-            "A wrapped client was called on the executor, where its calls cannot be stored. Give its "
-            "function a second parameter, context, which keeps it in this process."
+    if refusals is not None:
+        refusals.append(
+            InputError(
+                "A wrapped client was called on the executor, where its calls cannot be stored. Give its "
+                "function a second parameter, context, which keeps it in this process."
+            )
         )
+        raise refusals[0]
     if meter is None:
         raise InputError(
             "A wrapped client was called from a thread of the step's own, where its calls cannot be counted. "
@@ -107,7 +110,7 @@ def wrap(
         if (meter := _meter_for(path, arguments)) is None:
             return unmetered(path, **arguments)
         request = _Request(once, price, limits, path, arguments)
-        request.start = partial(meter.runtime.threads.submit, request.post)
+        request.start = lambda: meter.runtime.threads.submit(request.post)
         return request.result(meter.call_from_thread(request.request, request))
 
     async def post_async(path: str, **arguments: Any) -> Any:

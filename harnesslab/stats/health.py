@@ -42,8 +42,9 @@ def _repeated(cases: Sequence[Case]) -> Iterator[Finding]:
         }
         kind: Kind = "conflict" if len(answers) > 1 else "duplicate"
         yield Finding(kind, [case.id for case in group], " | ".join(answers.values()))
+    kinds = Counter(name for group in alike.values() for name in {case.id for case in group})
     for name, count in Counter(case.id for case in cases).items():
-        if count > 1 and not any(sum(one.id == name for one in group) == count for group in alike.values()):
+        if kinds[name] > 1:
             yield Finding("same id", [name], f"{count} cases")
 
 

@@ -1,6 +1,6 @@
 """What every kind of log is read into."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -16,6 +16,9 @@ class Score(NamedTuple):
     by: str = "grader"
     reason: str | None = None
     at: float = 0.0
+    label: Any = None
+    number: Any = None
+    """What the log has beside its verdict, for a rule to use."""
 
 
 @dataclass
@@ -24,19 +27,21 @@ class Entry:
 
     cells: Record
     scores: dict[str, Score] = field(default_factory=dict)
+    unplaced: dict[str, Score] = field(default_factory=dict)
+    """The scores of a whole trace that ended here, before the last step."""
 
 
 def text_of(value: Any) -> str | None:
     return None if value is None else as_text(value)
 
 
-def call(model: Any, tokens_in: Any, cached: Any, tokens_out: Any, cost: Any = None) -> Reply:
-    """A logged model call, at its list price unless the log has its cost. `tokens_in` includes `cached`."""
-    counts = [None if one is None else int(one) for one in (tokens_in, cached, tokens_out)]
-    name = str(model or "")
-    reply = Reply(
-        "", name, input_tokens=counts[0], cached_tokens=counts[1], output_tokens=counts[2], cost=cost
-    )
+def call(model: Any, tokens: Sequence[Any], cost: Any = None) -> Reply:
+    """A logged model call, at its list price unless the log has its cost.
+
+    `tokens` are all those of the input, those of them read from and written to a cache, and the output's.
+    """
+    given, cached, kept, written = (None if one is None else int(one) for one in tokens)
+    reply = Reply("", name := str(model or ""), None, given, cached, kept, written, cost=cost)
     if cost is not None or not name:
         return reply
     return with_cost(reply, asked_for=name.rpartition("/")[2], endpoint=None, price=None)

@@ -61,7 +61,9 @@ def _calls(sample: Record) -> tuple[list[Reply], set[str]]:
             cached, written = (usage.get(f"input_tokens_cache_{way}") or 0 for way in ("read", "write"))
             tokens = usage["input_tokens"] + cached + written if usage else None
             model = event["output"].get("model") or event["model"]
-            calls.append(call(model, tokens, cached, usage.get("output_tokens"), usage.get("total_cost")))
+            calls.append(
+                call(model, [tokens, cached, written, usage.get("output_tokens")], usage.get("total_cost"))
+            )
     return calls, judges
 
 
@@ -84,7 +86,7 @@ def _entry(sample: Record) -> Entry:
             {f"{scorer}.{k}": one for k, one in value.items()} if isinstance(value, dict) else {scorer: value}
         )
         for name, one in parts.items():
-            scores[name] = Score(_LETTERS.get(str(one), one), by, score.get("explanation"))
+            scores[name] = Score(_LETTERS.get(str(one), one), by, score.get("explanation"), label=one)
     return Entry(cells, scores)
 
 

@@ -83,8 +83,9 @@ def _observation(record: Record) -> Span:
     tokens = [
         sum(n for name, n in usage.items() if side in name) if usage else None for side in ("input", "output")
     ]
-    cached = sum(
-        n for name, n in usage.items() if "input" in name and ("cached" in name or "cache_read" in name)
+    cached, kept = (
+        sum(n for name, n in usage.items() if "input" in name and any(word in name for word in words))
+        for words in (("cached", "cache_read"), ("cache_creation", "cache_write"))
     )
     costs = (
         (record.get("costDetails") or {}).get("total"),
@@ -92,7 +93,7 @@ def _observation(record: Record) -> Span:
         record.get("calculatedTotalCost"),
     )
     cost = next((float(one) for one in costs if one and float(one)), None)  # An unknown cost is written as 0.
-    return replace(span, call=call(record.get("model"), tokens[0], cached, tokens[1], cost))
+    return replace(span, call=call(record.get("model"), [tokens[0], cached, kept, tokens[1]], cost))
 
 
 def _trace(trace: Record, observations: Iterable[Any]) -> Iterator[Span]:

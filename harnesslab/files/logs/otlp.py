@@ -12,6 +12,15 @@ from harnesslab.files.logs.traces import Span
 from harnesslab.models.base import Reply
 
 _CALLS = {"chat", "text_completion", "generate_content", "embeddings", "completion", "llm", "embedding"}
+_TOKENS = [
+    [*(f"gen_ai.usage.{name}_tokens" for name in gen_ai.split()), f"llm.token_count.{open_inference}"]
+    for gen_ai, open_inference in [
+        ("input prompt", "prompt"),
+        ("cache_read.input cache_read_input", "prompt_details.cache_read"),
+        ("cache_write.input cache_creation.input cache_creation_input", "prompt_details.cache_write"),
+        ("output completion", "completion"),
+    ]
+]
 _EVALUATION = "gen_ai.evaluation.result"
 _FEEDBACK = re.compile(r"(trace\.)?((?:annotation|evaluation)s\.\d+)\.(?:annotation|evaluation)\.(\w+)")
 _MESSAGE = re.compile(
@@ -47,21 +56,12 @@ def _call(own: Record) -> Reply | None:
     ).lower()
     if kind not in _CALLS and (kind or "gen_ai.request.model" not in own):
         return None
-    usage, count = "gen_ai.usage.", "llm.token_count."
-    cached = (
-        f"{usage}cache_read.input_tokens",
-        f"{usage}cache_read_input_tokens",
-        f"{count}prompt_details.cache_read",
+    tokens = [_first(own, *names) for names in _TOKENS]
+    model = _first(
+        own, "gen_ai.response.model", "gen_ai.request.model", "llm.model_name", "embedding.model_name"
     )
-    written = _first(own, f"{usage}output_tokens", f"{usage}completion_tokens", f"{count}completion")
     return call(
-        _first(
-            own, "gen_ai.response.model", "gen_ai.request.model", "llm.model_name", "embedding.model_name"
-        ),
-        _first(own, f"{usage}input_tokens", f"{usage}prompt_tokens", f"{count}prompt"),
-        _first(own, *cached),
-        0 if kind.startswith("embedding") else written,
-        own.get("llm.cost.total"),
+        model, [*tokens[:3], 0 if kind.startswith("embedding") else tokens[3]], own.get("llm.cost.total")
     )
 
 
@@ -92,7 +92,14 @@ def _evaluations(events: Iterable[Record]) -> dict[str, Score]:
 
 def _score(label: Any, number: Any, kind: Any, reason: Any) -> Score:
     is_plain = str(label).lower() in ("pass", "fail", "correct", "incorrect")
-    return Score(label if is_plain or number is None else number, _GIVEN_BY.get(kind, "grader"), reason)
+    return Score(
+        label if is_plain or number is None else number,
+        _GIVEN_BY.get(kind, "grader"),
+        reason,
+        0,
+        label,
+        number,
+    )
 
 
 def _span(record: Record) -> Span:

@@ -2,37 +2,62 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import islice
+from statistics import fmean
 
 from harnesslab.files.logs.entries import Entry, Record, Score, text_of
 from harnesslab.values import digest
 
-_JUDGES = ("rubric", "model-graded", "factuality", "g-eval", "relevance", "context-", "select-best")
+_JUDGES = ("rubric", "model-graded", "factuality", "g-eval", "relevance", "context-", "select-best", "goal-")
 _PROVIDER_FAILED = 2
 
 
+def _assertion(result: Record) -> Record:
+    return dict((result.get("metadata") or {}).get("assertionSet") or result.get("assertion") or {})
+
+
 def _all_of(results: list[Record]) -> Score:
-    kinds = (one["assertion"].get("type", "") for one in results)
+    every = [part for one in results for part in (one, *(one.get("componentResults") or ()))]
+    kinds = (_assertion(one).get("type", "") for one in every)
     by = "judge" if any(word in kind for kind in kinds for word in _JUDGES) else "grader"
-    failed = [one for one in results if not one["pass"]]
-    if any((one.get("metadata") or {}).get("graderError") for one in failed):
+    if any((one.get("metadata") or {}).get("graderError") for one in every):
         return Score(None, by)
-    return Score(not failed, by, failed[0].get("reason") if failed else None)
+    failed, number = (
+        [one for one in results if not one["pass"]],
+        fmean(one.get("score") or 0 for one in results),
+    )
+    is_forced = any(
+        _assertion(one).get("weight") == 0 for one in results
+    )  # Then it passes whatever its score.
+    return Score(
+        number if is_forced else not failed, by, failed[0].get("reason") if failed else None, number=number
+    )
 
 
 def _scores(result: Record) -> dict[str, Score]:
     """One for each metric or kind of assertion. A test with no assertion passes, and has no score."""
     named: dict[str, list[Record]] = defaultdict(list)
-    parts = [
-        one
-        for one in (result.get("gradingResult") or {}).get("componentResults") or ()
-        if one.get("assertion")
-    ]
-    for one in parts:
-        named[one["assertion"].get("metric") or one["assertion"]["type"]].append(one)
+    flat = iter((result.get("gradingResult") or {}).get("componentResults") or ())
+    for one in flat:
+        if assertion := _assertion(one):
+            named[assertion.get("metric") or assertion["type"]].append(one)
+        list(islice(flat, len(one.get("componentResults") or ())))  # A set's parts are listed again after it.
     scores = {name: _all_of(own) for name, own in named.items()}
-    if parts and (whole := _all_of(parts)).value is not None:
-        scores["success"] = whole._replace(value=result["success"])
+    if named and (whole := _all_of([one for own in named.values() for one in own])).value is not None:
+        scores["success"] = whole._replace(value=result["success"], number=result.get("score"))
     return scores
+
+
+def _variables(result: Record) -> Record:
+    given = (result.get("testCase") or {}).get("vars") or {}
+    return {name: one for name, one in given.items() if not name.startswith("__")}
+
+
+def _identity(result: Record) -> str:
+    """A test's index would not do: each repeat has a new one."""
+    return digest([sorted(_variables(result).items()), (result.get("testCase") or {}).get("description")])[
+        :16
+    ]
 
 
 def entries(log: Record) -> Iterator[Entry]:
@@ -45,13 +70,15 @@ def entries(log: Record) -> Iterator[Entry]:
         number = sum(providers[one] == provider for one in names) + 1
         names[column] = f"{provider}, prompt {number}" if columns[provider] > 1 else provider
     scored = [_scores(result) for result in results]
-    if len({name for scores in scored for name in scores}) == 2:  # With one kind, `success` says the same.
-        scored = [{k: one for k, one in scores.items() if k != "success"} for scores in scored]
+    tests: dict[str, dict[str, None]] = defaultdict(dict)
+    for result in results:
+        tests[_identity(result)][str((result.get("testCase") or {}).get("assert"))] = None
     seen: Counter[tuple[int, str]] = Counter()
     for result, scores in zip(results, scored, strict=True):
         test, response = result.get("testCase") or {}, result.get("response") or {}
-        given = {name: one for name, one in (test.get("vars") or {}).items() if not name.startswith("__")}
-        case = digest([sorted(given.items()), test.get("description")])[:16]  # A repeat has a new index.
+        case = _identity(result)
+        if len(tests[case]) > 1:
+            case += f"-{digest(test.get('assert'))[:6]}"
         seen[result["promptIdx"], case] += 1
         usage = {} if response.get("cached") else response.get("tokenUsage") or {}
         expected = [one.get("value") for one in test.get("assert") or () if one.get("type") == "equals"]
@@ -60,7 +87,7 @@ def entries(log: Record) -> Iterator[Entry]:
             "variant": names[result["promptIdx"]] if len(names) > 1 else None,
             "case": case,
             "repeat": seen[result["promptIdx"], case],
-            "input": text_of(given),
+            "input": text_of(_variables(result)),
             "output": text_of(response.get("output")),
             "expected": text_of(expected[0]) if expected else None,
             "error": str(result.get("error") or "the provider failed") if has_failed else None,

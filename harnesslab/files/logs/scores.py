@@ -2,7 +2,8 @@
 
 import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -44,29 +45,44 @@ class Rule:
             raise InputError(f"The threshold of {rule.name!r} must be a number, not {rule.bar!r}.")
         return rule
 
-    def passes(self, value: Any) -> bool | None:
+    def passes(self, value: Any, label: Any = None, number: Any = None) -> bool | None:
+        if self.test == "==" and _word(self.bar) in {
+            _word(one) for one in (value, label, number) if one is not None
+        }:
+            return True
         if cells.is_unknown(value):
             return None
-        if self.test is None:
-            return cells.as_truth(value)
-        if self.test == "==":
-            return fold(value).removesuffix(".0") == fold(self.bar).removesuffix(".0")
+        if self.test not in _TESTS:
+            return False if self.test else cells.as_truth(value)
+        value = value if number is None else number
         number = float(value) if isinstance(value, bool) else cells.as_signed(value)
         return bool(_TESTS[self.test](number, float(self.bar.replace(",", "."))))
 
+    def require_a_match(self, verdicts: Iterable[bool | None], values: Iterable[Any]) -> None:
+        """A word that no row has is far more often misspelt than a result."""
+        if self.test == "==" and not any(verdicts):
+            seen = ", ".join(list(dict.fromkeys(str(one)[:40] for one in values))[:10])
+            raise InputError(f"{self.name} is never {self.bar!r}. Its values are: {seen}")
 
-def _verdict(rule: Rule | None, entry: Entry) -> tuple[bool | None, Score]:
-    name = rule and spelling(rule.name, entry.scores)
+
+def _word(value: Any) -> str | bool | None:
+    with suppress(ValueError):
+        return fold(value) if cells.is_unknown(value) else cells.as_truth(value)
+    return fold(value).removesuffix(".0")
+
+
+def _verdict(rule: Rule | None, scores: dict[str, Score], case: object) -> tuple[bool | None, Score]:
+    name = rule and spelling(rule.name, scores)
     if not rule or not name:
         return None, Score(None)
+    score = scores[name]
     try:
-        return rule.passes(entry.scores[name].value), entry.scores[name]
+        return rule.passes(score.value, score.label, score.number), score
     except ValueError as error:
-        value = str(entry.scores[name].value)[:60]
-        raise InputError(f"case {entry.cells['case']}: {name} {value!r} {error}") from None
+        raise InputError(f"case {case}: {name} {str(score.value)[:60]!r} {error}") from None
 
 
-def _as_episode(rows: list[Record], *, is_checked: bool, goes_on: bool) -> list[Record]:
+def _as_episode(rows: list[Record], *, is_checked: bool, is_named: bool, goes_on: bool) -> list[Record]:
     """A step's spans in one task as a first attempt and its retries."""
     for number, row in enumerate(rows, start=1):
         row |= {"attempt": number, "on_fail": "continue" if goes_on else "escalate"}
@@ -77,33 +93,43 @@ def _as_episode(rows: list[Record], *, is_checked: bool, goes_on: bool) -> list[
                 f"in trace {row['case']}, {row['step']!r} runs again after it passed its check, so that is "
                 "no retry. With steps= or --step, name spans that run once in a task"
             )
+        elif not (row.get("error") or is_checked or is_named):
+            raise InputError(
+                f"in trace {row['case']}, {row['step']!r} runs twice. If that is a retry, say so by naming "
+                "the check's score, or the step with steps= or --step"
+            )
         elif not row.get("error"):
             row["check_passed"] = False
     return rows
 
 
-def _with_retries(rows: list[Record]) -> list[Record]:
+def _with_retries(rows: list[Record], *, is_named: bool) -> list[Record]:
     checked = {row["step"] for row in rows if row["check_passed"] is not None}
     found: list[Record] = []
     for _, group in groupby(rows, lambda row: row["case"]):
         task = list(group)
         for step in dict.fromkeys(row["step"] for row in task):
             own = [row for row in task if row["step"] == step]
-            found += _as_episode(own, is_checked=step in checked, goes_on=own[-1] is not task[-1])
+            found += _as_episode(
+                own, is_checked=step in checked, is_named=is_named, goes_on=own[-1] is not task[-1]
+            )
     checked |= {row["step"] for row in found if row["attempt"] > 1}
     return [row if row["step"] in checked else row | {"check_passed": None} for row in found]
 
 
 def rows_of(
-    entries: Sequence[Entry], truth: Rule | None, check: Rule | None, *, infers: bool
+    entries: Sequence[Entry], truth: Rule | None, check: Rule | None, *, infers: bool, has_steps: bool
 ) -> list[Record]:
     """If it `infers` the truth, that is the one score that is not the check."""
-    names = list(dict.fromkeys(name for entry in entries for name in entry.scores))
+    names = list(dict.fromkeys(name for entry in entries for name in entry.scores | entry.unplaced))
     for rule in (truth, check):
         if rule and rule.name and not spelling(rule.name, names):
             raise InputError(f"there is no score {rule.name!r}. {choices(rule.name, names)[:-1]}")
     others = [name for name in names if not check or fold(name) != fold(check.name)]
     if truth and not truth.name:
+        kinds = ({one.value for name, one in entry.scores.items() if name in others} for entry in entries)
+        if len(others) == 2 and others[1] == "success" and all(len(kind) < 2 for kind in kinds):
+            others.pop()  # promptfoo's verdict, where it only repeats the one score.
         if len(others) > 1 and infers:
             raise InputError(
                 f"there are several scores: {', '.join(others[:30])}. Say which is the truth with "
@@ -111,9 +137,16 @@ def rows_of(
             )
         truth = Rule(others[0], truth.test, truth.bar) if others and infers else None
     unused = [name for name in others if not truth or fold(name) != fold(truth.name)]
-    rows = []
+    rows: list[Record] = []
     for entry in entries:
-        (correct, grade), (passed, verdict) = _verdict(truth, entry), _verdict(check, entry)
+        case = entry.cells["case"]
+        (correct, grade), (passed, verdict) = (_verdict(rule, entry.scores, case) for rule in (truth, check))
+        is_open = passed is not False and not entry.cells.get("error")
+        if is_open and any(_verdict(rule, entry.unplaced, case)[0] is not None for rule in (truth, check)):
+            raise InputError(
+                f"trace {case} has a score of its own, and ends at {entry.cells['step']!r} where others go "
+                "on. To count each trace as one step, use only scores of the whole trace, and name no steps"
+            )
         rows.append(
             entry.cells
             | {
@@ -124,4 +157,8 @@ def rows_of(
             | {"reason": verdict.reason if passed is False else None}
             | {f"score.{name}": entry.scores[name].value for name in unused if name in entry.scores}
         )
-    return _with_retries(rows) if any(row.get("step") for row in rows) else rows
+    for rule, column in ((truth, "correct"), (check, "check_passed")):
+        if rule and rule.test == "==":
+            scores = (_verdict(rule, entry.scores, "")[1] for entry in entries)
+            rule.require_a_match((row[column] for row in rows), (one.label or one.value for one in scores))
+    return _with_retries(rows, is_named=has_steps) if any(row.get("step") for row in rows) else rows

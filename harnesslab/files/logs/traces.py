@@ -1,5 +1,6 @@
 """Trees of spans as whole tasks, with their steps, retries and model calls."""
 
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -38,18 +39,27 @@ class _Trace:
     def __init__(self, spans: dict[str, Span]) -> None:
         self.scores = {name: one for span in spans.values() for name, one in span.trace_scores.items()}
         self.by_id = {key: span for key, span in spans.items() if span.name}
-        self.spans = sorted(self.by_id.values(), key=lambda span: (span.start, len(self.above(span))))
-        tops = [span for span in self.spans if span.parent not in self.by_id]
-        self.root = min(tops, key=lambda span: bool(span.parent))
+        tops = [span for span in self.by_id.values() if span.parent not in self.by_id]
+        if len(tops) != 1:  # The export lacks the span that holds them.
+            first = min(self.by_id.values(), key=lambda span: span.start)
+            tops = [span for span in tops if not span.parent] or [
+                Span(first.trace, "", None, "trace", first.start)
+            ]
+        self.root = tops[0]
         self.scores |= self.root.scores
+        self._above = {key: self.above(span) for key, span in self.by_id.items()}
+        self.spans = sorted(self.by_id.values(), key=lambda span: (span.start, len(self._above[span.id])))
+        self.work = [span for span in self.spans if not any(one.is_evaluator for one in self.chain(span))]
         # Several layers of instrumentation can each record one call. A send that failed is no call.
-        outer = {one.id for span in self.spans if span.call for one in self.above(span)}
+        outer = {one.id for span in self.work if span.call for one in self._above[span.id]}
         self.calls = [
             span
-            for span in self.spans
+            for span in self.work
             if span.call and span.id not in outer and not (span.error and span.call.output_tokens is None)
-            if not any(one.is_evaluator for one in self.above(span))
         ]
+
+    def chain(self, span: Span) -> list[Span]:
+        return [span, *self._above[span.id]]
 
     def above(self, span: Span) -> list[Span]:
         found = [span]
@@ -61,17 +71,19 @@ class _Trace:
                 )
         return found[1:]
 
-    def entry(self, span: Span, step: str | None, calls: list[Span]) -> Entry:
-        """A span with no text of its own shows that of its first and last part."""
-        inside = [one for one in self.spans if not step or any(up is span for up in (one, *self.above(one)))]
-        answered = [one for one in inside if one.call and one.output and not one.error] or inside
-        outer = [one for one in inside if one.input and one.output and not one.call][:1]
+    def entry(self, span: Span, step: str | None, inside: list[Span], calls: list[Span]) -> Entry:
+        """A span with no output of its own has that of its last call, or of the outermost span around it."""
+        answers = [one for one in inside if one.output and not one.error]
+        last = ([one for one in answers if one.call] or answers)[-1:]
+        ids = {one.id for one in inside}
+        around = [up for one in last for up in reversed(self.chain(one)) if up.id in ids and not up.call]
+        output = next((one.output for one in [span, *around, *last] if one.output), None)
         cells = spent(one.call for one in calls if one.call) | {
             "step": step,
             "case": span.trace,
             "input": next((one.input for one in [*inside, self.root] if one.input), None),
-            "output": next((one.output for one in [span, *outer, *reversed(answered)] if one.output), None),
-            "error": span.error,
+            "output": output,
+            "error": span.error or (inside[-1].error if inside and not output else None),
             "seconds": span.seconds,
             "replied_at": datetime.fromtimestamp(span.start, UTC).isoformat() if span.start else None,
             "mode": "end_to_end",
@@ -82,22 +94,21 @@ class _Trace:
     def entries(self, steps: Collection[str]) -> list[Entry]:
         """One for each span of a step, charged with every call from its start to the next one's."""
         if not steps:
-            return [Entry(self.entry(self.root, None, self.calls).cells, self.scores)]
-        tries = [
-            span
+            return [Entry(self.entry(self.root, None, self.work, self.calls).cells, self.scores)]
+        owner = {
+            span.id: next((one.id for one in reversed(self.chain(span)) if one.name in steps), None)
             for span in self.spans
-            if span.name in steps and not any(one.name in steps for one in self.above(span))
-        ]
-        if not tries:
-            cells = self.entry(self.root, next(iter(steps)), self.calls).cells
+        }
+        if not (tries := [span for span in self.spans if owner[span.id] == span.id]):
+            cells = self.entry(self.root, next(iter(steps)), self.work, self.calls).cells
             return [Entry(cells | {"error": self.root.error or "the trace has none of the steps"})]
-        charged: dict[str, list[Span]] = {span.id: [] for span in tries}
+        inside, charged = defaultdict(list), defaultdict(list)
+        for one in self.work:
+            inside[owner[one.id]].append(one)
         for one in self.calls:
-            owners = [up for up in (one, *self.above(one)) if up.id in charged]
-            charged[[tries[0], *(span for span in tries if span.start <= one.start), *owners][-1].id].append(
-                one
-            )
-        found = [self.entry(span, span.name, charged[span.id]) for span in tries]
+            latest = tries[max(0, bisect(tries, one.start, key=lambda span: span.start) - 1)]
+            charged[owner[one.id] or latest.id].append(one)
+        found = [self.entry(span, span.name, inside[span.id], charged[span.id]) for span in tries]
         for entry in found:
             if self.calls and "calls" not in entry.cells:
                 entry.cells |= {"calls": 0, "cost": 0}
@@ -129,14 +140,17 @@ def entries(spans: Iterable[Span], used: Collection[str], steps: Collection[str]
     is_any_model = any(trace.calls for trace in traces)
     # A service's other requests, such as health checks, are traces too.
     kinds = {trace.root.name for trace in traces if trace.calls or trace.scores or not is_any_model}
-    tasks = [(trace, trace.entries(steps)) for trace in traces if trace.root.name in kinds]
+    tasks = [
+        (trace, trace.entries(steps)) for trace in traces if trace.root.name in kinds or trace.root.error
+    ]
     orders = ([name for name, _ in groupby(one.cells["step"] for one in own)] for _, own in tasks)
     final = max(orders, key=lambda order: len(set(order)), default=[None])[-1]
     for trace, own in sorted(tasks, key=lambda task: -len({one.cells["step"] for one in task[1]})):
         if own[-1].cells["step"] == final:
             own[-1].scores = trace.scores | own[-1].scores
+        else:
+            own[-1].unplaced = trace.scores
         if not steps:  # So that the scores of single spans can be offered.
-            own[0].scores = {name: Score(None) for span in trace.spans for name in span.scores} | own[
-                0
-            ].scores
+            offered = {name: Score(None) for span in trace.spans for name in span.scores}
+            own[0].scores = offered | own[0].scores
         yield from own
