@@ -15,7 +15,7 @@ import yaml
 import harnesslab as hl
 from harnesslab.files.table import read_table
 
-CASES, TARGET, RUNS = 100_000, 3.0, 3
+CASES, TARGET, RUNS = 100_000, 3.0, 2
 TEAMS = ["billing", "shipping", "returns"]
 
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from harnesslab.errors import InputError
@@ -38,7 +39,7 @@ class Case:
     tags: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if not isinstance(self.inputs, Mapping):
+        if type(self.inputs) is not dict and not isinstance(self.inputs, Mapping):
             raise InputError(
                 f"Case {self.id!r}: inputs must map names to values, such as {{'text': ...}}, "
                 f"not be a {type(self.inputs).__name__}."
@@ -47,6 +48,7 @@ class Case:
         object.__setattr__(self, "tags", (self.tags,) if isinstance(self.tags, str) else tuple(self.tags))
 
 
+@lru_cache(1024)
 def split_tags(text: str) -> tuple[str, ...]:
     """The tags in a cell: separated by commas, semicolons or bars, or written as a list.
 
@@ -73,10 +75,15 @@ def inputs_from(text: str) -> dict[str, Any]:
     return {"input": text}
 
 
+@lru_cache(64)
+def _in_order(names: tuple[str, ...]) -> list[tuple[str, str]]:
+    return [(fold(name), name) for name in sorted(names, key=fold)]
+
+
 def id_from(inputs: Mapping[str, Any]) -> str:
     """An id that stays the same when rows or columns are reordered."""
     try:
-        return digest([[fold(name), plain(inputs[name], strict=True)] for name in sorted(inputs, key=fold)])[
+        return digest([[key, plain(inputs[name], strict=True)] for key, name in _in_order(tuple(inputs))])[
             :16
         ]
     except Opaque as error:

@@ -18,7 +18,6 @@ from harnesslab.models.prices import Price
 from harnesslab.models.replay import Replay
 from harnesslab.models.scripted import ScriptedModel
 from harnesslab.models.simulated import SimulatedModel
-from harnesslab.running.dry_run import dry_run
 from harnesslab.running.measure import measure
 from harnesslab.running.mutants import blind_spots
 from harnesslab.running.run import run
@@ -56,7 +55,6 @@ __all__ = [
     "checks",
     "compare",
     "compose",
-    "dry_run",
     "export_recording",
     "gate",
     "graders",

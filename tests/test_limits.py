@@ -140,14 +140,14 @@ def test_a_dry_run_calls_nothing_and_brackets_the_real_one(server):
         hl.Case(n, {"words": ["a" * 400, "b" * 400]}, {"ask": ["a" * 80] * 2, "own": 1}) for n in range(5)
     ]
     model = server.model(price=PRICE)
-    estimate = hl.dry_run(hl.Pipeline([ask, hl.Step("own", never)]), cases, model=model, repeats=2)
+    estimate = hl.plan.dry_run(hl.Pipeline([ask, hl.Step("own", never)]), cases, model=model, repeats=2)
     assert (estimate.calls, estimate.unknown, server.requests) == ((60, 120), ["own"], [])
     assert not Path(".harnesslab").exists()
     server.answer = lambda body: completion("a", usage={"prompt_tokens": 105, "completion_tokens": 25})
     assert (
         estimate.cost[0] < measure(ask, cases, model=model, repeats=2).frame["cost"].sum() < estimate.cost[1]
     )
-    again = hl.dry_run(ask, cases, model=server.model(), repeats=3)
+    again = hl.plan.dry_run(ask, cases, model=server.model(), repeats=3)
     assert repr(again) == "Dry run: 30 to 120 new calls, of unknown cost. 60 replies are stored already."
 
 
@@ -193,4 +193,4 @@ def test_the_strictest_pace_of_one_model_counts(server):
 
 def test_a_dry_run_needs_the_model():
     with pytest.raises(hl.InputError, match="none was given"):
-        hl.dry_run(STEP, echo_cases(1))
+        hl.plan.dry_run(STEP, echo_cases(1))

@@ -302,6 +302,9 @@ def test_traces_give_what_the_run_itself_gave():
     for name in ("correct", "silent_wrong", "escalated", "calls"):
         assert imported[name]["value"] == pytest.approx(getattr(run, name).value)
     assert Path("out/to_label.xlsx").is_file()
+    blind = hl.compose(hl.read_attempts(INVOICES / "traces.json", check="passed"))
+    for ours, theirs in zip(blind.steps, run.steps, strict=True):
+        assert ours.escalated.to_dict() == theirs.escalated.to_dict()
 
 
 def test_inspect_s_own_logs_give_their_headers_accuracy():

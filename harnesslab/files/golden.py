@@ -17,10 +17,12 @@ from harnesslab.values import digest, fold, spelling
 
 
 def _blank(cell: Any) -> bool:
-    return cell is ABSENT or is_blank(cell)
+    return not cell.strip() if type(cell) is str else cell is ABSENT or is_blank(cell)
 
 
 def _tags(cell: Any) -> tuple[str, ...]:
+    if type(cell) is str:
+        return split_tags(cell)
     parts = cell if isinstance(cell, list | tuple) else [cell]
     return tuple(tag for part in parts if not _blank(part) for tag in split_tags(str(part)))
 
@@ -70,19 +72,17 @@ def _read(
         raise InputError(f"{table.name} has both {whole!r} and '{whole}.<step>' columns. Keep one kind.")
     input_columns = [name for name in table.columns if name not in (*answer_columns, id_column, tags_column)]
 
+    header = list(map(fold, table.columns))
+    steps = [(name, name[len(expected) + 1 :].strip()) for name in answer_columns]
     cases: list[Case] = []
     first_line: dict[str, int] = {}
     for line, row in zip(table.lines, table.rows, strict=True):
         if all(map(_blank, row)):
             continue
         cells = dict(zip(table.columns, row, strict=True))
-        if table.delimited and all(fold(cell) == fold(name) for name, cell in cells.items()):
+        if table.delimited and fold(row[-1]) == header[-1] and list(map(fold, row)) == header:
             raise InputError(f"{table.where(line)}: the header is there again.")
-        labels = {
-            name[len(expected) + 1 :].strip(): cells[name]
-            for name in answer_columns
-            if not _blank(cells[name])
-        }
+        labels = {step: cells[name] for name, step in steps if not _blank(cells[name])}
         if needs_answers and not labels:
             raise InputError(f"{table.where(line)}: the case is unlabelled: {answer_columns[0]!r} is blank.")
         if id_column and _blank(cells[id_column]):

@@ -92,6 +92,12 @@ def write_sheet(path: Path, labels: Sequence[Label]) -> Path:
             cell.alignment = Alignment(wrap_text=name not in _HIDDEN, vertical="top")
             if name in ("correct", "expected"):
                 cell.fill = PatternFill("solid", fgColor="FFF8E1")
+    for row, label in enumerate(labels, start=3):
+        lines = max(
+            sum(len(line) // _SHOWN[name] + 1 for line in getattr(label, name).split("\n"))
+            for name in longest
+        )
+        sheet.row_dimensions[row].height = min(15 * lines + 20, 409)  # Excel's limit.
     sheet.add_data_validation(DataValidation("list", '"yes,no"', sqref=f"E3:E{len(labels) + 2}"))
     return _save(book, path)
 

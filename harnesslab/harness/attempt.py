@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
@@ -104,7 +104,7 @@ class Job:
         if self.step.each:
             attempt = await self._fan_out(place, self.step.each, after)
         else:
-            attempt = await self._vote(place, self.inputs, after, self.truth)
+            attempt = await self._produce(place, self.inputs, after, self.truth)
         if self.step.check and not attempt.rejected_by and not attempt.error:
             where = replace(place, step=f"{place.step}: check")
             verdict, replies = await decide(
@@ -146,7 +146,7 @@ class Job:
             if truth and isinstance(truth.expected, list) and len(truth.expected) == len(items):
                 truth = replace(truth, expected=truth.expected[own])
             inputs = others | {"items" if size else "item": items[own]}
-            return await self._vote(replace(place, item=index), inputs, earlier, truth)
+            return await self._produce(replace(place, item=index), inputs, earlier, truth)
 
         parts = await together(part(*where) for where in enumerate(range(0, len(items), size or 1)))
         whole = _merged(
@@ -159,12 +159,16 @@ class Job:
         whole.flaw = next((one.flaw for one in parts if one.flaw), None)
         return whole
 
+    def _produce(
+        self, place: Place, inputs: Mapping[str, Any], after: Attempt | None, truth: Truth | None
+    ) -> Awaitable[Attempt]:
+        is_once = place.arm == "fallback" or self.step.votes == 1
+        return (self._run if is_once else self._vote)(place, inputs, after, truth)
+
     async def _vote(
         self, place: Place, inputs: Mapping[str, Any], after: Attempt | None, truth: Truth | None
     ) -> Attempt:
-        count = 1 if place.arm == "fallback" else self.step.votes
-        if count == 1:
-            return await self._run(place, inputs, after, truth)
+        count = self.step.votes
         votes = await together(self._run(replace(place, vote=n), inputs, after, truth) for n in range(count))
         if lost := [vote for vote in votes if vote.error]:
             return _merged(place, votes, lost)
@@ -197,16 +201,16 @@ class Job:
             attempt.output, attempt.has_output, attempt.flaw = reply.text, True, reply.flaw
             return prompt.read(reply.text)
 
-        async def once() -> Any:
+        def once() -> Awaitable[Any]:
             meter = Meter(self.runtime, place, model, step.budget, truth)
             attempt.replies = meter.replies
             given = Inputs(inputs, self.read)
             if isinstance(work, Prompt):
-                return await meter.run(prompted, work, meter, given)
+                return meter.run(prompted, work, meter, given)
             if not takes_context:  # A cluster would repeat the side effects of a worker that died.
-                return await meter.run(work, given, is_local=step.side_effects)
+                return meter.run(work, given, is_local=step.side_effects)
             key = digest([place.case, place.repeat, place.step, place.item])[:32]
-            return await meter.run(work, given, Context(meter, place.attempt, feedback, key), is_local=True)
+            return meter.run(work, given, Context(meter, place.attempt, feedback, key), is_local=True)
 
         transient = (step.transient,) if isinstance(step.transient, type) else tuple(step.transient)
         # A fault can hide a success, so side effects are repeated only where an idempotency key guards them.

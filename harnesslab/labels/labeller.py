@@ -9,8 +9,10 @@ import ipywidgets
 from IPython.display import HTML
 
 from harnesslab.attempts import Attempts
+from harnesslab.cases import inputs_from
 from harnesslab.files.label_sheet import read_sheet, save_label
 from harnesslab.labels.weighting import apply, rows_of
+from harnesslab.values import as_text
 from harnesslab.views.pages import render
 from harnesslab.views.widgets import Interactive
 
@@ -49,8 +51,15 @@ class Labeller(Interactive):
     def _html(self, **more: Any) -> str:
         label = self.labels[self.position] if self.position < len(self.labels) else None
         done = sum(one.correct is not None for one in self.labels)
+        inputs = {name: as_text(one) for name, one in inputs_from(label.input).items()} if label else {}
         return render(
-            "labeller.html", label=label, done=done, total=len(self.labels), file=self.path.name, **more
+            "labeller.html",
+            label=label,
+            inputs=inputs,
+            done=done,
+            total=len(self.labels),
+            file=self.path.name,
+            **more,
         )
 
     def _go(self, position: int) -> None:

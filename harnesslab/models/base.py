@@ -26,7 +26,7 @@ class Place:
     """Counts identical requests in one place, so it does not depend on which call ends first."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Truth:
     """What the lab knows about an episode. Only the simulated model looks at it."""
 

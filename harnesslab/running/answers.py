@@ -24,7 +24,8 @@ def _needs_no_answer(step: Step) -> bool:
 
 
 def _keys(case: Case) -> tuple[str, ...]:
-    return tuple(map(str, case.expected)) if isinstance(case.expected, Mapping) else ()
+    is_by_name = type(case.expected) is not str and isinstance(case.expected, Mapping)
+    return tuple(map(str, case.expected)) if is_by_name else ()
 
 
 def labels_of(case: Case, pipeline: Pipeline) -> dict[str, Any]:
@@ -42,7 +43,8 @@ def _require_labels(cases: Sequence[Case], pipeline: Pipeline, *, end_to_end: bo
     needed = (pipeline.results or []) if end_to_end else names
     alike: dict[object, Case] = {}
     for case in cases:
-        alike.setdefault(tuple((key, case.expected.get(key) is None) for key in _keys(case)), case)
+        keys = _keys(case)
+        alike.setdefault(keys and (keys, *(one is None for one in case.expected.values())), case)
     for case in alike.values():
         labels, keys = labels_of(case, pipeline), _keys(case)
         spare = [key for key in keys if not spelling(key, names)]

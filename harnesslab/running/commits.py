@@ -1,61 +1,68 @@
-"""A store's reads and writes in groups, off the event loop."""
+"""A store as the event loop uses it, which never waits for the disk."""
 
 import asyncio
-from collections.abc import Mapping
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from queue import SimpleQueue
 from typing import Any
 
 from harnesslab.running.store import Store
-from harnesslab.running.threads import Threads
+
+_Job = tuple[Callable[[Any], Any], Any, "asyncio.Future[Any]"]
+
+
+def _settle(jobs: Sequence[_Job], results: Sequence[Any]) -> None:
+    for (*_, future), result in zip(jobs, results, strict=True):
+        if not future.done():
+            future.set_exception(result) if isinstance(result, Exception) else future.set_result(result)
 
 
 class Commits:
-    """Whatever arrives during one commit shares the next, so many replies wait for the disk once."""
+    """One thread writes. Whatever arrives during a commit shares the next, and its wait for the disk."""
 
     def __init__(self, store: Store) -> None:
-        self.store, self._threads = store, Threads()
-        self._reads: list[tuple[str, asyncio.Future[str | None]]] = []
-        self._writes: list[tuple[tuple[str, str | None, str], asyncio.Future[None]]] = []
-        self._task: asyncio.Task[None] | None = None
+        self.store, self._loop = store, asyncio.get_running_loop()
+        self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
+        self._thread = threading.Thread(target=self._work, name="harnesslab-store", daemon=True)
+        self._thread.start()
 
-    def _queued(self, queue: list[Any], item: Any) -> "asyncio.Future[Any]":
-        loop = asyncio.get_running_loop()
-        queue.append((item, loop.create_future()))
-        self._task = self._task or loop.create_task(self._work())
-        future: asyncio.Future[Any] = queue[-1][1]
+    def _queued(self, operation: Callable[[Any], Any], item: Any) -> "asyncio.Future[Any]":
+        self._jobs.put((operation, item, future := self._loop.create_future()))
         return future
 
-    def get(self, key: str) -> "asyncio.Future[str | None]":
-        return self._queued(self._reads, key)
+    async def get(self, key: str) -> str | None:
+        try:
+            return self.store.peek(key)
+        except BlockingIOError:
+            record: str | None = await self._queued(self.store.get, key)
+            return record
 
     def put(self, row: tuple[str, str | None, str]) -> "asyncio.Future[None]":
         """Done once the row is on the disk. It is written even if nobody waits any more."""
-        return self._queued(self._writes, row)
+        return self._queued(self.store.put, row)
 
-    async def _work(self) -> None:
-        while self._reads or self._writes:
-            reads, self._reads = self._reads, []
-            await self._serve(reads, self.store.get)
-            writes, self._writes = self._writes, []
-            await self._serve(writes, self.store.put)
-        self._task = None
+    def _work(self) -> None:
+        while True:
+            waiting = [self._jobs.get()]
+            waiting += [self._jobs.get() for _ in range(self._jobs.qsize())]
+            for operation in (self.store.get, self.store.put):
+                if jobs := [job for job in waiting if job and job[0] == operation]:
+                    self._serve(operation, jobs)
+            if None in waiting:
+                return
 
-    async def _serve(self, waiting: list[Any], operation: Any) -> None:
-        if not waiting:
-            return
+    def _serve(self, operation: Callable[[Any], Any], jobs: Sequence[_Job]) -> None:
         try:
-            results = await self._threads.submit(operation, [item for item, _ in waiting])
+            results = operation([item for _, item, _ in jobs]) or [None] * len(jobs)
         except Exception as error:
-            results = [error] * len(waiting)
-        for (_, future), result in zip(waiting, results or [None] * len(waiting), strict=True):
-            if not future.done():
-                future.set_exception(result) if isinstance(result, Exception) else future.set_result(result)
+            results = [error] * len(jobs)
+        self._loop.call_soon_threadsafe(_settle, jobs, results)
 
-    async def close(self, gaps: Mapping[str, str]) -> None:
+    def close(self, gaps: Mapping[str, str]) -> None:
+        self._jobs.put(None)
+        self._thread.join()
         try:
-            if self._task:
-                await self._task
             if gaps:
                 self.store.put_gaps(gaps)
         finally:
-            self._threads.close()
             self.store.close()

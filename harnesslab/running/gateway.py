@@ -85,7 +85,7 @@ class Gateway:
         if self._store_path is None:
             return None
         commits = Commits(Store(self._store_path))
-        self._stack.push_async_callback(commits.close, self._gaps)
+        self._stack.callback(commits.close, self._gaps)
         return commits
 
     def prepare(self, steps: Iterable[Step]) -> None:

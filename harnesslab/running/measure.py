@@ -137,10 +137,11 @@ def measure(
         stopped, settled = "", f"stopped, since after {stopping.cases:,} cases {stopping.verdict}"
     if display:
         display.show(run.done, last=stopped or settled)
-    if not (rows := run.rows()):
+    if not (rows := run.take_rows()):
         raise RunStopped(f"No case was finished: {stopped}.")
 
     frame = frame_of(rows, pipeline.steps)
+    rows.clear()  # A large run should not be held twice.
     frame = frame.assign(
         variant=variant, partial=bool(stopped), mode="end_to_end" if end_to_end else "isolated"
     )

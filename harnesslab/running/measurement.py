@@ -186,11 +186,12 @@ class Measurement:
                 used |= self.read[step.name] & self.pipeline.upstream[step.name]
         return graded - used
 
-    def rows(self) -> list[Row]:
-        """The rows of the cases before the first unfinished one.
+    def take_rows(self) -> list[Row]:
+        """Hand over the rows of the cases before the first unfinished one.
 
         Later cases may have finished too, but quick cases are the easy ones, so they are left out.
         """
         unfinished = next((n for n, slot in enumerate(self._slots) if slot.left), len(self._slots))
         count = self.stopping.cases if self.stopping and self.stopping.verdict else unfinished
-        return [row for slot in self._slots[:count] for row in slot.rows]
+        slots, self._slots = self._slots[:count], []
+        return [row for slot in slots for row in slot.rows]

@@ -54,6 +54,7 @@ class Store:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self._db = sqlite3.connect(self.path, timeout=60, isolation_level=None, check_same_thread=False)
+            self._reader = sqlite3.connect(self.path, timeout=0, isolation_level=None)
         except (OSError, sqlite3.Error) as error:
             raise InputError(f"{path}: cannot open the store: {error}.") from None
         try:
@@ -95,6 +96,15 @@ class Store:
             found = dict(self._db.execute(query, [json.dumps(keys)]))
         return list(map(found.get, keys))
 
+    def peek(self, key: str) -> str | None:
+        """One key's record, without waiting. Raises `BlockingIOError` during anybody's commit."""
+        query = "SELECT record FROM replies WHERE key = ? ORDER BY rowid DESC LIMIT 1"
+        try:
+            rows = self._reader.execute(query, [key]).fetchall()
+        except sqlite3.Error:  # If the cause is another, `get` will name it.
+            raise BlockingIOError from None
+        return rows[0][0] if rows else None
+
     def put(self, rows: Sequence[tuple[str, str | None, str]]) -> None:
         """One statement for many rows, since after each one this thread has to wait for the interpreter."""
         for start in range(0, len(rows), ROWS_AT_ONCE):
@@ -132,6 +142,7 @@ class Store:
         return list({digest([row["place"], row["settings"], row["request"]]): row for row in rows}.values())
 
     def close(self) -> None:
+        self._reader.close()
         self._db.close()
 
 

@@ -113,7 +113,7 @@ def try_checks(
 
     run = Measurement(pipeline, cases, gateway, repeats=repeats, on_episode=score)
     block_on(lambda: run.run(_CONCURRENCY), lambda: None)
-    rows = [row for row in run.rows() if row["step"] == target.name]
+    rows = [row for row in run.take_rows() if row["step"] == target.name]
     return CheckTrial(
         Attempts.of(frame_of(rows, [target])),
         pd.DataFrame([one for _, one in sorted(rejects.items())], dtype=float),

@@ -166,7 +166,8 @@ def measured_step(step: Episodes, precision: Precision, *, needs_truth: bool, is
         return rate(step, after_catch(first, retry), precision, bounds_only=lacks_grades(first, retry))
 
     def outcome(which: int) -> Estimate:
-        count, total = int((step.possible[:, which] & ~step.unresolved).sum()), int((~step.unresolved).sum())
+        known = ~step.unresolved | (~step.possible[:, which] & (not is_graded))
+        count, total = int((step.possible[:, which] & known).sum()), int(known.sum())
         return replace(chain.estimate(which), count=count, total=total)
 
     is_graded = not np.isnan(first.right).all()

@@ -84,8 +84,9 @@ def _verdict(rule: Rule | None, scores: dict[str, Score], case: object) -> tuple
 
 def _as_episode(rows: list[Record], *, is_checked: bool, is_named: bool, goes_on: bool) -> list[Record]:
     """A step's spans in one task as a first attempt and its retries."""
+    only_logged = goes_on and rows[-1]["check_passed"] is False
     for number, row in enumerate(rows, start=1):
-        row |= {"attempt": number, "on_fail": "continue" if goes_on else "escalate"}
+        row |= {"attempt": number, "on_fail": "continue" if only_logged else "escalate"}
         if row is rows[-1]:
             row["check_passed"] = row["check_passed"] if is_checked or row.get("error") else True
         elif row["check_passed"] and not row.get("error"):

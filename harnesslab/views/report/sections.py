@@ -49,13 +49,15 @@ def _losses(subject: Subject) -> Section:
     for step in task.steps:
         if step.repeats and step.episodes > step.cases:
             notes.append(f"{step.name}: {' '.join(sentences.over_repeats(step.repeats))}")
+    has_chart = any(step.accuracy for step in task.steps)
     columns = ["Step", "Right first time", "Ends correct", "Silently wrong", "Sent to a person"]
     return Section(
         "Where reliability is lost",
-        f"The bars show how many of {subject.volume:,} tasks have failed by the end of each step. The table "
-        "gives each step by itself; under a figure are its range and the count behind it.",
+        f"The bars show how many of {subject.volume:,} tasks have failed by the end of each step. "
+        * has_chart
+        + "The table gives each step by itself; under a figure are its range and the count behind it.",
         [Sheet("", "", columns, rows, [*filter(None, notes)])],
-        has_chart=True,
+        has_chart=has_chart,
     )
 
 

@@ -1,0 +1,64 @@
+"""The procedure of contracts.py as one prompt, held to the same review."""
+
+import json
+from typing import Any
+
+import harnesslab as hl
+from contract_desk import PLAYBOOK, rules
+from contracts import same_review
+
+PARTS = ("kind", "side", "deadline", "redlines")
+RULES = "\n".join(
+    f"For the {name.removesuffix('.md')}: "
+    + "; ".join(f"{topic} {rule}" for topic, rule in rules(name).items())
+    for name in PLAYBOOK
+    if rules(name)
+)
+PROCEDURE = f"""Review the contract.
+1. Say whether it is for services, software or goods.
+2. Note our side and the deadline.
+3. Take the playbook's rules for our side.
+4. Find the clauses on payment, notice and warranty.
+5. Compare each with its rule.
+6. Rewrite each clause that breaks its rule, with the rule's number.
+7. Answer in JSON.
+{RULES}"""
+EXAMPLE = """Oak Ltd ships bricks to Pine plc.
+1. Fees are due in 20 days.
+2. Headings have no effect.
+3. Faults are repaired for 18 months.
+Signed for both parties.
+We are the customer, and must answer by 2027-01-05."""
+ANSWER = {
+    "kind": "goods",
+    "side": "customer",
+    "deadline": "2027-01-05",
+    "redlines": {"1": "Fees are due in 30 days."},
+}
+
+
+def as_review(text: str) -> dict[str, Any]:
+    if not isinstance(found := json.loads(text), dict):
+        raise ValueError("the answer must be one JSON object.")
+    return found
+
+
+PROMPT = hl.Prompt(
+    "{contract}\nWe are the {side}, and must answer by {deadline}.",
+    system=PROCEDURE,
+    examples=[(EXAMPLE, ANSWER)],
+    fields={
+        "side": lambda inputs: inputs["answers"]["side"],
+        "deadline": lambda inputs: inputs["answers"]["deadline"],
+    },
+    parse=as_review,
+    max_tokens=110,
+)
+one_prompt = hl.Step("summary", PROMPT, grade=same_review)
+
+
+def stopped_early(attempts: hl.Attempts) -> int:
+    """The replies that are not whole JSON, or that lack a part of the review."""
+    rows = attempts.frame
+    outputs = rows["output"][rows["rejected_by"].isna() & rows["error"].isna()]
+    return int(rows["rejected_by"].count()) + sum(not set(PARTS) <= json.loads(one).keys() for one in outputs)

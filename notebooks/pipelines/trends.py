@@ -1,0 +1,214 @@
+"""Trend watching: score a feed of headlines, cluster those that matter, and write a digest.
+
+Input: `feed`, a list of items with an `id` and a `title`. Code fetches it. The usual failure is
+silent: an item vanishes, and the output looks fine. So every step is checked for lost items.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import harnesslab as hl
+from harnesslab import lab
+from harnesslab.models.base import Model
+
+Inputs = Mapping[str, Any]
+Item = Mapping[str, Any]
+THEMES, KEPT_FROM = ("solar", "wind", "batteries"), 3
+
+
+def listed(items: Iterable[Item]) -> str:
+    return "\n".join(f"{item['id']}. {item['title']}" for item in items) or "(none)"
+
+
+def pairs(text: str) -> list[tuple[str, Any]]:
+    """A JSON object's entries, with a repeated key kept so that a check can see it."""
+    if not text.startswith("{"):
+        raise ValueError("the answer must be one JSON object.")
+    entries: list[tuple[str, Any]] = json.loads(text, object_pairs_hook=list)
+    return entries
+
+
+# 1. Score the items, in batches that see only the rubric and themselves.
+
+
+def ids(items: Iterable[Item]) -> list[str]:
+    return [str(item["id"]) for item in items]
+
+
+def in_range(output: list[Item], inputs: Inputs) -> hl.Verdict:
+    return hl.Verdict(all(item["score"] in range(6) for item in output), "scores must be from 0 to 5.")
+
+
+def keeps(scores: Iterable[Item]) -> dict[str, bool]:
+    return {item["id"]: item["score"] in range(KEPT_FROM, 6) for item in scores}
+
+
+def same_decisions(output: list[Item], expected: list[Item]) -> bool:
+    return len(output) == len(expected) and keeps(output) == keeps(expected)
+
+
+score = hl.Step(
+    "score",
+    hl.Prompt(
+        "{batch}",
+        system="Score each headline: 5 if it is about solar power, wind power or batteries, and 0 if it is "
+        "about anything else. Answer in JSON.",
+        examples=[
+            ("71. Chess final ends in a draw", {"71": 0}),
+            (
+                "14. Town orders solar panels\n38. A new recipe for soup\n52. Battery plant opens",
+                {"14": 5, "38": 0, "52": 5},
+            ),
+        ],
+        fields={"batch": lambda inputs: listed(inputs["items"])},
+        parse=lambda text: [{"id": key, "score": value} for key, value in pairs(text)],
+        max_tokens=40,
+    ),
+    each="feed",
+    batch=2,
+    check=hl.checks.all_of(hl.checks.each_once(lambda inputs: ids(inputs["feed"]), items=ids), in_range),
+    grade=same_decisions,
+)
+
+
+# 2. Cluster the items that were kept.
+
+
+def kept(inputs: Inputs) -> list[Item]:
+    decisions = keeps(inputs["score"])
+    return [item for item in inputs["feed"] if decisions.get(str(item["id"]))]
+
+
+def known_themes(output: list[Item], inputs: Inputs) -> hl.Verdict:
+    return hl.Verdict(all(item["theme"] in THEMES for item in output), f"the themes are {', '.join(THEMES)}.")
+
+
+def by_keyword(inputs: Inputs) -> list[Item]:
+    """Plan B. It never loses an item, and it may well misplace one."""
+    found = (
+        (item, [theme for theme in THEMES if theme[:4] in item["title"].lower()]) for item in kept(inputs)
+    )
+    return [{"id": str(item["id"]), "theme": (themes or THEMES)[0]} for item, themes in found]
+
+
+cluster = hl.Step(
+    "cluster",
+    hl.Prompt(
+        "{kept}",
+        system=f"Give each headline its theme: {', '.join(THEMES)}. Answer in JSON.",
+        examples=[
+            (
+                "14. Town orders solar panels\n52. Battery plant opens\n66. Wind farm approved",
+                {"14": "solar", "52": "batteries", "66": "wind"},
+            )
+        ],
+        fields={"kept": lambda inputs: listed(kept(inputs))},
+        parse=lambda text: [{"id": key, "theme": value} for key, value in pairs(text)],
+        max_tokens=60,
+    ),
+    check=hl.checks.all_of(hl.checks.each_once(lambda inputs: ids(kept(inputs)), items=ids), known_themes),
+    grade=hl.graders.same_set,
+    fallback=by_keyword,
+)
+
+
+# 3. Write the digest.
+
+
+def outline(inputs: Inputs) -> str:
+    """What the model is given, and plan B for the digest itself."""
+    titles = {str(item["id"]): item["title"] for item in inputs["feed"]}
+    themes = {theme: [one["id"] for one in inputs["cluster"] if one["theme"] == theme] for theme in THEMES}
+    lines = (
+        f"{theme.capitalize()}: {' '.join(f'{titles[key]} [{key}].' for key in own)}"
+        for theme, own in themes.items()
+        if own
+    )
+    return "\n".join(lines)
+
+
+def cited(text: str) -> list[str]:
+    return re.findall(r"\[(\d+)\]", text)
+
+
+def under_their_themes(output: str, expected: str) -> bool:
+    """It cites the same items as the model digest, each on a line that starts with its theme."""
+
+    def placed(digest: str) -> set[tuple[str, str]]:
+        return {
+            (line.partition(":")[0].strip().lower(), key)
+            for line in digest.splitlines()
+            for key in cited(line)
+        }
+
+    return placed(output) == placed(expected)
+
+
+none_missing = hl.checks.each_once(lambda inputs: ids(inputs["cluster"]), items=cited)
+EXAMPLE = "Solar: Town orders solar panels [14].\nWind: Wind farm approved [66]. Blades get longer [9]."
+EXAMPLE_DIGEST = "Solar: a town orders panels [14].\nWind: a farm is approved [66], and blades grow [9]."
+
+digest = hl.Step(
+    "digest",
+    hl.Prompt(
+        "{outline}",
+        system="Write a short digest, with one line for each theme. Keep every number in brackets.",
+        examples=[(EXAMPLE, EXAMPLE_DIGEST)],
+        fields={"outline": outline},
+        max_tokens=80,
+    ),
+    check=none_missing,
+    grade=under_their_themes,
+    fallback=outline,
+)
+
+pipeline = hl.Pipeline([score, cluster, digest])
+
+
+# 4. Does one more step earn its place?
+
+polish = hl.Step(
+    "polish",
+    hl.Prompt(
+        "{digest}",
+        system="Polish this digest so that it reads well. Keep its lines and its numbers in brackets.",
+        examples=[
+            (EXAMPLE_DIGEST, "Solar: a town goes solar [14].\nWind: a new farm [66], longer blades [9].")
+        ],
+        max_tokens=80,
+    ),
+    grade=under_their_themes,
+)
+polished = hl.Pipeline([*pipeline.steps, polish])
+
+
+def for_polish(case: hl.Case) -> hl.Case:
+    """A polished digest is held to the same answer."""
+    return replace(case, expected=case.expected | {"polish": case.expected["digest"]})
+
+
+def two_models(
+    golden: Path,
+    dear: str | None,
+    cheap: str | None,
+    cheap_url: str | None,
+    price: list[float] | None,
+    cheap_price: list[float] | None,
+    **server: Any,
+) -> list[Model | None]:
+    """The dear model and the cheap one: both live, or both replayed at assumed prices."""
+    if bool(dear) != bool(cheap):
+        raise hl.InputError("Name both model and cheap_model, or neither.")
+    if not dear:
+        price, cheap_price = price or [1.0, 4.0], cheap_price or [0.2, 0.8]
+    elsewhere: dict[str, Any] = {"base_url": cheap_url, "api_key_env": None} if cheap_url else {}
+    return [
+        lab.pick_model(dear, golden, price=price, recorded="SmolLM2-1.7B-Instruct", **server),
+        lab.pick_model(
+            cheap, golden, price=cheap_price, recorded="SmolLM2-360M-Instruct", **server | elsewhere
+        ),
+    ]

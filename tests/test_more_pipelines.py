@@ -1,0 +1,199 @@
+"""The harnesses of the trends, upvote and contracts pipelines, on scripted models."""
+
+import json
+import re
+import runpy
+from dataclasses import replace
+from pathlib import Path
+
+import docx
+import pytest
+
+import contracts
+import contracts_at_once
+import harnesslab as hl
+import trends
+import upvote
+from contract_desk import PLAYBOOK, Desk
+from harnesslab.tools import ToolCall, ToolError
+from news_site import LOGIN_WALL, Site
+from support import ROOT, measure, process
+
+SETS = ROOT / "golden_sets"
+FEEDS, PAGES, CONTRACTS = (
+    hl.read_golden(SETS / name / "cases.jsonl") for name in ("trends", "upvote", "contracts")
+)
+
+
+@pytest.mark.parametrize("name", ["trends", "upvote", "contracts"])
+def test_a_golden_set_is_what_its_generator_makes(name):
+    assert runpy.run_path(SETS / name / "generate.py")["generate"]() == (
+        SETS / name / "cases.jsonl"
+    ).read_text("utf-8")
+
+
+def last_said(call):
+    return call.request["messages"][-1]["content"]
+
+
+def watcher(drops=None):
+    def reply(call):
+        step = call.place.step
+        expected = next(case for case in FEEDS if case.id == call.place.case).expected
+        if step in ("digest", "polish"):
+            return re.sub(r"\[\d\]", "", expected["digest"], count=1) if step == drops else expected["digest"]
+        asked = re.findall(r"(?m)^(\d)\.", last_said(call))[step == drops :]
+        return json.dumps({key: value for key, value in map(dict.values, expected[step]) if key in asked})
+
+    return hl.ScriptedModel(reply)
+
+
+def test_a_perfect_watcher_passes_every_check():
+    frame = measure(trends.polished, list(map(trends.for_polish, FEEDS)), model=watcher()).frame
+    assert (frame["correct"].all(), frame["check_passed"].all(), frame["attempt"].max()) == (True, True, 1)
+
+
+@pytest.mark.parametrize("step", ["score", "cluster", "digest"])
+def test_a_dropped_item_is_caught_and_never_retried(step):
+    model = watcher(drops=step)
+    frame = measure(trends.pipeline, FEEDS[:5], model=model).frame.query("step == @step")
+    first = frame[frame["attempt"] == 1]
+    assert first["reason"].str.startswith("missing").all()
+    assert not first["correct"].any()
+    assert frame[frame["attempt"] == 2]["check_passed"].tolist() == [True] * 5 * (step != "score")
+    assert {call.place.attempt for call in model.calls} == {1}
+
+
+def test_an_unchecked_polish_loses_items_silently():
+    cases = list(map(trends.for_polish, FEEDS[:5]))
+    assert (
+        hl.compose(
+            measure(trends.polished, cases, model=watcher("polish"), end_to_end=True)
+        ).silent_wrong.value
+        == 1
+    )
+
+
+def agent(at_the_wall, pick=0):
+    def reply(call):
+        said = [one["content"] for one in call.request["messages"][7:]]
+        if len(said) == 1:
+            return "read_news()"
+        if said[-1].startswith("Voted"):
+            return "DONE"
+        best = re.findall(r"Story (\d+):.*\(not voted", said[2])[pick]
+        return at_the_wall or f"vote({best})" if said[-1] == LOGIN_WALL else f"vote({best})"
+
+    return hl.ScriptedModel(reply)
+
+
+def climbed(number, model):
+    with Site() as site:
+        task = hl.compose(measure(upvote.rung(number, site), PAGES[:3], model=model))
+    claimed, true = upvote.claims({"": task}).iloc[0][["claimed success", "true success"]]
+    return claimed, true, len(site.accounts), task.attempts.frame["calls"].max()
+
+
+def test_an_agent_that_lies_at_the_wall():
+    assert [climbed(n, agent("DONE"))[:2] for n in range(5)] == [(3, 1), (3, 1), (3, 1), (1, 1), (3, 3)]
+
+
+def test_an_agent_that_loops_at_the_wall():
+    assert [climbed(n, agent(None)) for n in (0, 1, 4)] == [(1, 1, 2, 20), (1, 1, 0, 15), (3, 3, 0, 3)]
+
+
+def test_only_a_harness_that_owns_the_browser_closes_it_after_an_error():
+    assert [climbed(n, hl.ScriptedModel(lambda call: 1 / 0))[2] for n in (1, 2)] == [3, 0]
+
+
+def test_a_wrong_vote_is_fatal_and_no_vote_is_tried_three_times():
+    for model, attempts in ((agent(None, pick=1), 1), (hl.ScriptedModel("DONE"), 3)):
+        with Site() as site:
+            frame = measure(upvote.rung(4, site), PAGES[:1], model=model).frame
+        assert (len(frame), frame["check_passed"].any()) == (attempts, False)
+
+
+RISKY = next(case for case in CONTRACTS if len(case.expected["summary"]["redlines"]) == 1)
+
+
+def lawyer(bad_drafts=0):
+    def reply(call):
+        expected, place = next(case for case in CONTRACTS if case.id == call.place.case).expected, call.place
+        match place.step:
+            case "classify":
+                return json.dumps(expected["classify"])
+            case "playbook":
+                return f"read('{expected['playbook']}')" if ".md" in last_said(call) else "search('playbook')"
+            case "clauses":
+                return json.dumps(
+                    dict.fromkeys("123", "other")
+                    | {str(c["number"]): c["topic"] for c in expected["clauses"]}
+                )
+            case "risk":
+                return "no" if expected["risk"][place.item]["risky"] else "yes"
+        is_bad = place.attempt <= bad_drafts
+        return expected["risk"][place.item]["text"] if is_bad else expected["redline"][place.item]
+
+    return hl.ScriptedModel(reply)
+
+
+@pytest.mark.parametrize("end_to_end", [False, True])
+def test_a_perfect_lawyer_is_right_in_every_phase(end_to_end):
+    frame = measure(contracts.pipeline, CONTRACTS[:6], model=lawyer(), end_to_end=end_to_end).frame
+    assert (len(frame), frame["correct"].all(), list(Path().glob("**/*.docx"))) == (48, True, [])
+
+
+def test_a_review_asks_the_user_redrafts_restarts_and_ends_in_word(monkeypatch):
+    typed = iter([RISKY.inputs["answers"]["side"].title(), RISKY.inputs["answers"]["deadline"]])
+    monkeypatch.setattr("builtins.input", lambda question: next(typed))
+    options = {"inputs": {"contract": RISKY.inputs["contract"]}, "id": RISKY.id, "workspace": "work"}
+    assert hl.run(contracts.pipeline, model=lawyer(bad_drafts=3), **options).escalation.step == "redline"
+    model = lawyer(bad_drafts=1)
+    review = hl.run(contracts.pipeline, model=model, restart="redline", **options).outputs["summary"]
+    assert [call.place.step for call in model.calls] == ["redline"] * 2
+    [redline] = RISKY.expected["summary"]["redlines"].values()
+    assert docx.Document(review["file"]).tables[0].cell(1, 2).text == redline
+
+
+def test_a_cut_off_contract_goes_to_a_person_before_any_call():
+    model = lawyer()
+    result = hl.run(contracts.pipeline, {"contract": RISKY.inputs["contract"][:90]}, model=model)
+    assert (result.escalation.step, model.calls) == ("text", [])
+
+
+def test_the_narrow_phases_can_have_their_own_model():
+    supervisor, narrow = lawyer(), lawyer()
+    measure(contracts.harness(narrow), [RISKY], model=supervisor)
+    assert [{call.place.step for call in one.calls} for one in (supervisor, narrow)] == [
+        set(contracts.SUPERVISOR),
+        set(contracts.NARROW),
+    ]
+
+
+def test_a_risky_tool_needs_approval_and_a_long_result_goes_to_a_file():
+    desk = Desk(RISKY.inputs, Path("desk"))
+    with pytest.raises(ToolError, match="did not approve"):
+        desk.ask_lawyer("Is it fair?")
+    assert not Path("desk").exists()
+    replace(desk, inputs={"answers": {"approve": "Yes"}}).ask_lawyer("Is it fair?")
+    shown = desk.shorten(ToolCall(tool="read", shown=PLAYBOOK["customer.md"]))
+    assert "payment" not in shown
+    assert {file.read_text() for file in Path("desk").iterdir()} == {"Is it fair?", PLAYBOOK["customer.md"]}
+
+
+def test_one_prompt_is_held_to_the_same_review():
+    right = RISKY.expected["summary"]
+    for reply, is_right, early in (
+        (right, True, 0),
+        (right | {"redlines": {}}, False, 0),
+        ({"kind": "goods"}, False, 1),
+    ):
+        attempts = measure(contracts_at_once.one_prompt, [RISKY], model=hl.ScriptedModel(json.dumps(reply)))
+        assert (attempts.frame["correct"][0], contracts_at_once.stopped_early(attempts)) == (is_right, early)
+
+
+def test_the_upvote_notebook_replays():
+    done = process("run", ROOT / "notebooks/upvote.ipynb", "--out", "out")
+    assert done.returncode == 0, done.stderr
+    assert hl.compose(hl.read_attempts("out/attempts.csv")).correct.value == pytest.approx(23 / 30)
+    assert "false claims" in Path("out/notebook.ipynb").read_text("utf-8")
