@@ -130,6 +130,8 @@ def test_a_run_folder_of_version_0_1_opens_whole():
     shutil.copytree(ROOT / "tests/released/0.1.0", ".", dirs_exist_ok=True)
     old = summary("run")
     new = json.loads(command("analyze", "run", "--json").stdout)
+    for step in new["steps"]:
+        assert step.pop("pass_rate")["count"] == 2  # The one key that a step has gained.
     assert (new["task"], new["steps"]) == (old["task"], old["steps"])
     assert "1 run" in command("history", "run").stdout
     assert command("report", "run", "-o", "r.html", "--baseline", "run/attempts.csv").exit_code == 0

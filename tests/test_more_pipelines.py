@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import docx
+import nbformat
 import pytest
 
 import contracts
@@ -15,6 +16,7 @@ import harnesslab as hl
 import trends
 import upvote
 from contract_desk import PLAYBOOK, Desk
+from harnesslab import lab
 from harnesslab.tools import ToolCall, ToolError
 from news_site import LOGIN_WALL, Site
 from support import ROOT, measure, process
@@ -197,3 +199,39 @@ def test_the_upvote_notebook_replays():
     assert done.returncode == 0, done.stderr
     assert hl.compose(hl.read_attempts("out/attempts.csv")).correct.value == pytest.approx(23 / 30)
     assert "false claims" in Path("out/notebook.ipynb").read_text("utf-8")
+
+
+def cells_run(name, monkeypatch, pick, **parameters):
+    monkeypatch.setattr(lab, "pick_model", pick)
+    monkeypatch.setenv(lab.session.NOTEBOOK_FOLDER, str(ROOT / "notebooks"))
+    first, *rest = [
+        one.source for one in nbformat.read(ROOT / f"notebooks/{name}.ipynb", 4).cells if "outputs" in one
+    ]
+    names = {}
+    exec(first, names)
+    names |= parameters
+    for source in rest:
+        exec(source, names)
+    return names
+
+
+def test_the_trends_notebook_on_scripted_models(monkeypatch):
+    models = {"dear": watcher("polish"), "cheap": watcher("score")}
+    found = cells_run(
+        "trends", monkeypatch, lambda name, *_, **__: models[name], model="dear", cheap_model="cheap"
+    )
+    assert (found["retry"].correct.value, found["fallback"].correct.value, found["ablation"].verdict) == (
+        0,
+        1,
+        "worse",
+    )
+
+
+def test_the_contracts_notebook_on_a_scripted_model(monkeypatch):
+    phases = lawyer().script
+    model = hl.ScriptedModel(
+        lambda call: '{"kind": "goods"}' if call.place.step == "summary" else phases(call)
+    )
+    found = cells_run("contracts", monkeypatch, lambda *_, **__: model)
+    assert (found["whole"].correct.value, found["one_prompt"].correct.value, found["early"]) == (1, 0, 30)
+    assert Path(found["again"].outputs["summary"]["file"]).is_file()

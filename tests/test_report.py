@@ -207,7 +207,7 @@ def test_a_log_with_no_grades_claims_no_errors_and_no_flawless_step():
     text = words(
         hl.compose(table(*((n, None, n > 4) for n in range(50)), columns="case correct check_passed"))
     )
-    assert "45 of 50 lack a grade" in text and "no mistakes to catch" not in text
+    assert "No output is graded" in text and "no mistakes to catch" not in text
 
 
 def test_the_audit_answers_what_it_can(server):

@@ -91,13 +91,11 @@ def pick_model(
     api_key_env: str | None = None,
     settings: dict[str, Any] | None = None,
     price: list[float] | None = None,
-    recorded: str | None = None,
 ) -> Model | None:
     """The live model `name`; or else recording.jsonl beside the golden set; or else no model.
 
     `api_key_env` names the variable that holds the key, since parameters are saved with the notebook.
     `settings` are request parameters. `price` is US dollars a million tokens, as [input, output].
-    `recorded` picks one of the recording's models.
     """
     if price is not None and not (
         len(price) in (2, 3) and all(isinstance(one, int | float) for one in price)
@@ -109,8 +107,7 @@ def pick_model(
         live_only = {"base_url": base_url, "api_key_env": api_key_env, "settings": settings}
         if given := [key for key, value in live_only.items() if value]:
             raise InputError(f"{given[0]} is for a live model. Name one with -p model NAME.")
-        picked = {"model": recorded} if recorded else {}
-        return Replay(_noted(recording), price=rates, **picked) if recording.is_file() else None
+        return Replay(_noted(recording), price=rates) if recording.is_file() else None
     if api_key_env and not os.environ.get(api_key_env) and REPLAYING not in os.environ:
         raise InputError("There is no API key: the variable that api_key_env names is not set.")
     key = os.environ.get(api_key_env) if api_key_env else None

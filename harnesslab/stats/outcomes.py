@@ -87,7 +87,8 @@ def estimated(history: History, ends: Endings, spent: Array, case: Index, case_w
             takers = unknown & ~blank & (facts == fact).all(axis=1)
             vectors[takers, columns] = np.average(vectors[donors, columns], axis=0, weights=weights[donors])
 
-    vectors[~possible[:, ESCALATED], ESCALATED] = 0  # That much is known with no grade at all.
+    if np.isnan(history.right).all():  # A log with no truth still shows what went to a person.
+        vectors[~possible[:, ESCALATED], ESCALATED] = 0
 
     # Where nothing at all is known, the case's other repeats stand in, or else the other cases.
     if blank.any() and not blank.all():

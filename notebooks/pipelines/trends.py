@@ -200,15 +200,11 @@ def two_models(
     cheap_price: list[float] | None,
     **server: Any,
 ) -> list[Model | None]:
-    """The dear model and the cheap one: both live, or both replayed at assumed prices."""
-    if bool(dear) != bool(cheap):
-        raise hl.InputError("Name both model and cheap_model, or neither.")
-    if not dear:
-        price, cheap_price = price or [1.0, 4.0], cheap_price or [0.2, 0.8]
+    """The dear model and the cheap one."""
+    if not (dear and cheap):
+        raise hl.InputError("Name two live models, with -p model NAME -p cheap_model NAME.")
     elsewhere: dict[str, Any] = {"base_url": cheap_url, "api_key_env": None} if cheap_url else {}
     return [
-        lab.pick_model(dear, golden, price=price, recorded="SmolLM2-1.7B-Instruct", **server),
-        lab.pick_model(
-            cheap, golden, price=cheap_price, recorded="SmolLM2-360M-Instruct", **server | elsewhere
-        ),
+        lab.pick_model(dear, golden, price=price, **server),
+        lab.pick_model(cheap, golden, price=cheap_price, **server | elsewhere),
     ]
