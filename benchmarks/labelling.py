@@ -76,10 +76,16 @@ def jobs() -> Iterator[Job]:
     yield Job(coverage, (Log(0.8, 100, None, (0.1, 0.05), cases=150),), MOST_MISSES)
 
 
-def width(log: Log, name: str, *, is_plain: bool = False) -> float:
+def widths(log: Log, *, is_plain: bool = False) -> "pd.Series[float]":
     rng = np.random.default_rng(0)
-    found = (getattr(log.task(rng, is_plain=is_plain).steps[0], name) for _ in range(60))
-    return float(np.mean([one.high - one.low if one else 1 for one in found]))
+    steps = [log.task(rng, is_plain=is_plain).steps[0] for _ in range(60)]
+    found = {
+        name: [getattr(step, name) for step in steps]
+        for name in ("accuracy", "correct", "silent_wrong", "recall")
+    }
+    return pd.Series(
+        {name: np.mean([one.high - one.low if one else 1 for one in own]) for name, own in found.items()}
+    )
 
 
 def savings() -> pd.DataFrame:
@@ -91,13 +97,14 @@ def savings() -> pd.DataFrame:
         "a good judge": Log(0.9, 100, None, (0.1, 0.03)),
         "a poor judge": Log(0.9, 100, None, (0.5, 0.2)),
     }
-    for accuracy, name in product((0.7, 0.9), ("accuracy", "correct", "silent_wrong", "recall")):
-        plain = [width(Log(accuracy, int(size)), name, is_plain=True) for size in sizes]
-        found[accuracy, name] = {
-            label: round(np.exp(np.interp(-np.log(own), -np.log(plain), np.log(sizes))))
-            for label, log in designs.items()
-            for own in [width(replace(log, accuracy=accuracy), name)]
-        }
+    for accuracy in (0.7, 0.9):
+        plain = pd.DataFrame(widths(Log(accuracy, int(size)), is_plain=True) for size in sizes)
+        own = {label: widths(replace(log, accuracy=accuracy)) for label, log in designs.items()}
+        for name in map(str, plain.columns):
+            found[accuracy, name] = {
+                label: round(np.exp(np.interp(-np.log(one[name]), -np.log(plain[name]), np.log(sizes))))
+                for label, one in own.items()
+            }
     return pd.DataFrame(found)
 
 

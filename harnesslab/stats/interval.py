@@ -25,6 +25,7 @@ SIDES: tuple[Side, Side] = ("low", "high")
 OTHER: dict[Side, Side] = {"low": "high", "high": "low"}
 
 MOST_GROUPS = 600
+FEW_LABELS = 10
 _CELLS_AT_ONCE = 4_000_000
 
 
@@ -87,27 +88,42 @@ class Block:
         share = self.weights.max() / (np.sum(self.weights * self.counts) + self.weights.max())
         return np.asarray(self.mean + share * (self.phantoms - self.mean))
 
-    def drawn(self, precision: Precision, stream: int, phantom: int | None) -> Array:
-        """Draws of the mean, with that phantom if any. All quantities and both limits share the weights."""
+    def drawn(
+        self, precision: Precision, stream: int, phantom: int | None, pulls: Array | None = None
+    ) -> Array:
+        """Draws of the mean, with that phantom if any. All quantities and both limits share the weights.
+
+        `pulls` says how far each of the `nudged` means moves the target towards the limit.
+        """
         if self.strata is not None:
-            return self._drawn_by_stratum(precision, stream, phantom)
+            return self._drawn_by_stratum(precision, stream, phantom, pulls)
         if (precision, stream) not in self._drawn:
             self._drawn[precision, stream] = _resample(self, precision, stream)
         means, share = self._drawn[precision, stream]
         return np.asarray(means if phantom is None else means + share * (self.phantoms[phantom] - means))
 
-    def _drawn_by_stratum(self, precision: Precision, stream: int, phantom: int | None) -> Array:
-        """The strata's shares are drawn from all the cases, and their means from the rows."""
+    def _drawn_by_stratum(
+        self, precision: Precision, stream: int, phantom: int | None, pulls: Array | None
+    ) -> Array:
+        """The strata's shares are drawn from all the cases, and their means from the rows.
+
+        A few labels that happen to agree would have no spread, so such a stratum has a phantom of its own.
+        """
         if (precision, stream) not in self._drawn:
             rng, sizes = (
                 np.random.default_rng([precision.seed, stream]),
                 [p.weights.sum() for p, _ in self._parts],
             )
             self._drawn[precision, stream] = rng.dirichlet(sizes, precision.draws).T[:, :, None]
-        where, kind = divmod(-1 if phantom is None else phantom, len(self.phantoms))
+        chosen = dict([divmod(phantom, len(self.phantoms))] if phantom is not None else [])
+        for n, own in enumerate(() if pulls is None else pulls.reshape(-1, len(self.phantoms))):
+            if len(self._parts[n][0].rows) < FEW_LABELS and own.max() > 0:
+                chosen.setdefault(n, int(own.argmax()))
         means = [
             part.drawn(
-                precision, 1_000_000 * (n + 1) + stream, kind if n == where and shifts[kind].any() else None
+                precision,
+                1_000_000 * (n + 1) + stream,
+                chosen[n] if n in chosen and shifts[chosen[n]].any() else None,
             )
             for n, (part, shifts) in enumerate(self._parts)
         ]
@@ -175,7 +191,16 @@ def leaning_draws(target: Target, blocks: Sequence[Block], side: Side, precision
         moved = target(nudges(blocks))
     best = int(np.nanargmin(moved) if side == "low" else np.nanargmax(moved))
     plan = dict([plans[best - 1]]) if best else dict.fromkeys(range(len(blocks)), 0)
-    return target([block.drawn(precision, j, plan.get(j)) for j, block in enumerate(blocks)])
+
+    def pulls(j: int) -> Array | None:
+        if blocks[j].strata is None:
+            return None
+        still = [np.repeat(block.mean[None], len(blocks[j].nudged), axis=0) for block in blocks]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            change = target([*still[:j], blocks[j].nudged, *still[j + 1 :]]) - target(still)
+        return np.nan_to_num(-change if side == "low" else change)
+
+    return target([block.drawn(precision, j, plan.get(j), pulls(j)) for j, block in enumerate(blocks)])
 
 
 def tail(draws: Array, side: Side, precision: Precision) -> float:

@@ -68,10 +68,13 @@ def rate(
             rows = rows * (whole / np.where(graded > 0, graded, np.nan))[:, None]
     hits, total = episodes.weights @ rows
     count, known = share.counts
+    # A stratum's labels may overstate how many of its cases meet the condition at all.
+    kinds = np.vstack([HIT_OR_MISS, *[(0, 0)] * (episodes.strata is not None)])
     return Estimate(
         float(hits / total) if total > 0 and not bounds_only else None,
         lambda: share_limits(
-            lambda side: episodes.block(share.columns(side), HIT_OR_MISS, share.needs_rejection), precision
+            lambda side: episodes.block(share.columns(side), kinds, (*share.needs_rejection, False)),
+            precision,
         ),
         method(episodes.is_sequential),
         precision.level,
