@@ -6,12 +6,15 @@ from itertools import product
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 import harnesslab as hl
 from compose_speed import simulated
 from harnesslab.stats.chain import OUTCOMES
+from harnesslab.stats.difference import Difference
+from harnesslab.stats.fixes.change import Change
+from harnesslab.stats.fixes.scenario import Changed
 from simulation import Setting
 from support import scored, table, textbook
 
@@ -93,11 +96,21 @@ def random_attempts(seed, steps=2, lose=0.0):
 
 
 @given(st.integers(0, 10**6), st.sampled_from([0, 0.15]), st.booleans())
+@example(1600, 0.15, False)
 def test_changing_nothing_changes_nothing(seed, lose, shared):
     task = hl.compose(random_attempts(seed, lose=lose), shared_cases=shared, draws=199)
     same = task.what_if("s0", retries=task.retries("s0")).what_if("s1", retries=task.retries("s1"))
     assert values(same) == pytest.approx(values(task))
     gain = hl.compare(task, same).correct
+    assert (gain.low, gain.high) == pytest.approx((0, 0), abs=1e-9)
+
+    # The same the long way round, which needs every outcome to have a value.
+    steps = {
+        n: Changed(one.paths, Change(retries=one.paths.retries)) for n, one in task.scenario.steps.items()
+    }
+    worked_out = replace(task.scenario, steps=steps)
+    assert values(worked_out) == pytest.approx(values(task)) or task.correct.value is None
+    gain = Difference(task.scenario, worked_out).correct
     assert (gain.low, gain.high) == pytest.approx((0, 0), abs=1e-9)
 
 

@@ -34,7 +34,10 @@ class Changed:
         """With a further change. The last one is kept, since sliders ask for it again and again."""
         if (key := repr(change)) not in self._last:  # A fallback of 0 and of False are equal otherwise.
             self._last.clear()
-            self._last[key] = Changed(self.paths, self.change.then(change))
+            both = self.change.then(change)
+            if both == Change(retries=self.paths.retries):  # As it was run, so nothing has to be guessed.
+                both = Change()
+            self._last[key] = Changed(self.paths, both)
         return self._last[key]
 
     @cached_property
