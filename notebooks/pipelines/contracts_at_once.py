@@ -43,18 +43,32 @@ def as_review(text: str) -> dict[str, Any]:
     return found
 
 
-PROMPT = hl.Prompt(
-    "{contract}\nWe are the {side}, and must answer by {deadline}.",
-    system=PROCEDURE,
-    examples=[(EXAMPLE, ANSWER)],
-    fields={
-        "side": lambda inputs: inputs["answers"]["side"],
-        "deadline": lambda inputs: inputs["answers"]["deadline"],
-    },
-    parse=as_review,
-    max_tokens=110,
-)
-one_prompt = hl.Step("summary", PROMPT, grade=same_review)
+def step(procedure: str, answer: dict[str, Any], max_tokens: int) -> hl.Step:
+    prompt = hl.Prompt(
+        "{contract}\nWe are the {side}, and must answer by {deadline}.",
+        system=procedure,
+        examples=[(EXAMPLE, answer)],
+        fields={
+            "side": lambda inputs: inputs["answers"]["side"],
+            "deadline": lambda inputs: inputs["answers"]["deadline"],
+        },
+        parse=as_review,
+        max_tokens=max_tokens,
+    )
+    return hl.Step("summary", prompt, grade=same_review)
+
+
+one_prompt = step(PROCEDURE, ANSWER, max_tokens=110)
+
+# More prompting: the model writes out the comparisons that the harness asks for one at a time.
+INSIST = "Skip no step. First write down, for every clause, its topic, its rule and how the two compare."
+WORK = {
+    "1": "payment, at least 30 days: 20 < 30, so rewrite",
+    "2": "other, no rule",
+    "3": "warranty, at least 12 months: 18 > 12, so keep",
+}
+WORKED = {name: ANSWER[name] for name in PARTS[:-1]} | {"clauses": WORK, "redlines": ANSWER["redlines"]}
+shows_its_work = step(f"{PROCEDURE}\n{INSIST}", WORKED, max_tokens=220)
 
 
 def stopped_early(attempts: hl.Attempts) -> int:
