@@ -5,26 +5,32 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from harnesslab import checks as checks
+    from harnesslab import golden as golden
+    from harnesslab import graders as graders
     from harnesslab import labels as labels
     from harnesslab import plan as plan
+    from harnesslab import testing as testing
     from harnesslab import tools as tools
     from harnesslab.public import *  # noqa: F403
 else:
-    _MODULES = ["labels", "plan", "tools"]
+    _MODULES = ["checks", "golden", "graders", "labels", "plan", "testing", "tools"]
 
     def __getattr__(name: str) -> Any:
         """The library is loaded when it is first used, so that `harnesslab --help` need not wait for it."""
         if name in _MODULES:
             return import_module(f"harnesslab.{name}")
+        missing = f"module 'harnesslab' has no attribute {name!r}"
         if name != "__all__" and (name.startswith("_") or find_spec(f"harnesslab.{name}")):
-            raise AttributeError(f"module 'harnesslab' has no attribute {name!r}")
+            raise AttributeError(missing)
         public = import_module("harnesslab.public")
         globals().update(
             {one: getattr(public, one) for one in public.__all__}, __all__=public.__all__ + _MODULES
         )
-        if name not in globals():
-            raise AttributeError(f"module 'harnesslab' has no attribute {name!r}")
-        return globals()[name]
+        if name in globals():
+            return globals()[name]
+        homes = [one for one in _MODULES if name in __getattr__(one).__all__]
+        raise AttributeError(missing + "".join(f". Use hl.{one}.{name}" for one in homes))
 
     def __dir__() -> list[str]:
         return __getattr__("__all__")

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from harnesslab import cells
-from harnesslab.errors import InputError, choices
+from harnesslab.errors import InputError, choices, require_known
 
 # Each column's parser, its type, and its value where it is absent or blank.
 COLUMNS: dict[str, tuple[Callable[[Any], Any], str, Any]] = {
@@ -89,8 +89,7 @@ class Attempts:
         """Every attempt that was wrong, was rejected or has no verdict, for one step or for all."""
         frame = self.frame[~self.frame["probe"]]
         if step is not None:
-            if not (frame["step"] == step).any():
-                raise InputError(f"There is no step {step!r}. {choices(step, frame['step'].unique())}")
+            require_known("step", step, frame["step"].unique())
             frame = frame[frame["step"] == step]
         failed = ~frame["correct"].fillna(True) | ~frame["check_passed"].fillna(True) | frame["error"].notna()
         shown = [

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import harnesslab as hl
-from harnesslab.errors import InputError, RunStopped, write_file
+from harnesslab.disk import write_file
+from harnesslab.errors import InputError, RunStopped
 
 if TYPE_CHECKING:
     from harnesslab.stats.task import Task
@@ -261,7 +262,7 @@ def gate(
     if min_correct is None and max_silent is None and baseline is None:
         raise InputError("A gate needs a bar: --min-correct, --max-silent or --baseline.")
     before = _task(baseline, **source) if baseline else None
-    result = hl.gate(
+    result = hl.testing.gate(
         _task(file, **source),
         min_correct=min_correct,
         max_silent=max_silent,

@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 from numbers import Integral, Real
-from os import PathLike
-from pathlib import Path
 
 
 class InputError(ValueError):
@@ -21,6 +19,11 @@ def choices(name: str, known: Iterable[str]) -> str:
     if close := get_close_matches(name, names, n=1):
         return f"Did you mean {close[0]!r}?"
     return f"There is: {', '.join(names[:30])}." if names else "There are none."
+
+
+def require_known(kind: str, name: str, known: Iterable[str]) -> None:
+    if name not in (names := list(known)):
+        raise InputError(f"There is no {kind} {name!r}. {choices(name, names)}")
 
 
 def require_count(name: str, value: object, least: int) -> None:
@@ -41,14 +44,3 @@ def require_amount(name: str, value: object) -> None:
 def require_positive(name: str, value: object) -> None:
     if not isinstance(value, Real) or not 0 < float(value) < float("inf"):
         raise InputError(f"{name} must be a number above 0, not {value!r}.")
-
-
-def write_file(path: str | PathLike[str], content: str | bytes) -> Path:
-    """Write a file and its folders, or say why that cannot be done."""
-    file = Path(path).expanduser()
-    try:
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_bytes(content.encode(errors="backslashreplace") if isinstance(content, str) else content)
-    except OSError as error:
-        raise InputError(f"{path}: cannot write the file: {error.strerror}.") from None
-    return file

@@ -1,14 +1,20 @@
-"""An assertion for pytest."""
+"""For tests and CI: stand-ins for a live model, and a gate on a task's reliability."""
 
 from typing import Any
 
+from harnesslab.models.replay import Replay
+from harnesslab.models.scripted import ScriptedModel
+from harnesslab.models.simulated import SimulatedModel
+from harnesslab.running.store import export_recording
 from harnesslab.stats.compose import Parts
 from harnesslab.stats.gate import gate
 from harnesslab.stats.task import Task
 
+__all__ = ["Replay", "ScriptedModel", "SimulatedModel", "assert_reliable", "export_recording", "gate"]
+
 
 def assert_reliable(task: Parts | Task, *, allow_undecided: bool = False, **bars: Any) -> None:
-    """Fail unless the task clears the `bars`, which are those of `hl.gate`.
+    """Fail unless the task clears the `bars`, which are those of `hl.testing.gate`.
 
     Too few cases to tell is a failure too, unless `allow_undecided`.
     """

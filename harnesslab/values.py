@@ -10,8 +10,6 @@ from typing import Any
 import pandas as pd
 from pydantic_core import to_jsonable_python
 
-CHARACTERS_A_TOKEN = 4
-
 
 class Opaque(ValueError):
     """A value has no JSON form."""

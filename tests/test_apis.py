@@ -195,14 +195,18 @@ def test_native_tool_calls_are_run_stored_and_replayed(server, api):
         assert (last["tools"][0]["name"], last["tools"][0]["description"]) == ("add", "Adds two numbers.")
         assert last["input"][3] == {"type": "function_call_output", "call_id": "c0", "output": "5"}
     assert "cannot be read" in json.dumps(last)
-    hl.export_recording("s.sqlite", "r.jsonl")
-    assert measure(step, echo_cases(1), model=hl.Replay("r.jsonl")).frame["output"].equals(live["output"])
+    hl.testing.export_recording("s.sqlite", "r.jsonl")
+    assert (
+        measure(step, echo_cases(1), model=hl.testing.Replay("r.jsonl"))
+        .frame["output"]
+        .equals(live["output"])
+    )
     with pytest.raises(hl.InputError, match="needs the input 'text'"):
         hl.run(step, {}, model=server.model())
 
 
 def looped(*replies, **options):
-    model = hl.ScriptedModel(lambda call: replies[min(len(model.calls), len(replies)) - 1])
+    model = hl.testing.ScriptedModel(lambda call: replies[min(len(model.calls), len(replies)) - 1])
     loop = replace(ToolLoop(hl.Prompt("Go."), [add, divide], native=False), **options)
     return hl.run(hl.Step("s", loop), {}, model=model).outputs["s"], model
 
@@ -250,7 +254,7 @@ def test_a_loop_with_side_effects_is_not_run_again_after_a_timeout():
 
     step = hl.Step("s", ToolLoop(hl.Prompt("Go."), [refund], native=False), side_effects=True)
     with pytest.raises(hl.RunStopped):
-        hl.run(step, {}, model=hl.ScriptedModel("refund()"))
+        hl.run(step, {}, model=hl.testing.ScriptedModel("refund()"))
     assert paid == [1]
 
 

@@ -123,7 +123,7 @@ def test_variants_in_one_table():
 
 
 def test_the_best_is_chosen_on_one_part_and_scored_on_the_other():
-    tune, report = hl.split(echo_cases(200))
+    tune, report = hl.golden.split(echo_cases(200))
 
     def variant(wrong):
         texts = {case.inputs["text"] for case in wrong}
@@ -146,17 +146,17 @@ def test_the_best_is_chosen_on_one_part_and_scored_on_the_other():
 @given(st.permutations(range(60)), st.integers(20, 60))
 def test_a_case_keeps_its_part(order, count):
     cases = echo_cases(60)
-    tune = {case.id for case in hl.split(cases).tune}
-    some = hl.split([cases[n] for n in order[:count]])
+    tune = {case.id for case in hl.golden.split(cases).tune}
+    some = hl.golden.split([cases[n] for n in order[:count]])
     assert {case.id for case in some.tune} <= tune and not {case.id for case in some.report} & tune
-    assert hl.split(some.tune + some.report, tune=0.9) == some
+    assert hl.golden.split(some.tune + some.report, tune=0.9) == some
 
 
 def test_the_split_has_its_share_and_does_not_change_between_releases():
-    assert len(hl.split(echo_cases(2000), tune=0.3).tune) == pytest.approx(600, abs=60)
-    assert [case.id for case in hl.split(echo_cases(8)).tune] == ["c0", "c2", "c5", "c7"]
+    assert len(hl.golden.split(echo_cases(2000), tune=0.3).tune) == pytest.approx(600, abs=60)
+    assert [case.id for case in hl.golden.split(echo_cases(8)).tune] == ["c0", "c2", "c5", "c7"]
     with pytest.raises(hl.InputError, match="one part"):
-        hl.split(echo_cases(1))
+        hl.golden.split(echo_cases(1))
 
 
 def test_new_calls_are_those_that_a_variant_paid_for(server):

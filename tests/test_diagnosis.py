@@ -94,7 +94,7 @@ def simulated(cases=300, repeats=1, retries=2, **model):
     step = hl.Step(
         "s", hl.Prompt("{text}"), check=lambda o, i: o[:3] != "not", retries=retries, retry="blind"
     )
-    model = hl.SimulatedModel(0.7, **model)
+    model = hl.testing.SimulatedModel(0.7, **model)
     return hl.compose(measure(step, echo_cases(cases), model=model, repeats=repeats))["s"].diagnosis
 
 

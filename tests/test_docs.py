@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import harnesslab as hl
 from support import ROOT, said
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("golden_sets/*/README.md"))]
@@ -39,3 +40,14 @@ def test_examples(page, server, monkeypatch, capsys):
 def test_links(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_page_of_names_lists_the_whole_top_level():
+    listed = re.findall(r"`(?:hl\.)?(\w+)`", (ROOT / "docs/names.md").read_text("utf-8"))
+    assert sorted(listed) == sorted(hl.__all__)
+
+
+def test_a_name_that_is_in_a_module_is_pointed_to():
+    with pytest.raises(AttributeError, match=r"Use hl\.testing\.Replay$"):
+        hl.Replay  # noqa: B018
+    assert not hasattr(hl, "nothing")

@@ -59,7 +59,7 @@ def test_columns_by_step_and_tags():
 
 def test_a_prompt_finds_its_column_in_any_letter_case():
     step = hl.Step("s", hl.Prompt("{text} {full name}"), check=lambda output, inputs: inputs["TEXT"] == "hi")
-    model = hl.ScriptedModel(lambda call: call.request["messages"][0]["content"])
+    model = hl.testing.ScriptedModel(lambda call: call.request["messages"][0]["content"])
     row = measure(step, saved("Text,Full Name,expected\nhi,Al,hi Al\n"), model=model).frame.iloc[0]
     assert (row["correct"], row["check_passed"]) == (True, True)
 

@@ -63,7 +63,7 @@ def test_a_paired_regression(now, status):
 
 def test_losing_a_check_is_a_regression():
     checked = table(*((f"c{n}", n >= 12, n >= 12) for n in range(400)), columns="case correct check_passed")
-    assert hl.gate(failing(range(12)), baseline=checked).status == "missed"
+    assert hl.testing.gate(failing(range(12)), baseline=checked).status == "missed"
 
 
 def test_an_unchanged_pipeline_seldom_fails_and_one_at_the_tolerance_seldom_passes():
@@ -73,8 +73,8 @@ def test_an_unchanged_pipeline_seldom_fails_and_one_at_the_tolerance_seldom_pass
         return hl.compose(failing(set(np.flatnonzero(rng.random(150) > rate)), 150), draws=99)
 
     runs = [(drawn(0.9), drawn(0.9), drawn(0.85)) for _ in range(60)]
-    assert sum(hl.gate(same, baseline=old).status == "missed" for old, same, _ in runs) <= 5
-    assert sum(hl.gate(worse, baseline=old).status == "met" for old, _, worse in runs) <= 5
+    assert sum(hl.testing.gate(same, baseline=old).status == "missed" for old, same, _ in runs) <= 5
+    assert sum(hl.testing.gate(worse, baseline=old).status == "met" for old, _, worse in runs) <= 5
 
 
 def test_the_markdown_keeps_a_case_id_as_text():
@@ -98,4 +98,7 @@ def test_the_assertion():
 
 
 def test_the_cases_that_the_default_tolerance_takes():
-    assert [hl.gate(scored(n, n), baseline=scored(n, n)).status for n in (53, 54)] == ["undecided", "met"]
+    assert [hl.testing.gate(scored(n, n), baseline=scored(n, n)).status for n in (53, 54)] == [
+        "undecided",
+        "met",
+    ]

@@ -185,7 +185,7 @@ def test_failures_without_an_answer_are_named():
         assert len(hl.labels.from_failures(table(*rows, columns="case correct input expected"))) == 1
 
 
-POLITE = hl.Judge("Is {output} a fair reply to {text}?")
+POLITE = hl.graders.Judge("Is {output} a fair reply to {text}?")
 
 
 def test_a_judge_needs_no_expected_answer_and_is_named_in_every_result(server):
@@ -199,7 +199,7 @@ def test_a_judge_needs_no_expected_answer_and_is_named_in_every_result(server):
         task["s"],
         task.rank_fixes(),
         hl.compare(task, task),
-        hl.gate(task, min_correct=0.5),
+        hl.testing.gate(task, min_correct=0.5),
         task.by_tag,
     ]
     texts = [
@@ -227,12 +227,14 @@ def test_a_judge_needs_no_expected_answer_and_is_named_in_every_result(server):
     ],
 )
 def test_a_judge_s_reply(reply, correct):
-    frame = measure(hl.Step("s", str, grade=POLITE), echo_cases(1), model=hl.ScriptedModel(reply)).frame
+    frame = measure(
+        hl.Step("s", str, grade=POLITE), echo_cases(1), model=hl.testing.ScriptedModel(reply)
+    ).frame
     assert frame["correct"].to_numpy(object, na_value=None).tolist() == [correct]
 
 
 def test_a_judge_as_a_check_costs_calls_and_never_sees_the_answer():
-    model = hl.ScriptedModel({"s": ["rude", "word0"], "s: check": ["No. Be kind", "Yes"]})
+    model = hl.testing.ScriptedModel({"s": ["rude", "word0"], "s: check": ["No. Be kind", "Yes"]})
     frame = measure(
         hl.Step("s", hl.Prompt("{text}"), check=POLITE, retries=1), echo_cases(1), model=model
     ).frame
@@ -242,7 +244,7 @@ def test_a_judge_as_a_check_costs_calls_and_never_sees_the_answer():
     ]
     assert "Be kind" in model.calls[2].request["messages"][-1]["content"]
     with pytest.raises(hl.InputError, match="never sees"):
-        hl.Step("s", str, check=hl.Judge("{output} {expected}"))
+        hl.Step("s", str, check=hl.graders.Judge("{output} {expected}"))
 
 
 def test_a_lax_judge_is_corrected_by_labels():
@@ -251,7 +253,7 @@ def test_a_lax_judge_is_corrected_by_labels():
         return "yes" if "Is good" in said(call.request) or is_odd else "no"
 
     attempts = hl.Attempts(log(500, 500).frame.assign(check_passed=pd.array([None] * 1000, "boolean")))
-    judged = hl.labels.judge(attempts, POLITE, model=hl.ScriptedModel(verdict), progress=False)
+    judged = hl.labels.judge(attempts, POLITE, model=hl.testing.ScriptedModel(verdict), progress=False)
     assert hl.compose(judged).correct.value == pytest.approx(0.775)  # The truth is 0.55.
     task = hl.compose(hl.labels.apply(judged, fill(hl.labels.sample(judged, "s.xlsx", 200))))
     assert task.correct.low < 0.55 < task.correct.high < 0.65
@@ -274,7 +276,7 @@ def test_health():
     rows += ["a,Same  Text,ham", "b,same text,spam", "c,text 1,spam", "d,other,", "5,new,spam"]
     Path("g.csv").write_text("\n".join(["id,text,expected", *rows]))
     first, second = (table(*((n, n not in wrong) for n in range(20))) for wrong in ({3, 4}, {4, 7}))
-    found = hl.health("g.csv", first, second)
+    found = hl.golden.health("g.csv", first, second)
     assert [(one.kind, one.cases) for one in found.findings] == [
         ("duplicate", ["1", "c"]),
         ("conflict", ["a", "b"]),
@@ -284,7 +286,7 @@ def test_health():
         ("always fails", ["4"]),
     ]
     assert "spam in 23 of 24" in str(found)
-    assert "nothing found" in str(hl.health(echo_cases(20), scored(0, 20)))
+    assert "nothing found" in str(hl.golden.health(echo_cases(20), scored(0, 20)))
 
 
 def test_labelling_one_step_keeps_the_judge_s_grades_of_another():

@@ -117,7 +117,7 @@ def test_a_send_that_timed_out_counts_against_the_cap(server):
 
 
 def test_max_calls_counts_calls_in_flight_and_needs_no_price(server):
-    judged = replace(STEP, grade=hl.Judge("yes {output}"))
+    judged = replace(STEP, grade=hl.graders.Judge("yes {output}"))
     server.answer = lambda body: said(body).replace("yes", "yes,")
     first = measure(judged, echo_cases(40), model=server.model(), max_calls=25, concurrency=4)
     assert (len(server.requests), first.partial) == (25, True)
@@ -194,3 +194,16 @@ def test_the_strictest_pace_of_one_model_counts(server):
 def test_a_dry_run_needs_the_model():
     with pytest.raises(hl.InputError, match="none was given"):
         hl.plan.dry_run(STEP, echo_cases(1))
+
+
+def test_a_dry_run_of_a_model_that_is_not_live_says_so():
+    estimate = hl.plan.dry_run(STEP, echo_cases(1), model=hl.testing.SimulatedModel(0.9))
+    assert (estimate.calls, "no live model" in str(estimate)) == ((0, 0), True)
+
+
+@pytest.mark.parametrize("name", ["max_tokens", "max_completion_tokens", "max_output_tokens"])
+def test_the_pace_counts_a_reply_s_limit_under_any_name(server, name):
+    throttle, model = Throttle(1), server.model(tokens_per_minute=1000, **{name: 500})
+    throttle.obey(model.limits)
+    request = {"messages": [{"role": "user", "content": "x" * 40}]}
+    assert [throttle.tokens_of(model, one) for one in (request, request | {"max_tokens": 7})] == [514, 21]

@@ -294,7 +294,7 @@ def test_a_score_in_a_table_needs_a_threshold():
 
 def test_traces_give_what_the_run_itself_gave():
     assert runpy.run_path(INVOICES / "traces.py")["export"]() == (INVOICES / "traces.json").read_text("utf-8")
-    model = hl.Replay(INVOICES / "recording.jsonl")
+    model = hl.testing.Replay(INVOICES / "recording.jsonl")
     run = hl.compose(measure(invoices.pipeline, INVOICES / "holdout.jsonl", model=model, end_to_end=True))
     done = process("run", ROOT / "notebooks/logs.ipynb", "--out", "out")
     assert done.returncode == 0, done.stderr

@@ -33,7 +33,7 @@ def test_each_case_gets_its_own_retry_with_the_check_s_message():
         turns = [turn["content"] for turn in call.request["messages"]]
         return turns[0] if turns[1:2] == ["oops"] and "start with 'word'" in turns[2] else "oops"
 
-    model = hl.ScriptedModel(reply)
+    model = hl.testing.ScriptedModel(reply)
     task = hl.compose(
         measure(hl.Step("s", ECHO, check=starts_well, retries=3), echo_cases(50), model=model, blind=True)
     )
@@ -47,7 +47,7 @@ def test_each_case_gets_its_own_retry_with_the_check_s_message():
 
 def test_a_fatal_verdict_ends_the_episode():
     step = hl.Step("s", ECHO, check=lambda output, inputs: hl.Verdict(False, "no", fatal=True), retries=2)
-    attempts = measure(step, echo_cases(2), model=hl.ScriptedModel("x"), blind=True)
+    attempts = measure(step, echo_cases(2), model=hl.testing.ScriptedModel("x"), blind=True)
     assert (len(attempts), hl.compose(attempts).escalated.value, hl.compose(attempts).errors) == (2, 1, 0)
 
 
@@ -62,7 +62,7 @@ def test_a_fatal_verdict_ends_the_episode():
     ],
 )
 def test_a_schema_rejects_locally_in_our_own_words(reply, reason):
-    model = hl.ScriptedModel([reply, '```json\n{"total": 5}\n```'])
+    model = hl.testing.ScriptedModel([reply, '```json\n{"total": 5}\n```'])
     step = hl.Step("bill", hl.Prompt("Go", output=Bill), retries=1)
     attempts = measure(step, [hl.Case("a", {}, {"total": 5})], model=model)
     assert attempts.frame[["reason", "rejected_by"]].iloc[0].tolist() == [reason, "schema"]
@@ -73,7 +73,9 @@ def test_a_schema_rejects_locally_in_our_own_words(reply, reason):
 
 
 def test_an_empty_reply_without_a_check_is_silently_wrong():
-    task = hl.compose(measure(hl.Step("s", ECHO, retries=1), echo_cases(3), model=hl.ScriptedModel(" ")))
+    task = hl.compose(
+        measure(hl.Step("s", ECHO, retries=1), echo_cases(3), model=hl.testing.ScriptedModel(" "))
+    )
     assert (task.silent_wrong.value, task.escalated.high, task["s"].flaws) == (1, 0, {"empty": 3})
 
 
@@ -94,7 +96,7 @@ def test_steps_run_alone_on_golden_upstream_values():
     )
     golden = pd.DataFrame({"text": ["t"], "expected.bill": ['{"total": 4}'], "expected.double": ["8"]})
     attempts = measure(
-        hl.Pipeline([bill, hl.Step("double", double)]), golden, model=hl.ScriptedModel('{"total": 1}')
+        hl.Pipeline([bill, hl.Step("double", double)]), golden, model=hl.testing.ScriptedModel('{"total": 1}')
     )
     assert attempts.frame[["step", "correct", "calls"]].to_numpy().tolist() == [
         ["bill", False, 1],
@@ -168,7 +170,7 @@ def test_sync_and_async_functions_reach_the_model_from_inside_a_running_loop():
 
     async def cell():
         steps = [hl.Step("one", lambda inputs, context: context.model.ask("a")), hl.Step("two", twice)]
-        model = hl.ScriptedModel(lambda call: str(call.place.turn))
+        model = hl.testing.ScriptedModel(lambda call: str(call.place.turn))
         return measure(hl.Pipeline(steps), [hl.Case("a", {}, {"one": "1", "two": "12"})], model=model).frame
 
     assert asyncio.run(cell())[["correct", "calls"]].to_numpy().tolist() == [[True, 1], [True, 2]]
@@ -199,7 +201,7 @@ def test_the_order_is_random_but_seeded():
 
 
 def test_the_simulated_model_has_its_stated_accuracy_and_hard_cases():
-    model = hl.SimulatedModel(0.8, always_fail=0.1)
+    model = hl.testing.SimulatedModel(0.8, always_fail=0.1)
     attempts = measure(hl.Step("s", ECHO), echo_cases(400), model=model, repeats=5)
     task = hl.compose(attempts)
     assert task.correct.low < 0.8 < task.correct.high
@@ -223,7 +225,7 @@ def test_the_simulated_model_has_its_stated_accuracy_and_hard_cases():
     ],
 )
 def test_bad_input_stops_before_any_call(work, options, message):
-    model = hl.ScriptedModel("x")
+    model = hl.testing.ScriptedModel("x")
     with pytest.raises(hl.InputError, match=message):
         measure(work, **{"golden": echo_cases(3), "model": model} | options)
     assert not model.calls
@@ -269,14 +271,16 @@ def test_a_list_of_schema_outputs_in_one_cell():
         hl.Step("b", lambda inputs: inputs["a"][0].total),
     ]
     case = hl.Case("c", {"ns": [1]}, {"a": '[{"total": 2}]', "b": 2})
-    assert measure(hl.Pipeline(steps), [case], model=hl.ScriptedModel("junk")).frame["correct"].tolist() == [
+    assert measure(hl.Pipeline(steps), [case], model=hl.testing.ScriptedModel("junk")).frame[
+        "correct"
+    ].tolist() == [
         False,
         True,
     ]
 
 
 def test_a_grader_that_crashes_on_rejected_outputs_does_not_give_a_bare_100_percent():
-    model = hl.ScriptedModel(
+    model = hl.testing.ScriptedModel(
         lambda call: "five" if call.place.attempt == 1 and int(call.place.case) % 2 else "5"
     )
     step = hl.Step(

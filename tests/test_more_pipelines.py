@@ -12,8 +12,10 @@ import pytest
 
 import contracts
 import contracts_at_once
+import contracts_study
 import harnesslab as hl
 import trends
+import trends_study
 import upvote
 from contract_desk import PLAYBOOK, Desk
 from harnesslab import lab
@@ -44,14 +46,15 @@ def watcher(drops=None):
         expected = next(case for case in FEEDS if case.id == call.place.case).expected
         if step in ("digest", "polish"):
             return re.sub(r"\[\d\]", "", expected["digest"], count=1) if step == drops else expected["digest"]
-        asked = re.findall(r"(?m)^(\d)\.", last_said(call))[step == drops :]
-        return json.dumps({key: value for key, value in map(dict.values, expected[step]) if key in asked})
+        asked = list(json.loads(call.request["messages"][7 if step == "score" else 3]["content"]))
+        themes = {one["id"]: one["theme"] for one in expected["cluster"]}
+        return json.dumps({key: themes.get(key, "sport") for key in asked[step == drops :]})
 
-    return hl.ScriptedModel(reply)
+    return hl.testing.ScriptedModel(reply)
 
 
 def test_a_perfect_watcher_passes_every_check():
-    frame = measure(trends.polished, list(map(trends.for_polish, FEEDS)), model=watcher()).frame
+    frame = measure(trends_study.polished, list(map(trends_study.for_polish, FEEDS)), model=watcher()).frame
     assert (frame["correct"].all(), frame["check_passed"].all(), frame["attempt"].max()) == (True, True, 1)
 
 
@@ -67,10 +70,10 @@ def test_a_dropped_item_is_caught_and_never_retried(step):
 
 
 def test_an_unchecked_polish_loses_items_silently():
-    cases = list(map(trends.for_polish, FEEDS[:5]))
+    cases = list(map(trends_study.for_polish, FEEDS[:5]))
     assert (
         hl.compose(
-            measure(trends.polished, cases, model=watcher("polish"), end_to_end=True)
+            measure(trends_study.polished, cases, model=watcher("polish"), end_to_end=True)
         ).silent_wrong.value
         == 1
     )
@@ -86,7 +89,7 @@ def agent(at_the_wall, pick=0):
         best = re.findall(r"Story (\d+):.*\(not voted", said[2])[pick]
         return at_the_wall or f"vote({best})" if said[-1] == LOGIN_WALL else f"vote({best})"
 
-    return hl.ScriptedModel(reply)
+    return hl.testing.ScriptedModel(reply)
 
 
 def climbed(number, model):
@@ -105,11 +108,11 @@ def test_an_agent_that_loops_at_the_wall():
 
 
 def test_only_a_harness_that_owns_the_browser_closes_it_after_an_error():
-    assert [climbed(n, hl.ScriptedModel(lambda call: 1 / 0))[2] for n in (1, 2)] == [3, 0]
+    assert [climbed(n, hl.testing.ScriptedModel(lambda call: 1 / 0))[2] for n in (1, 2)] == [3, 0]
 
 
 def test_a_wrong_vote_is_fatal_and_no_vote_is_tried_three_times():
-    for model, attempts in ((agent(None, pick=1), 1), (hl.ScriptedModel("DONE"), 3)):
+    for model, attempts in ((agent(None, pick=1), 1), (hl.testing.ScriptedModel("DONE"), 3)):
         with Site() as site:
             frame = measure(upvote.rung(4, site), PAGES[:1], model=model).frame
         assert (len(frame), frame["check_passed"].any()) == (attempts, False)
@@ -136,7 +139,7 @@ def lawyer(bad_drafts=0):
         is_bad = place.attempt <= bad_drafts
         return expected["risk"][place.item]["text"] if is_bad else expected["redline"][place.item]
 
-    return hl.ScriptedModel(reply)
+    return hl.testing.ScriptedModel(reply)
 
 
 @pytest.mark.parametrize("end_to_end", [False, True])
@@ -185,13 +188,20 @@ def test_a_risky_tool_needs_approval_and_a_long_result_goes_to_a_file():
 
 def test_one_prompt_is_held_to_the_same_review():
     right = RISKY.expected["summary"]
-    for reply, is_right, early in (
-        (right, True, 0),
-        (right | {"redlines": {}}, False, 0),
-        ({"kind": "goods"}, False, 1),
+    [(number, redline)] = right["redlines"].items()
+    for reply, faults in (
+        (right, []),
+        ({"kind": "goods"}, [0]),
+        ("cut off", [0]),
+        (right | {"side": "neither"}, [1]),
+        (right | {"redlines": {}}, [2]),
+        (right | {"redlines": {"9": redline}}, [2, 3]),
+        (right | {"redlines": {number: "It is due in 1 day."}}, [4]),
     ):
-        attempts = measure(contracts_at_once.one_prompt, [RISKY], model=hl.ScriptedModel(json.dumps(reply)))
-        assert (attempts.frame["correct"][0], contracts_at_once.stopped_early(attempts)) == (is_right, early)
+        model = hl.testing.ScriptedModel(json.dumps(reply))
+        task = hl.compose(measure(contracts_at_once.one_prompt, [RISKY], model=model))
+        assert task.correct.value == (not faults)
+        assert contracts_study.faults({"": task})[""].tolist() == [n in faults for n in range(5)]
 
 
 def test_the_upvote_notebook_replays():
@@ -203,7 +213,7 @@ def test_the_upvote_notebook_replays():
 
 def cells_run(name, monkeypatch, pick, **parameters):
     monkeypatch.setattr(lab, "pick_model", pick)
-    monkeypatch.setenv(lab.session.NOTEBOOK_FOLDER, str(ROOT / "notebooks"))
+    monkeypatch.setenv(lab.loading.NOTEBOOK_FOLDER, str(ROOT / "notebooks"))
     first, *rest = [
         one.source for one in nbformat.read(ROOT / f"notebooks/{name}.ipynb", 4).cells if "outputs" in one
     ]
@@ -229,7 +239,7 @@ def test_the_trends_notebook_on_scripted_models(monkeypatch):
 
 def test_the_contracts_notebook_on_a_scripted_model(monkeypatch):
     phases = lawyer().script
-    model = hl.ScriptedModel(
+    model = hl.testing.ScriptedModel(
         lambda call: '{"kind": "goods"}' if call.place.step == "summary" else phases(call)
     )
     found = cells_run("contracts", monkeypatch, lambda *_, **__: model)

@@ -43,7 +43,7 @@ def test_a_step_sees_only_what_it_needs():
     ],
 )
 def test_an_invalid_graph_is_refused_before_any_call(steps, message):
-    model = hl.ScriptedModel("x")
+    model = hl.testing.ScriptedModel("x")
     with pytest.raises(hl.InputError, match=message):
         measure(hl.Pipeline(steps), echo_cases(2), model=model, end_to_end=True)
     assert not model.calls

@@ -18,7 +18,7 @@ def first_turn(call):
 
 
 def test_a_blind_retry_repeats_the_first_request():
-    model = hl.ScriptedModel(["no", "word0"])
+    model = hl.testing.ScriptedModel(["no", "word0"])
     step = hl.Step("s", ECHO, check=IS_WORD, retries=1, retry="blind")
     attempts = measure(step, echo_cases(1), model=model, blind=True)
     assert [call.request for call in model.calls] == [ECHO.request({"text": "word0"})] * 2
@@ -28,7 +28,7 @@ def test_a_blind_retry_repeats_the_first_request():
 @pytest.mark.parametrize(
     ("fallback", "calls"),
     [
-        (hl.ScriptedModel(first_turn), 3),
+        (hl.testing.ScriptedModel(first_turn), 3),
         (lambda inputs: inputs["text"], 2),
         (hl.Prompt("{text}", parse=lambda _: "word0"), 3),
     ],
@@ -36,14 +36,14 @@ def test_a_blind_retry_repeats_the_first_request():
 )
 def test_a_fallback_comes_after_the_retries(fallback, calls):
     step = hl.Step("s", ECHO, check=IS_WORD, retries=1, fallback=fallback)
-    attempts = measure(step, echo_cases(1), model=hl.ScriptedModel("no"))
+    attempts = measure(step, echo_cases(1), model=hl.testing.ScriptedModel("no"))
     assert attempts.frame["arm"].fillna("").tolist() == ["", "feedback", "fallback"]
     assert (hl.compose(attempts).correct.value, hl.compose(attempts).calls.value) == (1, calls)
 
 
 def test_a_fallback_is_checked_too():
     step = hl.Step("s", ECHO, check=IS_WORD, fallback=lambda inputs: "worse")
-    result = hl.run(step, {"text": "word0"}, model=hl.ScriptedModel("no"))
+    result = hl.run(step, {"text": "word0"}, model=hl.testing.ScriptedModel("no"))
     assert (result.escalation.step, result.escalation.output, result.outputs) == ("s", "worse", {})
     assert "must match" in result.escalation.reason
 
@@ -57,22 +57,22 @@ def test_a_fallback_is_checked_too():
     ],
 )
 def test_the_majority_decides(votes, outcome):
-    model = hl.ScriptedModel(lambda call: votes[call.place.vote])
+    model = hl.testing.ScriptedModel(lambda call: votes[call.place.vote])
     task = hl.compose(measure(hl.Step("s", ECHO, votes=3), echo_cases(1), model=model))
     assert (getattr(task, outcome).value, task.calls.value) == (1, 3)
 
 
 def test_votes_help_only_with_independent_mistakes():
     step, cases = hl.Step("s", ECHO, votes=3), echo_cases(600)
-    flaky = hl.compose(measure(step, cases, model=hl.SimulatedModel(0.8))).correct
-    hard = hl.compose(measure(step, cases, model=hl.SimulatedModel(0.8, always_fail=0.2))).correct
+    flaky = hl.compose(measure(step, cases, model=hl.testing.SimulatedModel(0.8))).correct
+    hard = hl.compose(measure(step, cases, model=hl.testing.SimulatedModel(0.8, always_fail=0.2))).correct
     assert flaky.low < 3 * 0.8**2 * 0.2 + 0.8**3 < flaky.high
     assert hard.low < 0.8 < hard.high < flaky.low
 
 
 def test_each_step_can_have_its_own_model():
-    steps = [hl.Step("a", ECHO), hl.Step("b", hl.Prompt("{a}"), model=hl.ScriptedModel("own"))]
-    assert hl.run(hl.Pipeline(steps), {"text": "x"}, model=hl.ScriptedModel("run's")).outputs == {
+    steps = [hl.Step("a", ECHO), hl.Step("b", hl.Prompt("{a}"), model=hl.testing.ScriptedModel("own"))]
+    assert hl.run(hl.Pipeline(steps), {"text": "x"}, model=hl.testing.ScriptedModel("run's")).outputs == {
         "a": "run's",
         "b": "own",
     }
@@ -158,7 +158,9 @@ def test_a_dropped_item_in_a_batch_is_caught_and_retried():
 
 
 def test_only_the_malformed_item_is_asked_again():
-    model = hl.ScriptedModel(lambda call: "many" if (call.place.item, call.place.attempt) == (1, 1) else "7")
+    model = hl.testing.ScriptedModel(
+        lambda call: "many" if (call.place.item, call.place.attempt) == (1, 1) else "7"
+    )
     step = hl.Step("s", hl.Prompt("{item}", parse=int), each="words", retries=1)
     assert hl.run(step, WORDS[0].inputs, model=model).outputs["s"] == [7, 7, 7]
     assert [(call.place.item, call.request["messages"][1]["content"]) for call in model.calls[3:]] == [
@@ -167,7 +169,7 @@ def test_only_the_malformed_item_is_asked_again():
 
 
 def test_fanning_out_over_text_is_a_crash_and_not_a_call_a_letter():
-    model = hl.ScriptedModel("x")
+    model = hl.testing.ScriptedModel("x")
     result = hl.run(hl.Step("s", hl.Prompt("{item}"), each="words"), {"words": "xyz"}, model=model)
     assert ("must name a list" in result.escalation.reason, model.calls) == (True, [])
 

@@ -66,7 +66,7 @@ def test_a_bad_goal_is_refused(options):
 def hostile_task():
     step = hl.Step(HOSTILE, hl.Prompt("{text}"), check=lambda output, inputs: hl.Verdict(False, HOSTILE))
     cases = [hl.Case(HOSTILE, {"text": HOSTILE + "x" * 300}, HOSTILE + "!")]
-    return hl.compose(measure(step, cases, model=hl.ScriptedModel(HOSTILE)))
+    return hl.compose(measure(step, cases, model=hl.testing.ScriptedModel(HOSTILE)))
 
 
 def test_notebook_output_is_escaped():
@@ -114,10 +114,10 @@ PIPELINE = hl.Pipeline(
 
 def everything():
     """A simulated task with every section of the report."""
-    model = hl.SimulatedModel({"a": 0.6, "b": 0.75}, always_fail=0.25)
+    model = hl.testing.SimulatedModel({"a": 0.6, "b": 0.75}, always_fail=0.25)
     mix = {"SECRET-tag0": 0.3}
     task = hl.compose(measure(PIPELINE, CASES, model=model, blind=True), mix=mix)
-    other = measure(PIPELINE, CASES[5:], model=hl.SimulatedModel(0.95))
+    other = measure(PIPELINE, CASES[5:], model=hl.testing.SimulatedModel(0.95))
     return task, {
         "target": 0.9,
         "validation": hl.validate(task, measure(PIPELINE, CASES, model=model, end_to_end=True)),
@@ -177,15 +177,15 @@ def test_the_first_fix_and_what_it_buys():
 
 
 def test_whole_runs_name_the_step_that_fails_first():
-    model = hl.SimulatedModel({"a": 1, "b": 0.5})
+    model = hl.testing.SimulatedModel({"a": 1, "b": 0.5})
     assert "Fix first Look at “b”" in words(
         hl.compose(measure(PIPELINE, CASES, model=model, end_to_end=True))
     )
 
 
 def test_a_prediction_that_whole_runs_contradict_says_so_first():
-    steps = measure(PIPELINE, CASES, model=hl.SimulatedModel(1))
-    whole = measure(PIPELINE, CASES, model=hl.SimulatedModel(0.5), end_to_end=True)
+    steps = measure(PIPELINE, CASES, model=hl.testing.SimulatedModel(1))
+    whole = measure(PIPELINE, CASES, model=hl.testing.SimulatedModel(0.5), end_to_end=True)
     text = words(hl.compose(steps), validation=hl.validate(steps, whole), target=0.9)
     assert "correct is missed" in text and "is met" not in text
     with pytest.raises(hl.InputError, match="neither"):
@@ -240,7 +240,7 @@ def test_provenance_survives_the_attempts_file(server, monkeypatch):
 
 def test_a_hash_changes_with_what_it_covers_and_nothing_else():
     def record(step, cases):
-        return records_of(measure(step, cases, model=hl.ScriptedModel("x")))
+        return records_of(measure(step, cases, model=hl.testing.ScriptedModel("x")))
 
     def function_saying(word):
         return lambda inputs, context: context.model.ask(word)

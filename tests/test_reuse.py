@@ -13,6 +13,7 @@ import pytest
 from pydantic import BaseModel
 
 import harnesslab as hl
+from harnesslab import lab
 from support import completion, echo_cases, failure, measure, said
 
 STEP = hl.Step("s", hl.Prompt("{text}"))
@@ -102,29 +103,31 @@ def test_a_recording_replays_through_the_real_checks(server):
     server.answer = lambda body: "odd \ud800 \u2028 text" if said(body) == "word1" else said(body)
     step = replace(STEP, check=lambda output, inputs: output.startswith("word"), retries=1)
     live = hl.compose(measure(step, echo_cases(4), model=server.model(), blind=True, store="s.sqlite"))
-    hl.export_recording("s.sqlite", "r.jsonl")
+    hl.testing.export_recording("s.sqlite", "r.jsonl")
     server.close()
     assert "127.0.0.1" not in Path("r.jsonl").read_text()
-    replayed = hl.compose(measure(step, echo_cases(4), model=hl.Replay("r.jsonl"), blind=True))
+    replayed = hl.compose(measure(step, echo_cases(4), model=hl.testing.Replay("r.jsonl"), blind=True))
     assert replayed.to_dict()["steps"] == live.to_dict()["steps"]
     assert "Replayed: real replies from mock, recorded 20" in str(replayed)
     hl.write_attempts(replayed.attempts, "a.csv")
     assert hl.compose(hl.read_attempts("a.csv")).to_dict() == replayed.to_dict()
     assert hl.report(replayed, "r.html").stat().st_size
     with pytest.raises(hl.InputError, match="no reply for step 's', case 'c4'"):
-        measure(step, echo_cases(5), model=hl.Replay("r.jsonl"))
+        measure(step, echo_cases(5), model=hl.testing.Replay("r.jsonl"))
 
 
 def test_a_recording_of_two_models_needs_a_choice(server):
     server.answer = lambda body: body["model"]
     for name in "ab":
         measure(STEP, echo_cases(1), model=server.model(name), store="s.sqlite")
-    hl.export_recording("s.sqlite", "r.jsonl")
+    hl.testing.export_recording("s.sqlite", "r.jsonl")
     with pytest.raises(hl.InputError, match="several models"):
-        measure(STEP, echo_cases(1), model=hl.Replay("r.jsonl"))
-    assert measure(STEP, echo_cases(1), model=hl.Replay("r.jsonl", model="b")).frame["output"][0] == "b"
+        measure(STEP, echo_cases(1), model=hl.testing.Replay("r.jsonl"))
+    assert (
+        measure(STEP, echo_cases(1), model=hl.testing.Replay("r.jsonl", model="b")).frame["output"][0] == "b"
+    )
     own = replace(STEP, model=server.model("a"))
-    assert measure(own, echo_cases(1), model=hl.Replay("r.jsonl")).frame["output"][0] == "a"
+    assert measure(own, echo_cases(1), model=hl.testing.Replay("r.jsonl")).frame["output"][0] == "a"
     assert len(server.requests) == 2
 
 
@@ -132,7 +135,7 @@ def test_a_recording_of_two_models_needs_a_choice(server):
 def test_a_bad_recording_is_named(content):
     Path("r.jsonl").write_text(content)
     with pytest.raises(hl.InputError, match=r"r\.jsonl, line 1"):
-        hl.Replay("r.jsonl")
+        hl.testing.Replay("r.jsonl")
 
 
 def chat(client, text):
@@ -153,8 +156,8 @@ def test_a_wrapped_client_is_stored_metered_and_replayed(server, client):
         task = hl.compose(measure(step, echo_cases(3), store="s.sqlite", concurrency=1))
         assert (task.correct.value, task.calls.value, len(server.requests)) == (1, 1, 4)
         assert task.cost.value == pytest.approx(0.00015)
-    hl.export_recording("s.sqlite", "r.jsonl")
-    assert measure(step, echo_cases(3), model=hl.Replay("r.jsonl")).frame["correct"].all()
+    hl.testing.export_recording("s.sqlite", "r.jsonl")
+    assert measure(step, echo_cases(3), model=hl.testing.Replay("r.jsonl")).frame["correct"].all()
     assert chat(wrapped, "outside").choices[0].message.content == "outside"
     assert len(server.requests) == 5
 
@@ -211,3 +214,13 @@ def test_a_sync_wrapped_client_in_an_async_step_s_thread(client):
         return (await asyncio.to_thread(chat, hl.wrap(client), inputs["text"])).choices[0].message.content
 
     assert measure(hl.Step("s", ask), echo_cases(2)).frame["correct"].tolist() == [True, True]
+
+
+def test_a_notebook_picks_one_model_of_a_recording_and_prices_it(server):
+    for name in "ab":
+        measure(STEP, echo_cases(1), model=server.model(name), store="s.sqlite")
+    hl.testing.export_recording("s.sqlite", "recording.jsonl")
+    for price, cost in ((None, None), ([1, 10], 0.002)):
+        model = lab.pick_model(None, Path("cases.csv"), recorded="b", price=price)
+        task = hl.compose(measure(STEP, echo_cases(1), model=model))
+        assert (task.origins[0].models, task.cost and task.cost.value) == (("b",), cost)

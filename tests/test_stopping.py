@@ -71,7 +71,7 @@ def pipeline():
 
 @pytest.mark.parametrize("end_to_end", [False, True])
 def test_a_pipeline_stops_at_the_first_case_at_which_its_task_is_clear(end_to_end):
-    (work, cases), model = pipeline(), hl.SimulatedModel(0.85)
+    (work, cases), model = pipeline(), hl.testing.SimulatedModel(0.85)
     attempts = measure(work, cases, model=model, stop_at=0.85, end_to_end=end_to_end)
     task = hl.compose(attempts)
     right = round(task.correct.value * task.cases)
@@ -82,13 +82,15 @@ def test_a_pipeline_stops_at_the_first_case_at_which_its_task_is_clear(end_to_en
 def test_named_steps_must_all_be_clear():
     work, cases = pipeline()
     task = hl.compose(
-        measure(work, cases, model=hl.SimulatedModel({"a": 1, "b": 0.5}), stop_at={"a": 0.9, "b": 0.9})
+        measure(
+            work, cases, model=hl.testing.SimulatedModel({"a": 1, "b": 0.5}), stop_at={"a": 0.9, "b": 0.9}
+        )
     )
     assert (task.cases, task["b"].correct.high < 0.9) == (53, True)
 
 
 def test_composing_and_comparing_a_stopped_run_stay_wider():
-    stopped = measure(ECHO, echo_cases(400), model=hl.SimulatedModel(0.7), stop_at=0.9)
+    stopped = measure(ECHO, echo_cases(400), model=hl.testing.SimulatedModel(0.7), stop_at=0.9)
     fixed = hl.read_attempts(stopped.frame.assign(sequential=False))
     for use in (
         lambda one: hl.compose([one, hl.Assumed(0.9)]),

@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel
 
 import harnesslab as hl
-from harnesslab.harness.faults import differences
+from harnesslab.harness.differences import differences
 from support import echo_cases, measure, said
 
 CASES = echo_cases(40)
@@ -33,7 +33,7 @@ def model(server):
 
 
 def test_a_trial_makes_no_call_and_foretells_the_measurement(model, server):
-    trial = hl.try_checks(STEP, CASES, [has_digit, is_short], model=model)
+    trial = hl.checks.try_checks(STEP, CASES, [has_digit, is_short], model=model)
     assert server.requests == []
     both = replace(STEP, check=hl.checks.all_of(STEP.check, is_short))
     measured, tried = hl.compose(measure(both, CASES, model=model))["echo"], trial["current", "is_short"]
@@ -45,7 +45,7 @@ def test_a_trial_makes_no_call_and_foretells_the_measurement(model, server):
 
 
 def test_what_each_check_adds_and_what_all_miss(model):
-    trial = hl.try_checks(STEP, CASES, [has_digit, is_short], model=model)
+    trial = hl.checks.try_checks(STEP, CASES, [has_digit, is_short], model=model)
     assert [trial.adds(name) for name in trial.frame.index] == [(1, 0), (0, 0), (0, 1)]
     assert trial.missed[["case", "way", "output"]].to_numpy().tolist() == [["c4", "one digit", "word5"]]
     assert trial.best(0.1).names == ("current", "has_digit")
@@ -59,12 +59,16 @@ def test_a_reply_that_is_not_stored_is_never_bought(model, server):
         {"work": replace(STEP, run=hl.Prompt("{text}!"))},
     ):
         with pytest.raises(hl.InputError, match="Run measure first"):
-            hl.try_checks(**{"work": STEP, "golden": CASES, "checks": has_digit, "model": model} | change)
+            hl.checks.try_checks(
+                **{"work": STEP, "golden": CASES, "checks": has_digit, "model": model} | change
+            )
     assert server.requests == []
 
 
 def test_a_crash_is_no_verdict(model):
-    trial = hl.try_checks(STEP, CASES, {"fragile": lambda output, inputs: output[4] != "!"}, model=model)
+    trial = hl.checks.try_checks(
+        STEP, CASES, {"fragile": lambda output, inputs: output[4] != "!"}, model=model
+    )
     assert (trial["fragile"].recall.total, trial["fragile"].recall.high > 0.9) == (2, True)
     assert "IndexError" in str(trial) and "no verdict on 2 attempts" in str(trial)
 
@@ -82,7 +86,7 @@ def test_the_best_subset_is_the_best_of_all(seed):
     }
     step = hl.Step("echo", lambda inputs: "no" if inputs["text"] in wrong else inputs["text"])
     unions = [set().union(*some) for n in range(6) for some in combinations(rejects.values(), n)]
-    best = hl.try_checks(step, CASES, checks).best(0.08)
+    best = hl.checks.try_checks(step, CASES, checks).best(0.08)
     assert best.recall.count == max(len(one & wrong) for one in unions if len(one - wrong) <= 2)
     assert best.false_alarm.count <= 2
 
@@ -108,8 +112,8 @@ def test_checks_get_typed_outputs_and_the_schema_keeps_its_catches():
     def reply(call):
         return "{" if call.place.case == "0" else f'{{"items": ["a{call.place.case}", "bolt"], "total": 101}}'
 
-    model = hl.ScriptedModel({"order": reply, "say": "ok"})
-    trial = hl.try_checks(
+    model = hl.testing.ScriptedModel({"order": reply, "say": "ok"})
+    trial = hl.checks.try_checks(
         PIPELINE,
         ORDERS,
         {"spoil": lambda output, inputs: output.items.clear() is None},
@@ -118,12 +122,12 @@ def test_checks_get_typed_outputs_and_the_schema_keeps_its_catches():
     )
     assert (trial["spoil"].recall.count, trial["spoil"].recall.total) == (1, 29)
     assert set(trial.missed["field"]) == {"total"} and "Scripted" in str(trial)
-    later = hl.try_checks(
+    later = hl.checks.try_checks(
         PIPELINE, ORDERS, lambda output, inputs: inputs["order"].total < 110, step="say", model=model
     )
     assert later["<lambda>"].false_alarm.count == 20
     with pytest.raises(hl.InputError, match="Say which step"):
-        hl.try_checks(PIPELINE, ORDERS, has_digit, model=model)
+        hl.checks.try_checks(PIPELINE, ORDERS, has_digit, model=model)
 
 
 @pytest.mark.parametrize(
@@ -154,14 +158,14 @@ def test_a_check_that_counts_is_blind_to_values():
         "no total": lambda answer, inputs: {"items": []},
         "harmless": lambda answer, inputs: answer,
     }
-    spots = hl.blind_spots(PIPELINE, ORDERS, step="order", mutations=own)
+    spots = hl.checks.blind_spots(PIPELINE, ORDERS, step="order", mutations=own)
     assert spots.blind == ["change a digit", "another case's value", "cut the text short", "negative"]
     assert [spots.caught[name].count for name in ("drop an item", "repeat an item", "no total")] == [30] * 3
     assert spots.caught["drop an item"].low == pytest.approx(0.025 ** (1 / 30))
     assert spots.caught["harmless"] is None
     assert set(spots.frame.query("mutation == 'no total'")["by"]) == {"schema"}
     assert "not recall" in spots._repr_html_()
-    again = hl.blind_spots(PIPELINE, ORDERS[::-1], step="order", mutations=own)
+    again = hl.checks.blind_spots(PIPELINE, ORDERS[::-1], step="order", mutations=own)
     assert again.frame.equals(spots.frame)
     with pytest.raises(hl.InputError):
         hl.compose(spots)
@@ -171,11 +175,11 @@ def test_a_check_gets_no_credit_for_rejecting_everything_or_crashing():
     def check(output, inputs):
         return int(output[4:]) >= 10
 
-    spots = hl.blind_spots(STEP, CASES, check=check)
+    spots = hl.checks.blind_spots(STEP, CASES, check=check)
     assert set(spots.left_out) == {f"c{n}" for n in range(10)}
     assert spots.caught["cut the text short"].low < 0.3 and "crashed" in str(spots)
     with pytest.raises(hl.InputError, match="rejects its expected answer"):
-        hl.blind_spots(STEP, CASES, check=lambda output, inputs: False)
+        hl.checks.blind_spots(STEP, CASES, check=lambda output, inputs: False)
 
 
 def test_cells_of_a_csv_file_are_mutated_as_the_step_s_type(tmp_path):
@@ -183,6 +187,8 @@ def test_cells_of_a_csv_file_are_mutated_as_the_step_s_type(tmp_path):
         raise AssertionError("the step must not run")
 
     (tmp_path / "g.csv").write_text("id,text,expected\n" + "".join(f"{n},x,{10 * n}\n" for n in range(1, 21)))
-    spots = hl.blind_spots(hl.Step("total", total, check=lambda output, inputs: output % 10 == 0), "g.csv")
+    spots = hl.checks.blind_spots(
+        hl.Step("total", total, check=lambda output, inputs: output % 10 == 0), "g.csv"
+    )
     assert spots.frame["error"].isna().all() and spots.caught["cut the text short"] is None
     assert 0 < spots.caught["change a digit"].value < 1 and "another case's value" in spots.blind

@@ -18,7 +18,7 @@ PIPELINE = hl.Pipeline(
 
 def simulated(prefix, *, dependent, seed=0, **options):
     cases = [hl.Case(f"{prefix}{n}", {"text": "x"}, dict.fromkeys("abc", "x")) for n in range(400)]
-    model = hl.SimulatedModel(0.8, always_fail=0.15, same_hard_cases=dependent, seed=seed)
+    model = hl.testing.SimulatedModel(0.8, always_fail=0.15, same_hard_cases=dependent, seed=seed)
     return measure(PIPELINE, cases, model=model, **options)
 
 

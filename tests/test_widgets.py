@@ -26,7 +26,7 @@ import harnesslab as hl
 replies = {"a": ["Paris"], "b": ["<img src=x onerror=alert(1)> Rom", "Rome"], "c": ["Lima Peru"], "d": ["?"]}
 cases = [hl.Case(*row) for row in [("a", {"land": "France"}, "Paris"), ("b", {"land": "Italy"}, "Rome"),
                                    ("c", {"land": "Peru"}, "Lima"), ("d", {"land": "Chad"}, "Ndjamena")]]
-model = hl.ScriptedModel(lambda call: replies[call.place.case][-1 if call.place.attempt > 1 else 0])
+model = hl.testing.ScriptedModel(lambda call: replies[call.place.case][-1 if call.place.attempt > 1 else 0])
 def is_name(output, inputs):
     return hl.Verdict(output[0].isalpha(), "it is no name")
 step = hl.Step("capital", hl.Prompt("The capital of {land}?"), check=is_name, retries=1)
@@ -111,7 +111,7 @@ def test_the_request_survives_in_the_attempts_file_without_a_key(monkeypatch):
     monkeypatch.setenv("SOME_KEY", "sk-123456789")
     step = hl.Step("s", hl.Prompt("{text}", system="Use sk-123456789."))
     cases = [hl.Case("right", {"text": "a"}, "yes"), hl.Case("wrong", {"text": "b" * 40_000}, "no")]
-    hl.write_attempts(hl.measure(step, cases, model=hl.ScriptedModel("yes"), progress=False), "a.csv")
+    hl.write_attempts(hl.measure(step, cases, model=hl.testing.ScriptedModel("yes"), progress=False), "a.csv")
     attempts = hl.read_attempts("a.csv")
     assert attempts.frame["transcript"].isna().tolist() == [True, False]
     page = hl.compose(attempts).browse().view.value

@@ -39,7 +39,7 @@ def post(bad_extractions, books, harness=None):
             else perfect(call)
         )
 
-    model = hl.ScriptedModel(reply)
+    model = hl.testing.ScriptedModel(reply)
     result = hl.run(harness or ledger.harness(books), CASE.inputs, model=model, id=CASE.id)
     return result, [call.place.step for call in model.calls]
 
@@ -81,7 +81,7 @@ def test_a_timeout_that_hides_a_success_leaves_one_row(books):
 
 
 def test_right_answers_pass_every_check_unless_the_order_is_missing():
-    attempts = measure(invoices.pipeline, CASES, model=hl.ScriptedModel(perfect))
+    attempts = measure(invoices.pipeline, CASES, model=hl.testing.ScriptedModel(perfect))
     assert attempts.frame["correct"].all()
     rejected = attempts.frame[~attempts.frame["check_passed"]]
     assert set(rejected["case"]) == {case.id for case in CASES if "missing order" in case.tags} != set()
@@ -109,7 +109,7 @@ def test_one_prompt_is_held_to_the_same_answers():
         "note": note_for(expected["note"]),
     }
     for change, right in (({}, True), ({"category": "Rent"}, False), ({"lines": []}, False)):
-        model = hl.ScriptedModel(json.dumps(entry | change))
+        model = hl.testing.ScriptedModel(json.dumps(entry | change))
         assert measure(invoices_at_once.one_prompt, [CASE], model=model).frame["correct"].tolist() == [right]
 
 
@@ -123,7 +123,9 @@ def test_the_invoice_sets_are_what_the_generator_makes_and_share_no_invoice():
 
 def test_the_skeleton_runs():
     task = hl.compose(
-        measure(my_pipeline.pipeline, SETS / "my_pipeline/cases.csv", model=hl.ScriptedModel("Billing"))
+        measure(
+            my_pipeline.pipeline, SETS / "my_pipeline/cases.csv", model=hl.testing.ScriptedModel("Billing")
+        )
     )
     assert (task["route"].accuracy.count, task["queue"].accuracy.count) == (2, 6)
 
@@ -142,5 +144,5 @@ def test_receipt_checks_catch_the_usual_mistakes():
 def test_every_test_receipt_becomes_a_case():
     convert = runpy.run_path(SETS / "receipts/convert.py")["convert"]
     Path("golden.jsonl").write_text(convert(outside("cord_receipts/receipts.jsonl"), "test"))
-    task = hl.compose(measure(receipts.pipeline, "golden.jsonl", model=hl.ScriptedModel("none")))
+    task = hl.compose(measure(receipts.pipeline, "golden.jsonl", model=hl.testing.ScriptedModel("none")))
     assert (task.cases, task.errors, task["total"].accuracy.count) == (100, 0, 5)

@@ -38,7 +38,7 @@ def export() -> str:
     cases = hl.read_golden(HERE / "holdout.jsonl")
     pipeline, model = (
         lab.load(str(HERE / "../../notebooks/pipelines/invoices.py")),
-        hl.Replay(HERE / "recording.jsonl"),
+        hl.testing.Replay(HERE / "recording.jsonl"),
     )
     rows = hl.measure(pipeline, cases, model=model, end_to_end=True, progress=False).frame
     lines = []

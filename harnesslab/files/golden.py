@@ -1,19 +1,16 @@
 """Golden sets: cases with known answers."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
-from harnesslab.attempts import Attempts
-from harnesslab.cases import REPORT, TUNE, Case, id_from, is_blank, split_tags
-from harnesslab.errors import InputError, choices, require_share
+from harnesslab.cases import Case, id_from, is_blank, split_tags
+from harnesslab.errors import InputError, choices
 from harnesslab.files.label_sheet import cases_in, is_sheet
 from harnesslab.files.table import ABSENT, Source, read_table
-from harnesslab.stats.health import Health
-from harnesslab.values import digest, fold, spelling
+from harnesslab.values import fold, spelling
 
 
 def _blank(cell: Any) -> bool:
@@ -45,10 +42,10 @@ def read_golden(source: Source, *, id: str | None = None, expected: str | None =
     >>> read_golden(pd.DataFrame({"id": ["t1"], "text": ["Refund?"], "expected": ["billing"]}))
     [Case(id='t1', inputs={'text': 'Refund?'}, expected='billing', tags=())]
     """
-    return _read(source, id, expected or "expected", needs_answers=expected is not None)
+    return read_cases(source, id, expected or "expected", needs_answers=expected is not None)
 
 
-def _read(
+def read_cases(
     source: Source, id: str | None, expected: str, *, needs_answers: bool, is_strict: bool = True
 ) -> list[Case]:
     """Unless it `is_strict`, duplicates are kept."""
@@ -126,41 +123,3 @@ def as_cases(golden: Golden, *, needs_answers: bool = True) -> list[Case]:
             raise InputError(f"Case {case.id!r} is unlabelled: its expected answer is {case.expected!r}.")
         seen.add(case.id)
     return cases
-
-
-def health(golden: Golden, *attempts: Attempts, id: str | None = None, expected: str = "expected") -> Health:
-    """A golden set's duplicates, conflicts, and empty or lopsided answers.
-
-    Given the `attempts` of several variants, also the cases that they all fail. It reads files that
-    `read_golden` refuses for a blank answer or a duplicate.
-    """
-    if not all(isinstance(one, Attempts) for one in attempts):
-        raise InputError("health takes a golden set, and then attempts: health(golden, first, second).")
-    if isinstance(golden, str | PathLike | pd.DataFrame):
-        golden = _read(golden, id, expected, needs_answers=False, is_strict=False)
-    return Health.of(list(golden), attempts)
-
-
-class Split(NamedTuple):
-    tune: list[Case]
-    report: list[Case]
-
-
-def split(golden: Golden, tune: float = 0.5) -> Split:
-    """A part of a golden set to tune on, with about the share `tune` of its cases, and a part to report on.
-
-    A case's part follows from a hash of its id, so it stays when cases are added, removed or reordered.
-    Each case gets the tag `split:tune` or `split:report`, and one that has either keeps it.
-    """
-    require_share("tune", tune)
-    parts = Split([], [])
-    for case in as_cases(golden, needs_answers=False):
-        if not {TUNE, REPORT} & set(case.tags):
-            is_tune = int(digest(["split", case.id])[:13], 16) < tune * 16**13
-            case = replace(case, tags=(*case.tags, TUNE if is_tune else REPORT))
-        (parts.tune if TUNE in case.tags else parts.report).append(case)
-    if not (parts.tune and parts.report):
-        raise InputError(
-            f"With tune={tune:g}, all {len(parts.tune + parts.report):,} cases fall in one part."
-        )
-    return parts

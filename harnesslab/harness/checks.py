@@ -14,17 +14,6 @@ from harnesslab.harness.graders import as_number
 from harnesslab.harness.verdict import Decision, Verdict, as_verdict
 from harnesslab.values import as_text, comparable, plain
 
-__all__ = [
-    "all_of",
-    "between",
-    "each_once",
-    "figures_from",
-    "matches",
-    "mentions_all",
-    "one_of",
-    "same_count",
-]
-
 Source = str | Callable[[Any], Any]
 SyncCheck = Callable[[Any, Any], Verdict]
 _FIGURE = re.compile(r"(?:(?<![\w.,)%])-)?\d+(?:[.,]\d+)*")

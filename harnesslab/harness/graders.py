@@ -14,8 +14,6 @@ from harnesslab.errors import InputError, require_amount
 from harnesslab.harness import amounts, dates
 from harnesslab.values import Opaque, comparable, digest, fold, plain, trimmed
 
-__all__ = ["amount", "date", "exact", "fields", "numeric", "same_set"]
-
 Compare = Callable[[Any, Any], bool]
 Reading = TypeVar("Reading")
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,4})?")

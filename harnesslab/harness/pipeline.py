@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from harnesslab.errors import InputError, choices
+from harnesslab.errors import InputError, choices, require_known
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
 from harnesslab.values import fold, spelling
@@ -59,10 +59,8 @@ class Pipeline:
         self.steps = tuple(listed[names.index(name)] for name in self.upstream)
 
     def __getitem__(self, name: str) -> Step:
-        for step in self.steps:
-            if step.name == name:
-                return step
-        raise InputError(f"There is no step {name!r}. {choices(name, self.upstream)}")
+        require_known("step", name, self.upstream)
+        return next(step for step in self.steps if step.name == name)
 
     def only(self, name: str | None) -> Step:
         """The step of that name; or with none, the one step that there is."""

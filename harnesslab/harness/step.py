@@ -1,12 +1,12 @@
 """A unit of work, with its check, its grader and its policy."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from typing import Any, Literal, Protocol, runtime_checkable
 
-from harnesslab.errors import InputError, choices, require_count, require_positive
+from harnesslab.errors import InputError, require_count, require_positive
 from harnesslab.harness.graders import exact
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.verdict import Check, Grader
@@ -192,40 +192,3 @@ def takes_context(function: Callable[..., Any]) -> bool:
         ["context"],
         ["ctx"],
     )
-
-
-@dataclass(frozen=True)
-class Adapted:
-    function: Callable[..., Any]
-    sources: Mapping[str, str]
-
-    @property
-    def names(self) -> list[str]:
-        parameters = inspect.signature(self.function).parameters
-        return [
-            name
-            for key, name in self.sources.items()
-            if key != name or parameters[key].default is parameters[key].empty
-        ]
-
-    def __call__(self, inputs: Mapping[str, Any]) -> Any:
-        return self.function(**{key: inputs[name] for key, name in self.sources.items() if name in inputs})
-
-
-def adapt(function: Callable[..., Any], /, **sources: str) -> Adapted:
-    """Use an existing function as a step's `run`, unchanged.
-
-    Each parameter gets the input or earlier output of the same name, or the one named in `sources`.
-
-    Examples
-    --------
-    >>> def shout(words, mark="!"):
-    ...     return words.upper() + mark
-    >>> adapt(shout, words="text")({"text": "hi"})
-    'HI!'
-    """
-    parameters = inspect.signature(function).parameters.values()
-    names = [one.name for one in parameters if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)]
-    for key in sources.keys() - names:
-        raise InputError(f"The function given to adapt has no parameter {key!r}. {choices(key, names)}")
-    return Adapted(function, {name: name for name in names} | sources)

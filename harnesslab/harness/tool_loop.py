@@ -78,7 +78,8 @@ class ToolLoop:
     >>> import harnesslab as hl
     >>> def add(a: int, b: int) -> int:
     ...     return a + b
-    >>> model = hl.ScriptedModel(lambda call: "5" if len(call.request["messages"]) > 2 else "add(2, b=3)")
+    >>> replies = iter(["add(2, b=3)", "5"])
+    >>> model = hl.testing.ScriptedModel(lambda call: next(replies))
     >>> step = hl.Step("sum", ToolLoop(Prompt("Add 2 and 3."), [add], native=False))
     >>> trace = hl.run(step, {}, model=model).outputs["sum"]
     >>> trace.results("add"), trace.answer

@@ -1,6 +1,8 @@
 """Notebooks as experiments: what they call to load and save, and what runs them."""
 
-from harnesslab.lab.session import folder, load, load_module, locate, pick_model, save
+from harnesslab.lab.loading import load, load_module, locate
+from harnesslab.lab.models import pick_model
+from harnesslab.lab.saving import folder, save
 from harnesslab.views.notebook import Table, side_by_side
 from harnesslab.views.report.write import require_goal
 

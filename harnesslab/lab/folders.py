@@ -7,11 +7,11 @@ from typing import Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
-from harnesslab.errors import InputError, write_file
+from harnesslab.disk import file_hash, write_file
+from harnesslab.errors import InputError
 from harnesslab.files.attempts_file import read_attempts
 from harnesslab.files.text import read_text
 from harnesslab.provenance import Record
-from harnesslab.running.setups import file_hash
 from harnesslab.stats.compose import compose
 from harnesslab.stats.history import PastRun, Summary
 from harnesslab.stats.task import Task

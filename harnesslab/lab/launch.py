@@ -10,11 +10,12 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from harnesslab.disk import file_hash
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.lab.folders import RunFile
+from harnesslab.lab.loading import NOTEBOOK_FOLDER
 from harnesslab.lab.parameters import declared, values_for
-from harnesslab.lab.session import NOTEBOOK_FOLDER, new_folder
-from harnesslab.running.setups import file_hash
+from harnesslab.lab.saving import new_folder
 from harnesslab.running.store import REPLAYING, RUN_FOLDER
 
 RESULTS = (

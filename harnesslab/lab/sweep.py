@@ -9,12 +9,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from harnesslab.errors import InputError, RunStopped, write_file
+from harnesslab.disk import write_file
+from harnesslab.errors import InputError, RunStopped
 from harnesslab.lab.folders import RunFile, summary_of, task_of
 from harnesslab.lab.grid import Typed, read_grid
 from harnesslab.lab.launch import output_folder
 from harnesslab.lab.parameters import declared, values_for
-from harnesslab.stats.contest import Contest, compare
+from harnesslab.stats.compare import compare
+from harnesslab.stats.contest import Contest
 from harnesslab.values import digest
 from harnesslab.views.sheet import Sheet
 

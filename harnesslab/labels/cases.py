@@ -8,7 +8,8 @@ from pathlib import Path
 
 from harnesslab.attempts import Attempts
 from harnesslab.cases import LOGGED, Case, id_from, inputs_from
-from harnesslab.errors import InputError, write_file
+from harnesslab.disk import write_file
+from harnesslab.errors import InputError
 from harnesslab.files.golden import read_golden
 from harnesslab.values import plain
 

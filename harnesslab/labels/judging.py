@@ -8,7 +8,7 @@ from harnesslab.cases import Case, inputs_from
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.judge import Judge
 from harnesslab.harness.step import Step
-from harnesslab.labels.sampling import Steps, unlabelled
+from harnesslab.labels.sampling import Steps, unlabelled, with_inputs
 from harnesslab.running.measure import measure
 
 _OUTPUT = "(logged output)"
@@ -24,11 +24,9 @@ def judge(attempts: Attempts, by: Judge, *, steps: Steps = None, **options: Any)
     The `options` are those of `measure`, such as `model`, `store` and `max_cost`.
     """
     if not isinstance(by, Judge):
-        raise InputError("judge takes the attempts and an hl.Judge.")
+        raise InputError("judge takes the attempts and an hl.graders.Judge.")
     is_open, frame = unlabelled(attempts, steps), attempts.frame.copy()
-    rows = frame.assign(input=frame["input"].fillna(frame.groupby("case")["input"].transform("first")))[
-        is_open
-    ]
+    rows = with_inputs(frame)[is_open]
     if by.needs_expected and rows["expected"].isna().any():
         raise InputError("The judge's prompt has {expected}, and some of these attempts have no such answer.")
     rows = rows.fillna({"input": "", "output": "", "expected": ""})

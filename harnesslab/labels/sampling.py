@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from harnesslab.attempts import Attempts
-from harnesslab.errors import InputError, choices, require_count, require_share
+from harnesslab.errors import InputError, require_count, require_known, require_share
 from harnesslab.files.label_sheet import Label, read_sheet, write_sheet
 from harnesslab.values import digest
 
@@ -29,8 +29,8 @@ def unlabelled(attempts: Attempts, steps: Steps) -> "pd.Series[bool]":
         raise InputError("These attempts are weighted already. Use them as they were read or measured.")
     known = list(frame["step"].unique())
     names = known if steps is None else [steps] if isinstance(steps, str) else list(steps)
-    for name in set(names) - set(known):
-        raise InputError(f"There is no step {name!r}. {choices(name, known)}")
+    for name in names:
+        require_known("step", name, known)
     is_answered = frame["error"].isna() | frame["error"].str.startswith("grader")
     is_open = frame["correct"].isna() | (frame["truth_from"] == "judge")
     found = is_open & is_answered & ~frame["probe"] & frame["step"].isin(names)
@@ -39,6 +39,11 @@ def unlabelled(attempts: Attempts, steps: Steps) -> "pd.Series[bool]":
     if frame["output"][found].isna().all():
         raise InputError("These attempts hold no outputs to label. They need a column `output`.")
     return found
+
+
+def with_inputs(rows: pd.DataFrame) -> pd.DataFrame:
+    """A row that lacks its input gets its task's."""
+    return rows.assign(input=rows["input"].fillna(rows.groupby("case")["input"].transform("first")))
 
 
 def pools(frame: pd.DataFrame, is_open: "pd.Series[bool]", *, by_check: bool) -> "pd.Series[str]":
@@ -95,8 +100,7 @@ def sample(
         {case: n + 1 for n, case in enumerate(_drawn(pool, tasks, rejected, seed))},
         pool.value_counts(),
     )
-    own = frame[frame["case"].isin(order)]
-    rows = own.assign(input=own["input"].fillna(own.groupby("case")["input"].transform("first")))
+    rows = with_inputs(frame[frame["case"].isin(order)])
     rows = rows[is_open[rows.index]].fillna({"input": "", "output": ""})
     labels = [
         Label(

@@ -48,7 +48,7 @@ class Replay(Model):
     """
 
     def __init__(self, path: str | PathLike[str], *, price: Price | None = None, **settings: Any) -> None:
-        self.name, self.settings, self.price = Path(path).name, settings, price
+        self.name, self.settings = Path(path).name, settings
         self._replies: dict[tuple[Place, str], list[tuple[Request, Reply]]] = defaultdict(list)
         number = 1
         try:
@@ -58,7 +58,7 @@ class Replay(Model):
                 for line in lines:
                     number += 1
                     if line.strip():
-                        self._add(json.loads(line))
+                        self._add(json.loads(line), price)
         except OSError as error:
             raise InputError(f"{path}: cannot read the recording: {error.strerror}.") from None
         except (ValueError, LookupError, TypeError) as error:
@@ -66,10 +66,10 @@ class Replay(Model):
                 f"{path}, line {number}: not a recording that this version reads: {error}"
             ) from None
 
-    def _add(self, record: Mapping[str, Any]) -> None:
+    def _add(self, record: Mapping[str, Any], price: Price | None) -> None:
         reply = replace(Reply(**record["reply"]), source="replayed")
-        if self.price:
-            reply = with_cost(reply, asked_for=reply.model, endpoint=None, price=self.price)
+        if price:
+            reply = with_cost(reply, asked_for=reply.model, endpoint=None, price=price)
         self._replies[Place(**record["place"]), digest(record["request"])].append((record["settings"], reply))
 
     def recorded(self, call: Call, model: Model) -> tuple[Request, Reply]:

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from harnesslab.errors import InputError
 from harnesslab.models.base import Model, Reply
 from harnesslab.models.prices import Price, with_cost
+from harnesslab.models.tokens import cost_of
 from harnesslab.models.transport import BadAnswer
 
 
@@ -124,4 +125,4 @@ class ServedModel(Model):
         return with_cost(reply, asked_for=self.name, endpoint=self.endpoint, price=self.price)
 
     def has_price(self) -> bool:
-        return self.priced(Reply("", self.name, input_tokens=1, output_tokens=1)).cost is not None
+        return cost_of(self, 1, 1) is not None

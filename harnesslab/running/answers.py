@@ -2,20 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
-from functools import cache
 from os import PathLike
-from types import GenericAlias
-from typing import Any, get_origin, get_type_hints
-
-from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
+from typing import Any
 
 from harnesslab.cases import Case
 from harnesslab.errors import InputError
 from harnesslab.files.golden import Golden, as_cases
 from harnesslab.harness.judge import Judge
 from harnesslab.harness.pipeline import Pipeline
-from harnesslab.harness.prompt import Prompt
-from harnesslab.harness.step import Adapted, Step
+from harnesslab.harness.step import Step
 from harnesslab.values import plain, spelling
 
 
@@ -85,63 +80,3 @@ def answer_for(output: Any, label: Any, case: Case, step: Step, *, alone: bool) 
         if isinstance(data, dict) and spelling(step.name, data):
             return case.expected
     return label
-
-
-def golden_output(step: Step, label: Any, case: Case, pipeline: Pipeline) -> Any:
-    """An expected answer in the type that later steps get from a real run."""
-    if not isinstance(step.run, Prompt) or not step.run.output or step.run.parse:
-        return label
-    if not any(step.name in upstream for upstream in pipeline.upstream.values()):
-        return label
-    schema = step.run.output
-
-    try:
-        return as_type(label, GenericAlias(list, schema) if step.each else schema)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise InputError(
-            f"Case {case.id!r}: expected.{step.name} is passed to later steps, but is not a valid "
-            f"{schema.__name__}: {'.'.join(map(str, problem['loc']))} {problem['msg']}."
-        ) from None
-
-
-def output_type(step: Step) -> Any:
-    """By the step's schema, or its function's return annotation."""
-    work = step.run.function if isinstance(step.run, Adapted) else step.run
-    if isinstance(work, Prompt) and not work.parse:
-        kind: Any = work.output or Any
-    else:
-        kind = get_type_hints(work.parse if isinstance(work, Prompt) else work).get("return", Any)
-    return GenericAlias(list, kind) if step.each and not (step.batch and get_origin(kind) is list) else kind
-
-
-@cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
-
-
-def as_type(label: Any, kind: Any) -> Any:
-    try:
-        return _adapter(kind).validate_python(label)
-    except ValidationError:
-        if not isinstance(label, str):
-            raise
-        return _adapter(kind).validate_json(label)
-
-
-def like(output: Any, label: Any, *, is_right: bool) -> Any:
-    """The label in the type of a real output of its step.
-
-    A CSV cell is text, and a later step must not be measured on "False" where production gives it False.
-    """
-    if isinstance(output, str):
-        return str(label) if is_right and isinstance(label, int | float) else label
-    kind: Any = type(output)
-    if isinstance(output, list) and output and isinstance(output[0], BaseModel):
-        kind = GenericAlias(list, type(output[0]))
-    elif isinstance(label, kind) or not (is_right or isinstance(label, str | dict)):
-        return label
-    try:
-        return as_type(label, kind)
-    except (ValidationError, PydanticUserError):
-        return output if is_right else label

@@ -1,4 +1,4 @@
-"""A store as the event loop uses it, which never waits for the disk."""
+"""A store as the event loop uses it, which waits for the disk only when the run ends."""
 
 import asyncio
 import threading

@@ -16,6 +16,7 @@ from harnesslab.harness.step import Step
 from harnesslab.keys import redacted
 from harnesslab.models.base import Call, Model, Reply, Request
 from harnesslab.models.replay import Replay
+from harnesslab.models.tokens import LIMITS
 from harnesslab.models.transport import NoAnswer
 from harnesslab.running.commits import Commits
 from harnesslab.running.remote import Remote
@@ -24,8 +25,7 @@ from harnesslab.running.spending import CapReached, Spending
 from harnesslab.running.store import REPLAYING, Store, key_of, record_of
 from harnesslab.running.threads import Threads
 
-_PARAMETERS = ["model", "temperature", "top_p", "seed", "reasoning_effort", "reasoning"]
-_PARAMETERS += ["max_tokens", "max_completion_tokens", "max_output_tokens"]
+_PARAMETERS = ["model", "temperature", "top_p", "seed", "reasoning_effort", "reasoning", *LIMITS]
 
 
 def no_model(step: str) -> InputError:

@@ -17,11 +17,12 @@ from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.step import Step
 from harnesslab.keys import redacted
 from harnesslab.models.base import Truth
-from harnesslab.running.answers import answer_for, golden_output, labels_of, like
+from harnesslab.running.answers import answer_for, labels_of
 from harnesslab.running.gateway import Gateway
 from harnesslab.running.rows import Row, input_shown, row_of, transcript
 from harnesslab.running.spending import CapReached
 from harnesslab.running.stopping import Stopping
+from harnesslab.running.typed import golden_output, like
 from harnesslab.values import as_text
 
 SAME_CRASHES = 10

@@ -14,20 +14,22 @@ from harnesslab.cases import Case
 from harnesslab.errors import InputError
 from harnesslab.files.golden import Golden
 from harnesslab.harness.attempt import decide
-from harnesslab.harness.faults import MUTATIONS, differences, field_of, places, with_part
+from harnesslab.harness.differences import differences, field_of
 from harnesslab.harness.graders import structure
 from harnesslab.harness.inputs import Inputs, copied
+from harnesslab.harness.mutations import MUTATIONS, places, with_part
 from harnesslab.harness.pipeline import Pipeline, as_pipeline
 from harnesslab.harness.prompt import Malformed, Prompt
 from harnesslab.harness.step import Step
 from harnesslab.harness.verdict import Check, Verdict
 from harnesslab.keys import redacted
 from harnesslab.models.base import Model, Place
-from harnesslab.running.answers import as_type, cases_for, labels_of, output_type
+from harnesslab.running.answers import cases_for, labels_of
 from harnesslab.running.blocking import block_on
 from harnesslab.running.gateway import Gateway
 from harnesslab.running.store import default_store
 from harnesslab.running.trial import named
+from harnesslab.running.typed import as_type, output_type
 from harnesslab.stats.blind_spots import BlindSpots
 from harnesslab.values import as_text, plain
 
@@ -183,7 +185,7 @@ def blind_spots(
                     made = _own(own[name], subject) if name in own else _built_in(name, subject, values, seed)
                     await mutator.offer(subject, name, made)
 
-    block_on(run, lambda: None)
+    block_on(run)
     if len(mutator.left_out) == len(cases):
         case, why = next(iter(mutator.left_out.items()))
         raise InputError(f"Step {target.name!r} has no answer to spoil. In case {case!r}, {why}.")

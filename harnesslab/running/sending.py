@@ -1,7 +1,6 @@
 """One paid call: its connection, its throttle, its sends and its deadline."""
 
 import asyncio
-import json
 import time
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
@@ -9,11 +8,11 @@ from functools import lru_cache
 
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.keys import redacted
+from harnesslab.models import tokens
 from harnesslab.models.base import Call, Model, Reply, Send
 from harnesslab.models.transport import NoAnswer, deliver, is_timeout
 from harnesslab.running.spending import Spending
 from harnesslab.running.throttle import Throttle
-from harnesslab.values import CHARACTERS_A_TOKEN
 
 
 @lru_cache(1)
@@ -22,9 +21,8 @@ def _stamp(second: int) -> str:
 
 
 def _estimate(model: Model, call: Call) -> float:
-    given = len(json.dumps(call.request)) // CHARACTERS_A_TOKEN
-    output = {**model.settings, **call.request}.get("max_tokens") or 1000
-    return model.priced(Reply("", model.name, input_tokens=given, output_tokens=output)).cost or 0.0
+    written = tokens.reply_limit(model, call.request) or tokens.LONG_REPLY
+    return tokens.cost_of(model, tokens.input_tokens(call.request), written) or 0.0
 
 
 class Sender:
@@ -52,14 +50,14 @@ class Sender:
             self._throttles[key] = Throttle(self._concurrency)
         throttle, ends = self._throttles[key], None
         throttle.obey(limits)
-        tokens, was_abandoned = throttle.tokens_of(call.request), False
+        expected, was_abandoned = throttle.tokens_of(model, call.request), False
 
         async def once() -> Reply:
             nonlocal ends, was_abandoned
             if was_abandoned:
                 self._spending.require_room_to_resend()
             queued = time.monotonic()
-            await throttle.enter(tokens)
+            await throttle.enter(expected)
             started = time.monotonic()
             ends = started + limits.deadline if ends is None else ends + started - queued
             try:
@@ -67,7 +65,7 @@ class Sender:
                     raise NoAnswer(f"no reply within the deadline of {limits.deadline:g} s")
                 async with asyncio.timeout(min(limits.timeout, ends - started)):  # The SDK's is per read.
                     reply = await send(call)
-                throttle.answered(reply, tokens)
+                throttle.answered(reply, expected)
             except (Exception, asyncio.CancelledError) as error:
                 throttle.failed(error, started)
                 if was_abandoned := isinstance(error, asyncio.CancelledError) or is_timeout(error):

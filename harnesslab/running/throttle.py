@@ -1,14 +1,13 @@
 """How fast requests go to one model: as the user says, and as the server's rate limits allow."""
 
 import asyncio
-import json
 import math
 import time
 from collections import deque
 
-from harnesslab.models.base import Limits, Reply, Request
+from harnesslab.models.base import Limits, Model, Reply, Request
+from harnesslab.models.tokens import input_tokens, reply_limit
 from harnesslab.models.transport import LONGEST_WAIT, asked_wait, status_of
-from harnesslab.values import CHARACTERS_A_TOKEN
 
 
 class Throttle:
@@ -30,10 +29,10 @@ class Throttle:
         self._request_gap = max(self._request_gap, 60 / (limits.requests_per_minute or math.inf))
         self._token_gap = max(self._token_gap, 60 / (limits.tokens_per_minute or math.inf))
 
-    def tokens_of(self, request: Request) -> int:
+    def tokens_of(self, model: Model, request: Request) -> int:
         if not self._token_gap:
             return 0
-        return len(json.dumps(request)) // CHARACTERS_A_TOKEN + int(request.get("max_tokens") or self._output)
+        return input_tokens(request) + (reply_limit(model, request) or self._output)
 
     async def enter(self, tokens: int) -> None:
         while self._active >= int(self.allowed):

@@ -12,8 +12,8 @@ from harnesslab.attempts import Attempts
 from harnesslab.errors import InputError, require_count
 from harnesslab.files.golden import Golden
 from harnesslab.harness.attempt import decide
+from harnesslab.harness.differences import differences
 from harnesslab.harness.episode import Episode
-from harnesslab.harness.faults import differences
 from harnesslab.harness.inputs import Inputs, copied
 from harnesslab.harness.pipeline import Pipeline, as_pipeline
 from harnesslab.harness.step import Step
@@ -112,7 +112,7 @@ def try_checks(
             faults.extend((job.case, job.repeat, *one) for one in differences(attempt.output, expected))
 
     run = Measurement(pipeline, cases, gateway, repeats=repeats, on_episode=score)
-    block_on(lambda: run.run(_CONCURRENCY), lambda: None)
+    block_on(lambda: run.run(_CONCURRENCY))
     rows = [row for row in run.take_rows() if row["step"] == target.name]
     return CheckTrial(
         Attempts.of(frame_of(rows, [target])),

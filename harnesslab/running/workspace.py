@@ -11,7 +11,7 @@ from pydantic import PydanticUserError, TypeAdapter
 from harnesslab.errors import InputError
 from harnesslab.harness.inputs import may_have_used
 from harnesslab.harness.step import Step
-from harnesslab.running.answers import output_type
+from harnesslab.running.typed import output_type
 from harnesslab.values import digest, plain
 
 HEADER = {"format": "harnesslab-task", "version": 1}

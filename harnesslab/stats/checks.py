@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from harnesslab.attempts import Attempts
-from harnesslab.errors import InputError, choices, require_share
+from harnesslab.errors import InputError, require_known, require_share
 from harnesslab.stats.display import Displayed
 from harnesslab.stats.episodes import Episodes, episodes_of
 from harnesslab.stats.estimate import Estimate, Precision
@@ -85,8 +85,7 @@ class CheckTrial(Displayed):
     def __getitem__(self, names: str | tuple[str, ...]) -> Scored:
         listed = (names,) if isinstance(names, str) else tuple(names)
         for name in listed:
-            if name not in self.rejects:
-                raise InputError(f"There is no check {name!r}. {choices(name, self.rejects.columns)}")
+            require_known("check", name, self.rejects.columns)
         return self._scored(listed)
 
     def adds(self, name: str) -> tuple[int, int]:

@@ -3,18 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from harnesslab.cases import REPORT, TUNE
 from harnesslab.errors import InputError, choices
 from harnesslab.stats.chain import NAMES
-from harnesslab.stats.compare import Comparison
-from harnesslab.stats.compose import Parts, Variants, composed_alike, composed_on, named_tasks
+from harnesslab.stats.comparison import Comparison
 from harnesslab.stats.difference import Verdict, holm_verdicts
 from harnesslab.stats.display import Displayed, views
 from harnesslab.stats.task import SCHEMA, Task
+from harnesslab.stats.variants import composed_on
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -139,30 +139,3 @@ class Contest(Displayed):
                 for name, one in self.comparisons.items()
             },
         }
-
-
-@overload
-def compare(before: Variants, /) -> Contest: ...
-@overload
-def compare(before: Parts | Task, after: Parts | Task) -> Comparison: ...
-@overload
-def compare(
-    before: Parts | Task, after: Parts | Task, third: Parts | Task, /, *more: Parts | Task
-) -> Contest: ...
-def compare(before: Any, after: Any = None, *more: Any) -> Comparison | Contest:
-    """The change in a task's outcomes, calls and cost. Each side is a task, or what `compose` takes.
-
-    On the same cases they are compared case by case, and otherwise as independent samples.
-
-    `compare(before, after)` gives a `Comparison`. More variants, a mapping from names to variants,
-    or attempts that hold several give a `Contest`, in which the first is the baseline.
-    """
-    if after is None:
-        return Contest.of(named_tasks(before))
-    tasks = composed_alike(before, after, *more)
-    if not more:
-        return Comparison.of(*tasks)
-    names = [task.variant for task in tasks]
-    if None in names or len(set(names)) < len(names):
-        names = [f"variant {n + 1}" for n in range(len(tasks))]
-    return Contest.of(dict(zip(map(str, names), tasks, strict=True)))

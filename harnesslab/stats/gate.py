@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from harnesslab.errors import InputError, require_share
-from harnesslab.stats.compare import Comparison
-from harnesslab.stats.compose import Parts, composed_alike
+from harnesslab.stats.comparison import Comparison
+from harnesslab.stats.compose import Parts
 from harnesslab.stats.display import Displayed
 from harnesslab.stats.estimate import Estimate
 from harnesslab.stats.task import SCHEMA, Task
+from harnesslab.stats.variants import composed_alike
 
 Status = Literal["met", "missed", "undecided"]
 EXIT_CODES: dict[Status, int] = {"met": 0, "missed": 1, "undecided": 3}

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from harnesslab.errors import InputError, require_count
+from harnesslab.errors import InputError, require_amount, require_count
 from harnesslab.stats.chain import Group, in_a_row
 from harnesslab.stats.display import Displayed
 from harnesslab.stats.interval import SIDES, Array
@@ -179,8 +179,7 @@ def next_calls(task: Task, calls: int = 100, *, case_cost: float = 0.0) -> NextC
             "next_calls takes a task from hl.compose, with measured steps and a known share correct."
         )
     require_count("calls", calls, 1)
-    if not isinstance(case_cost, int | float) or not 0 <= case_cost < np.inf:
-        raise InputError(f"case_cost must be a number of calls, 0 or more, not {case_cost!r}.")
+    require_amount("case_cost", case_cost)
     groups, level = task.chain.groups, task.correct.level
     parts = {n: _parts(task, group) for n, group in enumerate(groups) if group.is_measured}
     noises = [

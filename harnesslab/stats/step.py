@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from harnesslab.stats.assumed import Assumed
-from harnesslab.stats.chain import Chain, on_common_cases, on_paper
+from harnesslab.stats.chain import OUTCOMES, Chain, on_common_cases, on_paper
 from harnesslab.stats.diagnosis import Basis, Diagnosis, RetryVerdict
 from harnesslab.stats.display import Displayed
 from harnesslab.stats.episodes import Episodes, Turn
@@ -109,10 +109,7 @@ class StepResult(Displayed):
             **{name: getattr(self, name) for name in names},
             "assumed": isinstance(self.data, Assumed),
             **({"what_if": self.change.to_dict()} if self.change else {}),
-            **{
-                name: as_dict(getattr(self, name))
-                for name in (*RATES, "correct", "silent_wrong", "escalated")
-            },
+            **{name: as_dict(getattr(self, name)) for name in RATES + OUTCOMES},
             "pass_hat_k": {str(k): one.to_dict() for k, one in self.pass_hat_k.items()},
             "pass_at_k": {str(k): one.to_dict() for k, one in self.pass_at_k.items()},
             "diagnosis": self.diagnosis and self.diagnosis.to_dict(),

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal
 import pandas as pd
 
 from harnesslab.attempts import Attempts
-from harnesslab.errors import InputError, choices
+from harnesslab.errors import InputError, require_known
 from harnesslab.stats.assumed import Assumed
-from harnesslab.stats.chain import Chain, on_common_cases
+from harnesslab.stats.chain import NAMES, OUTCOMES, Chain, on_common_cases
 from harnesslab.stats.dependence import Correlation
 from harnesslab.stats.display import Displayed, views
 from harnesslab.stats.episodes import Episodes
@@ -170,24 +170,25 @@ class Task(Displayed):
 
     def __getitem__(self, name: str) -> StepResult:
         steps = {step.name: step for step in self.steps}
-        if name not in steps:
-            raise InputError(f"There is no step {name!r}. {choices(name, steps)}")
+        require_known("step", name, steps)
         return steps[name]
 
     @property
     def frame(self) -> pd.DataFrame:
         """Every estimate as a row, unrounded. The task's own have no step."""
-        names = (*RATES, "correct", "silent_wrong", "escalated")
-        found = [(step.name, name, getattr(step, name)) for step in self.steps for name in names]
-        found += [("", name, getattr(self, name)) for name in (*names[-3:], "calls", "cost")]
+        found = [(step.name, name, getattr(step, name)) for step in self.steps for name in RATES + OUTCOMES]
+        found += [("", name, getattr(self, name)) for name in NAMES.values()]
         rows = [{"step": step, "quantity": name, **one.to_dict()} for step, name, one in found if one]
         return pd.DataFrame(rows).set_index(["step", "quantity"])
 
     def failures(self, step: str | None = None) -> pd.DataFrame:
         """Every attempt that was wrong, was rejected or has no verdict, for one step or for all."""
+        return self._cases_run().failures(step)
+
+    def _cases_run(self) -> Attempts:
         if self.attempts is None:
             raise InputError("A task of assumed steps has no cases.")
-        return self.attempts.failures(step)
+        return self.attempts
 
     def steps_alone(self) -> Chain:
         """The chain as a product of its steps, which is what can be changed."""
@@ -275,9 +276,7 @@ class Task(Displayed):
 
     def browse(self) -> Any:
         """The failures one by one: the request, the output against the expected one, and each verdict."""
-        if self.attempts is None:
-            raise InputError("A task of assumed steps has no cases.")
-        return views().browser(self.base or self, self.attempts)
+        return views().browser(self.base or self, self._cases_run())
 
     def plot(self) -> "Figure":
         """A chart of where reliability is lost, step by step."""

@@ -9,13 +9,14 @@ import pandas as pd
 
 from harnesslab.attempts import Attempts
 from harnesslab.errors import InputError
-from harnesslab.stats.compose import Parts, composed_alike
+from harnesslab.stats.compose import Parts
 from harnesslab.stats.dependence import Pair
 from harnesslab.stats.difference import Difference
 from harnesslab.stats.display import Displayed, views
 from harnesslab.stats.outcomes import CORRECT, ESCALATED, SILENT
 from harnesslab.stats.runs import ABSENT, UNKNOWN, Runs
 from harnesslab.stats.task import SCHEMA, Task
+from harnesslab.stats.variants import composed_alike
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -7,7 +7,7 @@ from IPython.display import HTML
 
 from harnesslab.attempts import Attempts
 from harnesslab.stats.task import Task
-from harnesslab.views import failures, sentences
+from harnesslab.views import failures, origins
 from harnesslab.views.pages import render
 from harnesslab.views.widgets import Interactive
 
@@ -19,7 +19,7 @@ class Browser(Interactive):
 
     def __init__(self, task: Task, attempts: Attempts) -> None:
         super().__init__()
-        self._source, self._frame = sentences.source(task), attempts.frame
+        self._source, self._frame = origins.source(task), attempts.frame
         last = failures.last_attempts(attempts)
         steps = {step.name: n for n, step in enumerate(task.steps)}
         kinds = {kind: n for n, kind in enumerate(failures.ENDINGS)}

@@ -5,7 +5,8 @@ from collections import Counter
 from harnesslab.stats.blind_spots import BlindSpots
 from harnesslab.stats.checks import CheckTrial, Scored
 from harnesslab.views.numbers import listed, plural
-from harnesslab.views.sheet import Cell, Sheet, clipped, source_of
+from harnesslab.views.origins import source_of
+from harnesslab.views.sheet import Cell, Sheet, clipped
 
 GROUPS_SHOWN = 10
 _SCORES = ["Mistakes caught", "False alarms", "Newly rejected"]

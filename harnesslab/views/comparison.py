@@ -1,13 +1,15 @@
 """Sheets for variants: two side by side, and a contest of several."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
-from harnesslab.stats.compare import Comparison
+from harnesslab.stats.comparison import Comparison
 from harnesslab.stats.contest import Contest
 from harnesslab.stats.difference import Difference, Verdict
 from harnesslab.stats.task import Task
-from harnesslab.views import sentences
+from harnesslab.views import origins, sentences
 from harnesslab.views.numbers import full, listed, p_value, plural
 from harnesslab.views.sheet import Cell, Sheet, clipped
 
@@ -123,7 +125,7 @@ def of_comparison(result: Comparison, *, case_text: bool = True) -> Sheet:
     ]
     if moved:
         notes.append(f"Cases fixed: {len(result.fixed):,}; broken: {len(result.broken):,}.")
-    source = f"{sentences.sources([result.before, result.after])} {how(result)}"
+    source = f"{origins.sources([result.before, result.after])} {how(result)}"
     return Sheet(
         lead.strip(),
         source.strip(),
@@ -173,7 +175,7 @@ def of_contest(result: Contest, *, case_text: bool = True) -> Sheet:
     elif result.best != baseline and result.tasks[result.best].cases:
         gaps.append(
             f"“{result.best}” is scored on the cases that chose it, so its figures lean high. "
-            "Measure the variants on both parts of hl.split(golden)."
+            "Measure the variants on both parts of hl.golden.split(golden)."
         )
     basis = " ".join(dict.fromkeys(map(how, result.comparisons.values())))
     against = Sheet(
@@ -183,5 +185,11 @@ def of_contest(result: Contest, *, case_text: bool = True) -> Sheet:
         changes,
         notes,
     )
-    source = sentences.sources(result.tasks.values())
+    source = origins.sources(result.tasks.values())
     return Sheet(_outcome(result), source, ["Variant", *columns], own, gaps=gaps, more=[against])
+
+
+def of_tasks(tasks: Mapping[str, Task]) -> Sheet:
+    rows = {name: [getattr(task, one) for one in sentences.QUANTITIES] for name, task in tasks.items()}
+    columns = ["", *map(str.capitalize, sentences.QUANTITIES.values())]
+    return Sheet("", origins.sources(tasks.values()), columns, rows, sentences.named_gaps(tasks))

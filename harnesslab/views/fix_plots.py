@@ -7,6 +7,7 @@ from harnesslab.stats.fixes.frontier import Frontier
 from harnesslab.stats.fixes.ranking import Ranking
 from harnesslab.views import fixes
 from harnesslab.views.numbers import span, value
+from harnesslab.views.origins import source, sources
 from harnesslab.views.plots import (
     GREY,
     INK,
@@ -19,7 +20,6 @@ from harnesslab.views.plots import (
     line_chart,
     whiskers,
 )
-from harnesslab.views.sentences import source, sources
 
 FIXES_SHOWN = 15
 BLUE, RED = STYLES["correct"][0], STYLES["silent_wrong"][0]

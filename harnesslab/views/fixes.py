@@ -5,7 +5,7 @@ from harnesslab.stats.fixes.change import closer
 from harnesslab.stats.fixes.frontier import Frontier, Policy
 from harnesslab.stats.fixes.options import AS_RUN, Setting
 from harnesslab.stats.fixes.ranking import Fix, Ranking
-from harnesslab.views import sentences
+from harnesslab.views import origins, sentences
 from harnesslab.views.numbers import full, listed, percent, plural, span
 from harnesslab.views.sheet import Cell, Sheet
 
@@ -91,7 +91,7 @@ def of_ranking(ranking: Ranking) -> Sheet:
         *(sentences.OUTCOMES[name].capitalize() for name in beside),
     ]
     return Sheet(
-        choice(ranking), sentences.source(ranking.task), columns, rows, notes, sentences.gaps(ranking.task)
+        choice(ranking), origins.source(ranking.task), columns, rows, notes, sentences.gaps(ranking.task)
     )
 
 
@@ -105,7 +105,7 @@ def of_break_even(result: BreakEven) -> Sheet:
         f"{percent(result.accuracy, 1)} accuracy and {percent(result.recall, 1)} recall."
     )
     columns = ["Recall", "For as many correct tasks", "For as few silent errors"]
-    return Sheet(lead, sentences.source(result.task), columns, rows)
+    return Sheet(lead, origins.source(result.task), columns, rows)
 
 
 def _setting(setting: Setting) -> str:
@@ -170,4 +170,4 @@ def of_frontier(result: Frontier) -> Sheet:
         notes.append(f"These are {len(shown)} of the {len(result.policies)} policies on the frontier.")
     columns = ["Policy", price, *map(str.capitalize, sentences.OUTCOMES.values())]
     gaps = sentences.named_gaps({name or "Task": task for name, task in result.tasks.items()})
-    return Sheet(_reach(result), sentences.sources(result.tasks.values()), columns, rows, notes, gaps)
+    return Sheet(_reach(result), origins.sources(result.tasks.values()), columns, rows, notes, gaps)

@@ -4,9 +4,10 @@ import re
 
 from harnesslab.provenance import changes, records_of
 from harnesslab.stats.gate import Bar, Gate
-from harnesslab.views import comparison, sentences
+from harnesslab.views import comparison, origins, sentences
 from harnesslab.views.numbers import full, listed, plural
 from harnesslab.views.sheet import Cell, Sheet
+from harnesslab.views.text import printable
 
 _LEADS = {"met": "Passed", "missed": "Failed", "undecided": "Cannot tell yet"}
 
@@ -28,10 +29,10 @@ def of_gate(result: Gate) -> Sheet:
         for bar in result.bars
     }
     task, change, notes = result.task, result.change, []
-    gaps, source = sentences.gaps(task), f"{sentences.source(task)} {sentences.basis(task)}"
+    gaps, source = sentences.gaps(task), f"{origins.source(task)} {sentences.basis(task)}"
     if change:
         gaps += sentences.named_gaps({"Baseline": change.before}) + comparison.unmatched(change)
-        notes += [f"Baseline: {sentences.source(change.before)} {comparison.how(change)}".strip()]
+        notes += [f"Baseline: {origins.source(change.before)} {comparison.how(change)}".strip()]
         notes += [sentences.changed(changes(records_of(change.before.attempts), records_of(task.attempts)))]
         moved = {"Broken": change.broken["case"], "Fixed": change.fixed["case"]}
         notes += [
@@ -45,8 +46,7 @@ def of_gate(result: Gate) -> Sheet:
 
 def _escaped(text: str) -> str:
     """Text that Markdown shows as it is. A word joiner keeps a site from linking a mention or an address."""
-    text = re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
-    text = re.sub(r"([@#]|:(?=\S)|www(?=\.))", "\\1\u2060", text)
+    text = re.sub(r"([@#]|:(?=\S)|www(?=\.))", "\\1\u2060", printable(text))
     return re.sub(r"([\\`*_\[\]<>|~$&!#])", r"\\\1", text)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from harnesslab.attempts import Attempts
 from harnesslab.stats.blind_spots import BlindSpots
 from harnesslab.stats.checks import CheckTrial, Scored
-from harnesslab.stats.compare import Comparison
+from harnesslab.stats.comparison import Comparison
 from harnesslab.stats.contest import Contest
 from harnesslab.stats.curve import Curve
 from harnesslab.stats.dependence import Correlation
@@ -32,6 +32,7 @@ from harnesslab.views import (
     comparison,
     fixes,
     gate,
+    origins,
     planning,
     retries,
     sheet,
@@ -74,7 +75,7 @@ _SHEETS: dict[type, Callable[[Any], sheet.Sheet]] = {
     Correlation: slices.of_correlation,
     Nines: planning.of_nines,
     NextCalls: planning.of_next_calls,
-    Table: lambda table: sheet.of_tasks(table.tasks),
+    Table: lambda table: comparison.of_tasks(table.tasks),
 }
 
 
@@ -103,7 +104,7 @@ def as_text(result: Displayed) -> str:
         case Validation():
             return text.page(validation.lines(result))
         case StepResult():
-            return text.page([*text.step_lines(result), sheet.step_source(result)])
+            return text.page([*text.step_lines(result), origins.step_source(result)])
         case Estimate():
             return full(result)
         case _:

@@ -5,7 +5,7 @@ from typing import Any
 
 import jinja2
 
-from harnesslab.views import numbers, sentences, sheet, slices, validation
+from harnesslab.views import numbers, origins, sentences, slices, validation
 
 
 @cache
@@ -17,8 +17,9 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(numbers=numbers, say=sentences, validation=validation)
-    environment.globals.update(slices=slices, step_source=sheet.step_source)
+    environment.globals.update(
+        numbers=numbers, origins=origins, say=sentences, slices=slices, validation=validation
+    )
     return environment
 
 

@@ -4,7 +4,7 @@ import math
 
 from harnesslab.stats.next_calls import NextCalls, Option
 from harnesslab.stats.nines import Nines
-from harnesslab.views import sentences
+from harnesslab.views import origins
 from harnesslab.views.numbers import percent, plural
 from harnesslab.views.sheet import Cell, Sheet
 
@@ -63,4 +63,4 @@ def of_next_calls(result: NextCalls) -> Sheet:
         f"go from {100 * result.width:.1f} points wide to {'at best' if best.is_best_case else 'about'} "
         f"{100 * best.width:.1f}."
     )
-    return Sheet(lead, sentences.source(result.task), ["Option", "Width afterwards"], rows, notes)
+    return Sheet(lead, origins.source(result.task), ["Option", "Width afterwards"], rows, notes)

@@ -14,8 +14,8 @@ from harnesslab.errors import require_count
 from harnesslab.stats.curve import Curve
 from harnesslab.stats.task import Task
 from harnesslab.views.numbers import span, value
-from harnesslab.views.sentences import OUTCOMES, source, sources
-from harnesslab.views.sheet import source_of
+from harnesslab.views.origins import source, source_of, sources
+from harnesslab.views.sentences import OUTCOMES
 
 INK, GREY = "#1c2733", "#5b6773"
 STYLES = {"correct": ("#2a6fb0", ""), "silent_wrong": ("#c2412d", "///"), "escalated": ("#f0c05a", "")}

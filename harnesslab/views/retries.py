@@ -4,8 +4,9 @@ from harnesslab.stats.diagnosis import Diagnosis, Finding
 from harnesslab.stats.repeats import Repeats
 from harnesslab.views.advice import advice, remedy
 from harnesslab.views.numbers import full, listed, p_value, percent, plural
+from harnesslab.views.origins import source_of
 from harnesslab.views.sentences import kinds
-from harnesslab.views.sheet import Cell, Sheet, source_of
+from harnesslab.views.sheet import Cell, Sheet
 
 _ANSWERS = {"worse": "yes, worse", "better": "yes, better", "cannot_tell": "cannot tell"}
 

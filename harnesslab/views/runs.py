@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from harnesslab.stats.contest import Contest
 from harnesslab.stats.history import PastRun, Summary
-from harnesslab.views import comparison, plots, sentences
+from harnesslab.views import comparison, origins, plots, sentences
 from harnesslab.views.numbers import plural
 from harnesslab.views.pages import render
 from harnesslab.views.sheet import Cell, Sheet
@@ -31,10 +31,10 @@ def _cells(summary: Summary) -> list[Cell]:
 
 def _source(summaries: Sequence[Summary]) -> str:
     """Without the days, of which there may be many."""
-    origins = {
+    undated = {
         replace(one, first_day=None, last_day=None, reused=0): 1 for own in summaries for one in own.origins
     }
-    return sentences.described(origins)
+    return origins.described(undated)
 
 
 def _history_chart(runs: Sequence[PastRun], marks: Mapping[int, str]) -> plots.Chart:

@@ -8,7 +8,6 @@ from harnesslab.stats.dependence import Pair
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate
 from harnesslab.stats.gate import Bar, Status
-from harnesslab.stats.origin import Origin
 from harnesslab.stats.repeats import Repeats
 from harnesslab.stats.step import StepResult
 from harnesslab.stats.tags import Slices
@@ -26,76 +25,6 @@ _REJECTERS = {
     "budget": "the budget",
     "vote": "a split vote",
 }
-_FACTS = {
-    "assumed": "Assumed rates: not measured.",
-    "uncalibrated judge": "Graded by an uncalibrated model judge, whose mistakes are not in the ranges.",
-    "corrected judge": "Graded by a model judge, and corrected with a labelled sample.",
-    "labelled sample": "Estimated from a labelled sample.",
-    "logged failures": "These cases were chosen for having failed, so the rates are not production's.",
-}
-_CHANGES = {
-    "accuracy": "accuracy {}",
-    "errors_removed": "{} of its errors removed",
-    "recall": "recall {}",
-    "misses_caught": "{} of its misses caught",
-    "false_alarm": "false alarms {}",
-    "retry_accuracy": "retry accuracy {}",
-    "fallback": "a fallback of accuracy {}",
-}
-
-
-def _source(origin: Origin) -> str:
-    models = ", ".join(origin.models)
-    days = " to ".join(dict.fromkeys(filter(None, (origin.first_day, origin.last_day))))
-    match origin.source:
-        case "live":
-            reused = f" ({origin.reused:,} reused from the store)" if origin.reused else ""
-            return f"Live replies{f' from {models}' * bool(models)}{f', {days}' * bool(days)}{reused}."
-        case "replayed":
-            return f"Replayed: real replies from {models}{f', recorded {days}' * bool(days)}."
-        case "simulated" | "scripted":
-            return f"{origin.source.capitalize()} replies: no real model answered."
-        case "code":
-            return "Plain code, run live with no metered model call."
-        case known if known in _FACTS:
-            return _FACTS[known]
-        case other:
-            return f"Imported results{f' ({other})' * (other != 'imported')}{f' of {models}' * bool(models)}."
-
-
-def source(task: Task) -> str:
-    return sources([task])
-
-
-def sources(tasks: Iterable[Task]) -> str:
-    every = list(tasks)
-    origins = described(origin for task in every for origin in task.origins)
-    return " ".join(filter(None, [*dict.fromkeys(what_if(task.steps) for task in every), origins]))
-
-
-def _changed(name: str, value: float) -> str:
-    if name == "retries":
-        return f"retries {value}"
-    if name == "fallback_cost":
-        return f"at {dollars(value)}"
-    return "no fallback" if value is False else _CHANGES[name].format(percent(value, 1).replace(".0%", "%"))
-
-
-def what_if(steps: Iterable[StepResult]) -> str:
-    changes = [
-        f"“{step.name}” with {', '.join(_changed(*item) for item in step.change.to_dict().items())}"
-        for step in steps
-        if step.change
-    ]
-    return f"A what-if, not a measurement: {'; '.join(changes)}." if changes else ""
-
-
-def described(origins: Iterable[Origin]) -> str:
-    return " ".join(
-        dict.fromkeys(
-            map(_source, sorted(origins, key=lambda one: (one.source in _FACTS, one.source == "code")))
-        )
-    )
 
 
 def _unknown(step: StepResult) -> str:

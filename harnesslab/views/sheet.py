@@ -1,14 +1,9 @@
 """A conclusion over a small table. Most results show themselves as one."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate
-from harnesslab.stats.origin import Origin, origins
-from harnesslab.stats.step import StepResult
-from harnesslab.stats.task import Task
-from harnesslab.views import sentences
 from harnesslab.views.numbers import full
 
 Cell = Estimate | str | None
@@ -55,22 +50,3 @@ def clipped(text: object, most: int = 200) -> str:
     if not isinstance(text, str):
         return ""
     return text if len(text) <= most else f"{text[:most]}\u2026"
-
-
-def source_of(steps: Iterable[Episodes]) -> str:
-    return sentences.described(origins([step.attempts for step in steps], any_assumed=False))
-
-
-def step_source(step: StepResult) -> str:
-    source = (
-        source_of([step.data])
-        if isinstance(step.data, Episodes)
-        else sentences.described([Origin("assumed")])
-    )
-    return f"{sentences.what_if([step])} {source}".strip()
-
-
-def of_tasks(tasks: Mapping[str, Task]) -> Sheet:
-    rows = {name: [getattr(task, one) for one in sentences.QUANTITIES] for name, task in tasks.items()}
-    columns = ["", *map(str.capitalize, sentences.QUANTITIES.values())]
-    return Sheet("", sentences.sources(tasks.values()), columns, rows, sentences.named_gaps(tasks))

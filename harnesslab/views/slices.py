@@ -4,7 +4,8 @@ from harnesslab.stats.dependence import Correlation
 from harnesslab.stats.tags import Slices
 from harnesslab.views import sentences
 from harnesslab.views.numbers import full, p_value
-from harnesslab.views.sheet import Cell, Sheet, source_of
+from harnesslab.views.origins import source_of
+from harnesslab.views.sheet import Cell, Sheet
 
 PAIRS_SHOWN = 10
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from harnesslab.stats.step import StepResult
 from harnesslab.stats.task import Task
-from harnesslab.views import sentences, slices
+from harnesslab.views import origins, sentences, slices
 from harnesslab.views.numbers import full, percent, plural
 
 LABELS = {
@@ -18,9 +18,13 @@ LABELS = {
 }
 
 
+def printable(text: str) -> str:
+    """Without the control characters by which a name could steer a terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+
+
 def page(lines: Iterable[str]) -> str:
-    """Lines wrapped, and without the control characters by which a name could steer a terminal."""
-    clean = (re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", line) for line in lines)
+    clean = map(printable, lines)
     return "\n".join(
         textwrap.fill(line, 100, subsequent_indent="  ", break_on_hyphens=False) for line in clean
     )
@@ -40,7 +44,7 @@ def step_lines(step: StepResult) -> list[str]:
 
 def headline(task: Task) -> list[str]:
     return [
-        sentences.source(task),
+        origins.source(task),
         sentences.basis(task),
         *sentences.gaps(task),
         *(f"  {label:<18}{full(getattr(task, name))}" for name, label in sentences.OUTCOMES.items()),

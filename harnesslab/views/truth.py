@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from harnesslab.stats.health import Health, Kind
 from harnesslab.stats.judges import Agreement
 from harnesslab.views.numbers import listed, plural
-from harnesslab.views.sheet import Cell, Sheet, clipped, source_of
+from harnesslab.views.origins import source_of
+from harnesslab.views.sheet import Cell, Sheet, clipped
 
 SHOWN = 5
 _KINDS: dict[Kind, tuple[str, str]] = {

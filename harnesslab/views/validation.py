@@ -1,13 +1,13 @@
 """A prediction beside the whole runs, in words."""
 
 from harnesslab.stats.validate import Validation
-from harnesslab.views import sentences
+from harnesslab.views import origins, sentences
 from harnesslab.views.numbers import full, plural, span
 
 
 def sources(result: Validation) -> str:
     predicted, observed = result.predicted, result.observed
-    said = sentences.sources([predicted, observed])
+    said = origins.sources([predicted, observed])
     basis = (
         f"Predicted from {plural(predicted.cases, 'case')}, and observed" if predicted.cases else "Observed"
     )

@@ -11,10 +11,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import date
 from difflib import SequenceMatcher
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, Literal
 
-import pandas as pd
 from pydantic import BaseModel
 
 import harnesslab as hl
@@ -115,8 +115,8 @@ def playbooks_read(trace: Trace) -> list[str]:
     ]
 
 
-def look_up(inputs: Inputs, context: hl.Context) -> str:
-    desk = Desk(inputs, FOLDER)
+def look_up(inputs: Inputs, context: hl.Context, folder: Path = FOLDER) -> str:
+    desk = Desk(inputs, folder)
     loop = ToolLoop(
         LOOK_UP,
         [desk.list_files, desk.search, desk.read, desk.ask_lawyer],
@@ -250,9 +250,9 @@ def review(inputs: Inputs, file: IO[bytes]) -> dict[str, Any]:
     return write_review(file, {"kind": inputs["classify"].kind, **inputs["ask"]}, changes)
 
 
-def save_review(inputs: Inputs, context: hl.Context) -> dict[str, Any]:
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    with (path := FOLDER / f"review-{context.key[:8]}.docx").open("w+b") as file:
+def save_review(inputs: Inputs, context: hl.Context, folder: Path = FOLDER) -> dict[str, Any]:
+    folder.mkdir(parents=True, exist_ok=True)
+    with (path := folder / f"review-{context.key[:8]}.docx").open("w+b") as file:
         return review(inputs, file) | {"file": str(path)}
 
 
@@ -276,25 +276,12 @@ summary = hl.Step(
 )
 
 
-def harness(narrow_model: Model | None = None) -> hl.Pipeline:
-    steps = [text, classify, ask, playbook, clauses, risk, redline, summary]
-    return hl.Pipeline(
-        [replace(step, model=narrow_model) if step.name in NARROW else step for step in steps],
-        results=["summary"],
-    )
+def harness(narrow_model: Model | None = None, folder: Path = FOLDER) -> hl.Pipeline:
+    """The eight phases. Their files go to `folder`."""
+    narrow = [replace(step, model=narrow_model) for step in (clauses, risk, redline)]
+    looks_up = replace(playbook, run=partial(look_up, folder=folder))
+    writes = replace(summary, run=partial(save_review, folder=folder))
+    return hl.Pipeline([text, classify, ask, looks_up, *narrow, writes], results=["summary"])
 
 
 pipeline = harness()
-
-
-def tokens(attempts: hl.Attempts) -> pd.DataFrame:
-    """The supervisor's tokens and the narrow phases'. A phase's total is unknown if any of its counts is."""
-    rows = attempts.frame[attempts.frame["step"].isin(SUPERVISOR + NARROW)]
-    who = rows["step"].isin(SUPERVISOR).map({True: "supervisor", False: "narrow phases"}).rename("who")
-    used = (rows["input_tokens"] + rows["output_tokens"]).groupby(who).sum(skipna=False)
-    return pd.DataFrame({"tokens": used, "share": (used / used.sum(skipna=False)).round(2)})
-
-
-def first_finished(attempts: hl.Attempts, cases: list[hl.Case]) -> hl.Case:
-    finished = set(attempts.frame["case"][attempts.frame["step"] == "summary"])
-    return next((case for case in cases if case.id in finished), cases[0])

@@ -69,10 +69,3 @@ WORK = {
 }
 WORKED = {name: ANSWER[name] for name in PARTS[:-1]} | {"clauses": WORK, "redlines": ANSWER["redlines"]}
 shows_its_work = step(f"{PROCEDURE}\n{INSIST}", WORKED, max_tokens=220)
-
-
-def stopped_early(attempts: hl.Attempts) -> int:
-    """The replies that are not whole JSON, or that lack a part of the review."""
-    rows = attempts.frame
-    outputs = rows["output"][rows["rejected_by"].isna() & rows["error"].isna()]
-    return int(rows["rejected_by"].count()) + sum(not set(PARTS) <= json.loads(one).keys() for one in outputs)

@@ -7,21 +7,18 @@ silent: an item vanishes, and the output looks fine. So every step is checked fo
 import json
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import harnesslab as hl
-from harnesslab import lab
-from harnesslab.models.base import Model
 
 Inputs = Mapping[str, Any]
 Item = Mapping[str, Any]
-THEMES, KEPT_FROM = ("solar", "wind", "batteries"), 3
+THEMES = ("solar", "wind", "batteries")
+RUBRIC, KEPT_FROM = {"solar": 5, "wind": 5, "batter": 5, "energy": 3}, 3
 
 
-def listed(items: Iterable[Item]) -> str:
-    return "\n".join(f"{item['id']}. {item['title']}" for item in items) or "(none)"
+def listed(items: Iterable[Item]) -> dict[str, str]:
+    return {str(item["id"]): item["title"] for item in items}
 
 
 def pairs(text: str) -> list[tuple[str, Any]]:
@@ -32,15 +29,21 @@ def pairs(text: str) -> list[tuple[str, Any]]:
     return entries
 
 
-# 1. Score the items, in batches that see only the rubric and themselves.
+# 1. Score the items, in batches that see only themselves. The model names a topic, and the rubric scores it.
 
 
 def ids(items: Iterable[Item]) -> list[str]:
     return [str(item["id"]) for item in items]
 
 
+def scored(topic: object) -> int | None:
+    if not (isinstance(topic, str) and topic.strip()):
+        return None
+    return max((points for word, points in RUBRIC.items() if word in topic.lower()), default=0)
+
+
 def in_range(output: list[Item], inputs: Inputs) -> hl.Verdict:
-    return hl.Verdict(all(item["score"] in range(6) for item in output), "scores must be from 0 to 5.")
+    return hl.Verdict(all(item["score"] in range(6) for item in output), "each needs a topic, in words.")
 
 
 def keeps(scores: Iterable[Item]) -> dict[str, bool]:
@@ -55,18 +58,19 @@ score = hl.Step(
     "score",
     hl.Prompt(
         "{batch}",
-        system="Score each headline: 5 if it is about solar power, wind power or batteries, and 0 if it is "
-        "about anything else. Answer in JSON.",
+        system="Name each headline's topic: solar power, wind power, batteries, or whatever else it is "
+        "about. Answer in JSON.",
         examples=[
-            ("71. Chess final ends in a draw", {"71": 0}),
             (
-                "14. Town orders solar panels\n38. A new recipe for soup\n52. Battery plant opens",
-                {"14": 5, "38": 0, "52": 5},
+                '{"7": "Chess final ends in a draw", "8": "Town orders solar panels"}',
+                {"7": "chess", "8": "solar power"},
             ),
+            ('{"9": "Turbine maker hires"}', {"9": "wind power"}),
+            ('{"5": "Battery plant opens", "6": "A new recipe for soup"}', {"5": "batteries", "6": "food"}),
         ],
         fields={"batch": lambda inputs: listed(inputs["items"])},
-        parse=lambda text: [{"id": key, "score": value} for key, value in pairs(text)],
-        max_tokens=40,
+        parse=lambda text: [{"id": key, "score": scored(topic)} for key, topic in pairs(text)],
+        max_tokens=50,
     ),
     each="feed",
     batch=2,
@@ -102,7 +106,7 @@ cluster = hl.Step(
         system=f"Give each headline its theme: {', '.join(THEMES)}. Answer in JSON.",
         examples=[
             (
-                "14. Town orders solar panels\n52. Battery plant opens\n66. Wind farm approved",
+                '{"14": "Town orders solar panels", "52": "Battery plant opens", "66": "Wind farm approved"}',
                 {"14": "solar", "52": "batteries", "66": "wind"},
             )
         ],
@@ -121,7 +125,7 @@ cluster = hl.Step(
 
 def outline(inputs: Inputs) -> str:
     """What the model is given, and plan B for the digest itself."""
-    titles = {str(item["id"]): item["title"] for item in inputs["feed"]}
+    titles = listed(inputs["feed"])
     themes = {theme: [one["id"] for one in inputs["cluster"] if one["theme"] == theme] for theme in THEMES}
     lines = (
         f"{theme.capitalize()}: {' '.join(f'{titles[key]} [{key}].' for key in own)}"
@@ -167,44 +171,3 @@ digest = hl.Step(
 )
 
 pipeline = hl.Pipeline([score, cluster, digest])
-
-
-# 4. Does one more step earn its place?
-
-polish = hl.Step(
-    "polish",
-    hl.Prompt(
-        "{digest}",
-        system="Polish this digest so that it reads well. Keep its lines and its numbers in brackets.",
-        examples=[
-            (EXAMPLE_DIGEST, "Solar: a town goes solar [14].\nWind: a new farm [66], longer blades [9].")
-        ],
-        max_tokens=80,
-    ),
-    grade=under_their_themes,
-)
-polished = hl.Pipeline([*pipeline.steps, polish])
-
-
-def for_polish(case: hl.Case) -> hl.Case:
-    """A polished digest is held to the same answer."""
-    return replace(case, expected=case.expected | {"polish": case.expected["digest"]})
-
-
-def two_models(
-    golden: Path,
-    dear: str | None,
-    cheap: str | None,
-    cheap_url: str | None,
-    price: list[float] | None,
-    cheap_price: list[float] | None,
-    **server: Any,
-) -> list[Model | None]:
-    """The dear model and the cheap one."""
-    if not (dear and cheap):
-        raise hl.InputError("Name two live models, with -p model NAME -p cheap_model NAME.")
-    elsewhere: dict[str, Any] = {"base_url": cheap_url, "api_key_env": None} if cheap_url else {}
-    return [
-        lab.pick_model(dear, golden, price=price, **server),
-        lab.pick_model(cheap, golden, price=cheap_price, **server | elsewhere),
-    ]

@@ -1,7 +1,7 @@
 """The cheapest policy that meets a target, among those that were measured or follow from them."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -13,21 +13,21 @@ import pandas as pd
 
 from harnesslab.errors import InputError, require_share
 from harnesslab.stats.assumed import Assumed
-from harnesslab.stats.chain import Chain, Group, Link, on_common_cases
-from harnesslab.stats.compose import Variants, named_tasks
+from harnesslab.stats.chain import OUTCOMES, Chain, Group, Link, on_common_cases
 from harnesslab.stats.display import Displayed, views
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate
 from harnesslab.stats.fixes.options import Option, Setting, measured_options, paper_options
 from harnesslab.stats.fixes.paths import Paths
-from harnesslab.stats.interval import Array
-from harnesslab.stats.outcomes import CALLS, CORRECT, COST, ESCALATED
+from harnesslab.stats.fixes.search import climbed, searched, undominated
+from harnesslab.stats.outcomes import CALLS, CORRECT, COST
 from harnesslab.stats.task import Task
+from harnesslab.stats.variants import Variants, named_tasks
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_POLICIES, TRIED_IN_FULL = 200, 512
+TRIED_IN_FULL = 512
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -97,8 +97,7 @@ class Frontier(Displayed):
     def frame(self) -> pd.DataFrame:
         """A row for each of the policies, with its values and each step's setting."""
         rows = [
-            {name: getattr(one, name).value for name in (self.by, "correct", "silent_wrong", "escalated")}
-            | {"settings": one.settings}
+            {name: getattr(one, name).value for name in (self.by, *OUTCOMES)} | {"settings": one.settings}
             for one in self.policies
         ]
         return pd.DataFrame(rows)
@@ -107,38 +106,6 @@ class Frontier(Displayed):
         """A chart of correct tasks against their price."""
         figure: Figure = views().fix_chart(self)
         return figure
-
-
-def _undominated(prices: Array, correct: Array) -> list[int]:
-    """Of equals, the first is kept: it has the simpler settings."""
-    order = np.lexsort([-correct.round(10), prices.round(12)])
-    best = np.maximum.accumulate(correct[order].round(10))
-    kept = order[np.append(True, np.diff(best) > 0)]
-    return [int(n) for n in kept[np.unique(np.linspace(0, len(kept) - 1, MOST_POLICIES).round().astype(int))]]
-
-
-def _search(means: Sequence[Array], price: int) -> list[list[int]]:
-    """From the last step back, keep the endings that are worth extending, as if steps were independent."""
-    prices, correct, chosen = np.zeros(1), np.ones(1), [list[int]()]
-    for step in reversed(means):
-        prices = (step[:, price, None] + np.outer(1 - step[:, ESCALATED], prices)).ravel()
-        correct = np.outer(step[:, CORRECT], correct).ravel()
-        kept = _undominated(prices, correct)
-        chosen = [[n // len(chosen), *chosen[n % len(chosen)]] for n in kept]
-        prices, correct = prices[kept], correct[kept]
-    return chosen
-
-
-def _climbed(
-    start: Sequence[int], sizes: Sequence[int], merit: Callable[[Sequence[int]], float]
-) -> list[int]:
-    """Change one step at a time, while that does better."""
-    best = list(start)
-    while True:
-        moves = ([*best[:n], one, *best[n + 1 :]] for n, size in enumerate(sizes) for one in range(size))
-        if merit(found := max(moves, key=merit)) <= merit(best) + 1e-10:
-            return best
-        best = found
 
 
 def _as_run(options: Sequence[Option], variant: str) -> int:
@@ -231,13 +198,13 @@ def cheapest(variants: Variants, target: float) -> Frontier:
         by_case = zip(groups, map(math.prod, shares), strict=True)
         return math.prod(float(np.average(own, weights=group.weights)) for (group, _), own in by_case)
 
-    sizes, tried = list(map(len, means)), _search(means, COST if by == "cost" else CALLS)
+    sizes, tried = list(map(len, means)), searched(means, COST if by == "cost" else CALLS)
     is_independent = all(len(found) == 1 for _, found in groups)
     if not is_independent and math.prod(sizes) <= TRIED_IN_FULL:
         tried = list(map(list, product(*map(range, sizes))))
     elif not is_independent:
         as_run = [[_as_run(own, variant) for own in options.values()] for variant in tasks]
-        tried += [*as_run, *(_climbed(start, sizes, merit) for start in (max(tried, key=merit), *as_run))]
+        tried += [*as_run, *(climbed(start, sizes, merit) for start in (max(tried, key=merit), *as_run))]
     policies = list(map(policy, tried))
     prices, correct = (np.array([getattr(one, name).value for one in policies]) for name in (by, "correct"))
     worst = int(np.argmin([mean[:, CORRECT].max() for mean in means]))
@@ -245,7 +212,7 @@ def cheapest(variants: Variants, target: float) -> Frontier:
     return Frontier(
         tasks,
         target,
-        [policies[n] for n in _undominated(prices, correct)],
+        [policies[n] for n in undominated(prices, correct)],
         by,
         math.prod(len(np.unique(mean[:, :CALLS].round(12), axis=0)) for mean in means),
         names[worst],

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from harnesslab.provenance import changes, records_of
-from harnesslab.stats.compare import Comparison
+from harnesslab.stats.comparison import Comparison
 from harnesslab.stats.contest import Contest
 from harnesslab.stats.estimate import Estimate
 from harnesslab.stats.step import StepResult

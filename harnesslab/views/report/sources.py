@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 from harnesslab.keys import redacted
 from harnesslab.provenance import GoldenSet, Record, records_of
-from harnesslab.views import sentences
+from harnesslab.views import origins
 from harnesslab.views.report.subject import Section, Subject
 from harnesslab.views.sheet import clipped
 
@@ -48,7 +48,7 @@ def sources(subject: Subject) -> Iterator[Section]:
         if subject.case_text or isinstance(value, int | float | None)
     }
     facts = {
-        "Replies": sentences.source(task),
+        "Replies": origins.source(task),
         "Golden set": _lines(_golden(one.golden, subject.case_text) for one in setups),
         "Measured": _lines(f"{one.date}, seed {one.seed}, repeats {one.repeats}" for one in setups),
         "Parameters": "\n".join(redacted(f"{name} = {json.dumps(value)}") for name, value in given.items()),

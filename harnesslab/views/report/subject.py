@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from harnesslab.provenance import Record, records_of
-from harnesslab.stats.compare import Comparison
+from harnesslab.stats.comparison import Comparison
 from harnesslab.stats.contest import Contest
 from harnesslab.stats.fixes.ranking import Ranking
 from harnesslab.stats.task import Task

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from harnesslab.errors import InputError
-from harnesslab.views import numbers, plots, sentences
+from harnesslab.views import numbers, origins, plots, sentences
 from harnesslab.views.report import headline
 from harnesslab.views.report.subject import Section, Subject
 from harnesslab.views.sheet import Cell, Sheet
@@ -71,7 +71,7 @@ def word(subject: Subject, sections: Sequence[Section]) -> bytes:
     task, volume, out = subject.task, subject.volume, _Writer()
     out.say(subject.title, "Title")
     out.say(headline.lead(subject), "Heading 1")
-    out.say(f"{sentences.source(task)} {sentences.basis(task)}")
+    out.say(f"{origins.source(task)} {sentences.basis(task)}")
     out.say(" ".join(sentences.gaps(task)), bold=True)
     tallies = [numbers.tallied(getattr(task, name), volume) for name in sentences.OUTCOMES]
     cards = [

@@ -5,12 +5,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from harnesslab.errors import InputError, require_count, require_share, write_file
-from harnesslab.stats.compare import Comparison
-from harnesslab.stats.compose import Parts, composed_alike
+from harnesslab.disk import write_file
+from harnesslab.errors import InputError, require_count, require_share
+from harnesslab.stats.comparison import Comparison
+from harnesslab.stats.compose import Parts
 from harnesslab.stats.contest import Contest
 from harnesslab.stats.task import Task
 from harnesslab.stats.validate import Validation
+from harnesslab.stats.variants import composed_alike
 
 
 def _face(task: Task) -> list[object]:

@@ -1,0 +1,58 @@
+"""Saving a notebook's results in its run's folder."""
+
+import json
+import os
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from harnesslab.disk import write_file
+from harnesslab.files.attempts_file import write_attempts
+from harnesslab.lab.folders import RunFile
+from harnesslab.lab.loading import located
+from harnesslab.models.served import address
+from harnesslab.provenance import records_of
+from harnesslab.running.store import RUN_FOLDER
+from harnesslab.stats.task import Task
+from harnesslab.views.report.write import report
+
+
+def new_folder(name: str) -> Path:
+    """A folder under reports/ that no run has used."""
+    stamp = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
+    number = 1
+    while True:
+        folder = Path("reports", stamp if number == 1 else f"{stamp}-{number}")
+        try:
+            folder.mkdir(parents=True)
+        except FileExistsError:
+            number += 1
+        else:
+            return folder
+
+
+def folder() -> Path:
+    """Where the run's files go. In JupyterLab, that is a new folder under reports/."""
+    return Path(os.environ.get(RUN_FOLDER) or new_folder("run"))
+
+
+def save(task: Task, **options: Any) -> str:
+    """Write the report, summaries and attempts to the run's folder, and return the report's path.
+
+    The `options` are those of `hl.report`.
+    """
+    out = folder()
+    run = RunFile.of(out)
+    run.model_copy(update={"steps": records_of(task.attempts), "files": run.files | located}).save(out)
+    if task.attempts and not task.base:
+        write_attempts(task.attempts, out / "attempts.csv")
+    write_file(out / "summary.json", json.dumps(task.to_dict(), indent=2) + "\n")
+    write_file(out / "summary.txt", f"{task}\n")
+    shown = {name: _public(name, value) for name, value in run.parameters.items()}
+    options.setdefault("parameters", shown)
+    return str(report(task, out / "report.html", **options))
+
+
+def _public(name: str, value: Any) -> Any:
+    """A parameter as a report may show it: without the query of an address, which can hold a key."""
+    return address(value) if name == "base_url" and value else value

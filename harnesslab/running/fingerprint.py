@@ -1,0 +1,66 @@
+"""A prompt, function or policy as data, whose hash shows when it has changed."""
+
+import inspect
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from functools import partial
+from types import CodeType
+from typing import Any
+
+from pydantic import BaseModel
+
+from harnesslab.harness.prompt import Prompt
+from harnesslab.models.base import Model
+from harnesslab.values import plain
+
+
+def described(thing: Any, seen: frozenset[int] = frozenset()) -> Any:
+    """Data that changes when a prompt or function does, also through a constant or a helper beside it."""
+    if id(thing) in seen or len(seen) > 6:
+        return None
+    inner = partial(described, seen=seen | {id(thing)})
+    if isinstance(thing, str | int | float | None):
+        return thing
+    if isinstance(thing, list | tuple):
+        return list(map(inner, thing))
+    if isinstance(thing, Mapping):
+        return [[str(key), inner(part)] for key, part in thing.items()]
+    if isinstance(thing, Model):
+        return [thing.name, dict(thing.settings)]
+    if isinstance(thing, BaseModel):
+        return plain(thing)
+    if isinstance(thing, type) and issubclass(thing, BaseModel):
+        return thing.model_json_schema()
+    if isinstance(thing, partial):
+        return inner([thing.func, thing.args, thing.keywords])
+    if is_dataclass(thing) and not isinstance(thing, type):
+        return [inner(getattr(thing, one.name)) for one in fields(thing)]
+    owner = vars(holder) if hasattr(holder := getattr(thing, "__self__", thing), "__dict__") else {}
+    texts = [one for one in owner.values() if isinstance(one, str | Prompt)]
+    if not inspect.isfunction(function := getattr(thing, "__func__", thing)):
+        return [getattr(thing, "__qualname__", type(thing).__qualname__), inner(texts)]
+    codes = _codes(function.__code__)
+    source: Any = [(one.co_code.hex(), one.co_names, list(map(inner, one.co_consts))) for one in codes]
+    if function.__name__ != "<lambda>":  # A lambda's source is its whole line. Bytecode varies with Python.
+        with suppress(OSError):
+            source = inspect.getsource(function)
+    names = sorted({name for code in codes for name in code.co_names})
+    spaces = [function.__globals__]
+    spaces += [vars(one) for name in names if inspect.ismodule(one := function.__globals__.get(name))]
+    used = [(name.isupper(), space[name]) for space in spaces for name in names if name in space]
+    with suppress(ValueError):  # A variable that is not set yet.
+        used += [(True, cell.cell_contents) for cell in function.__closure__ or ()]
+    # Lists and dicts are left out: they are more often a cache or a log than a constant.
+    own = [
+        one
+        for is_constant, one in used
+        if isinstance(one, str | tuple | Prompt)
+        or (is_constant and isinstance(one, int | float))
+        or (inspect.isfunction(one) and one.__module__ == function.__module__)
+    ]
+    return [source, inner(own + texts), inner(function.__defaults__)]
+
+
+def _codes(code: CodeType) -> list[CodeType]:
+    return [code, *(one for part in code.co_consts if isinstance(part, CodeType) for one in _codes(part))]

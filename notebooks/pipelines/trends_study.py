@@ -1,0 +1,67 @@
+"""What the trends notebook adds to the pipeline: one more step, a second model, and what that may cost."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import harnesslab as hl
+from harnesslab import lab
+from harnesslab.models.base import Model
+from trends import EXAMPLE_DIGEST, pipeline, under_their_themes
+
+polish = hl.Step(
+    "polish",
+    hl.Prompt(
+        "{digest}",
+        system="Polish this digest so that it reads well. Keep its lines and its numbers in brackets.",
+        examples=[
+            (EXAMPLE_DIGEST, "Solar: a town goes solar [14].\nWind: a new farm [66], longer blades [9].")
+        ],
+        max_tokens=80,
+    ),
+    grade=under_their_themes,
+)
+polished = hl.Pipeline([*pipeline.steps, polish])
+
+
+def for_polish(case: hl.Case) -> hl.Case:
+    """A polished digest is held to the same answer."""
+    return replace(case, expected=case.expected | {"polish": case.expected["digest"]})
+
+
+def two_models(
+    golden: Path,
+    recorded: list[str],
+    dear: dict[str, Any],
+    cheap: dict[str, Any],
+    settings: dict[str, Any] | None,
+) -> list[Model | None]:
+    """Each is given as options of `lab.pick_model`. With no server of its own, the cheap one shares."""
+    if cheap["name"] and not dear["name"]:
+        raise hl.InputError("A live cheap_model needs a live model too. Name one with -p model NAME.")
+    if dear["name"] and not cheap["name"]:
+        print("No cheap_model is named, so the one model plays both parts, and section 3 shows nothing.")
+        cheap = dear
+    if not cheap["base_url"]:  # A key goes only to its own server.
+        cheap = cheap | {
+            "base_url": dear["base_url"],
+            "api_key_env": cheap["api_key_env"] or dear["api_key_env"],
+        }
+    return [
+        lab.pick_model(golden=golden, recorded=name, settings=settings, **options)
+        for name, options in zip(recorded, (dear, cheap), strict=True)
+    ]
+
+
+def worth(cheap: hl.Attempts, dear: hl.Attempts) -> str:
+    """The price at which the cheap model, with its fallback, costs as much as the dear one alone."""
+    used, alone = (one.frame["input_tokens"] + one.frame["output_tokens"] for one in (cheap, dear))
+    if used.hasnans or alone.hasnans:
+        return "Some calls have no token count, so the two cannot be weighed."
+    redone = used[cheap.frame["arm"] == "fallback"].sum()
+    said = (
+        f"On these feeds, the fallback used {redone / alone.sum():.0%} of the tokens of the dear model alone."
+    )
+    if (share := (alone.sum() - redone) / (used.sum() - redone)) <= 0:
+        return f"{said} The cheap model saves nothing even if it is free."
+    return f"{said} The cheap model saves money only at under {share:.0%} of the dear one's price a token."
