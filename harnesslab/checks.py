@@ -11,6 +11,7 @@ from harnesslab.harness.checks import (
     one_of,
     same_count,
 )
+from harnesslab.harness.prompt import unfenced
 from harnesslab.running.mutants import blind_spots
 from harnesslab.running.trial import try_checks
 
@@ -26,4 +27,5 @@ __all__ = [
     "one_of",
     "same_count",
     "try_checks",
+    "unfenced",
 ]

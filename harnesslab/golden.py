@@ -23,7 +23,9 @@ def health(golden: Golden, *attempts: Attempts, id: str | None = None, expected:
     `read_golden` refuses for a blank answer or a duplicate.
     """
     if not all(isinstance(one, Attempts) for one in attempts):
-        raise InputError("health takes a golden set, and then attempts: health(golden, first, second).")
+        raise InputError(
+            "health takes a golden set, and then attempts: hl.golden.health(golden, first, second)."
+        )
     if isinstance(golden, str | PathLike | pd.DataFrame):
         golden = read_cases(golden, id, expected, needs_answers=False, is_strict=False)
     return Health.of(list(golden), attempts)

@@ -1,14 +1,11 @@
-"""Azure, the Responses API, routers and tool calls, against a local server."""
+"""Azure, the Responses API and routers, against a local server."""
 
-import json
-from dataclasses import replace
 
 import openai
 import pytest
 from pydantic import BaseModel
 
 import harnesslab as hl
-from harnesslab.tools import ToolError, ToolLoop, max_messages, max_turns
 from support import Server, completion, echo_cases, failure, measure, said
 
 STEP = hl.Step("s", hl.Prompt("{text}", max_tokens=9))
@@ -158,106 +155,6 @@ def test_a_router_s_provider_is_named(server):
     )
 
 
-def add(a: int, b: int = 1) -> int:
-    """Adds two numbers."""
-    return a + b
-
-
-async def divide(a: int, b: int) -> float:
-    if a < 0:
-        raise ToolError("a must not be negative")
-    return a / b
-
-
-@pytest.mark.parametrize("api", ["chat", "responses"])
-def test_native_tool_calls_are_run_stored_and_replayed(server, api):
-    calls = [{"name": "add", "arguments": '{"a": "2", "b": 3}'}, {"name": "add", "arguments": "{"}]
-
-    def answer(body):
-        if api == "chat":
-            asked = [{"id": f"c{n}", "type": "function", "function": one} for n, one in enumerate(calls)]
-            return "5" if len(body["messages"]) > 1 else completion(None, "tool_calls", tool_calls=asked)
-        asked = [{"type": "function_call", "call_id": f"c{n}", **one} for n, one in enumerate(calls)]
-        return response(message("5")) if len(body["input"]) > 1 else response(*asked)
-
-    server.answer = answer
-    loop = ToolLoop(hl.Prompt("{text}"), [add])
-    step = hl.Step(
-        "s", loop, grade=lambda trace, expected: (trace.results("add"), trace.answer) == ([5], "5")
-    )
-    live = measure(step, echo_cases(1), model=server.model(api=api), store="s.sqlite").frame
-    assert (live["correct"][0], live["calls"][0]) == (True, 2)
-    last = server.requests[1]
-    if api == "chat":
-        assert last["tools"][0]["function"]["parameters"]["required"] == ["a"]
-        assert last["messages"][2] == {"role": "tool", "tool_call_id": "c0", "content": "5"}
-    else:
-        assert (last["tools"][0]["name"], last["tools"][0]["description"]) == ("add", "Adds two numbers.")
-        assert last["input"][3] == {"type": "function_call_output", "call_id": "c0", "output": "5"}
-    assert "cannot be read" in json.dumps(last)
-    hl.testing.export_recording("s.sqlite", "r.jsonl")
-    assert (
-        measure(step, echo_cases(1), model=hl.testing.Replay("r.jsonl"))
-        .frame["output"]
-        .equals(live["output"])
-    )
-    with pytest.raises(hl.InputError, match="needs the input 'text'"):
-        hl.run(step, {}, model=server.model())
-
-
-def looped(*replies, **options):
-    model = hl.testing.ScriptedModel(lambda call: replies[min(len(model.calls), len(replies)) - 1])
-    loop = replace(ToolLoop(hl.Prompt("Go."), [add, divide], native=False), **options)
-    return hl.run(hl.Step("s", loop), {}, model=model).outputs["s"], model
-
-
-@pytest.mark.parametrize(
-    ("reply", "shown"),
-    [
-        ("I will add.\n`add(2, b=3)`\nadd(9)", "5"),
-        ("divide(1, 2)", "0.5"),
-        ("divide(1, 0)", "Error: the tool raised ZeroDivisionError"),
-        ("divide(-1, 1)", "Error: a must not be negative"),
-        ("add()", "Error: a is missing"),
-        ("add(1, c=2)", "Error: c is not a field"),
-        ("add(1, 2, 3)", "Error: the arguments cannot be read. The tool is add(a, b): Adds two numbers."),
-        (
-            "add(open('x', 'w'))",
-            "Error: the arguments cannot be read. The tool is add(a, b): Adds two numbers.",
-        ),
-        ("subtract(1)", "Error: there is no tool subtract. The tools are: add, divide"),
-    ],
-)
-def test_calls_in_plain_text(reply, shown):
-    trace, model = looped(reply, "Done.")
-    assert (len(trace.calls), model.calls[1].request["messages"][-1]["content"], trace.answer) == (
-        1,
-        shown,
-        "Done.",
-    )
-
-
-def test_guardrails_compose_and_hooks_change_only_what_the_model_sees():
-    assert looped("add(1)")[0].stopped == "it reached 15 turns"
-    hooks = [lambda call: f"{call.shown}!", lambda call: None, lambda call: f"{call.shown}?"]
-    trace, model = looped("add(1)", guardrails=[max_turns(9), max_messages(6)], after_tool=hooks)
-    assert (trace.stopped, trace.answer, trace.results("add")) == ("it reached 6 messages", None, [2, 2])
-    assert model.calls[-1].request["messages"][-1]["content"] == "2!?"
-
-
-def test_a_loop_with_side_effects_is_not_run_again_after_a_timeout():
-    paid = []
-
-    def refund():
-        paid.append(1)
-        raise TimeoutError
-
-    step = hl.Step("s", ToolLoop(hl.Prompt("Go."), [refund], native=False), side_effects=True)
-    with pytest.raises(hl.RunStopped):
-        hl.run(step, {}, model=hl.testing.ScriptedModel("refund()"))
-    assert paid == [1]
-
-
 def test_an_omitted_header_and_a_damaged_key(server):
     measure(
         STEP, echo_cases(1), model=server.model(api_key="k", extra_headers={"Authorization": openai.omit})
@@ -265,3 +162,10 @@ def test_an_omitted_header_and_a_damaged_key(server):
     assert "Authorization" not in server.headers[0]
     with pytest.raises(hl.InputError, match="Paste it again"):
         measure(STEP, echo_cases(2), model=server.model(api_key="sk-abcdefgh\u200b"))
+
+
+def test_extra_tokens_are_added_to_a_prompt_s_limit(server):
+    measure(STEP, echo_cases(1), model=server.model(extra_tokens=100))
+    assert {name: value for name, value in server.requests[0].items() if "tokens" in name} == {
+        "max_tokens": 109
+    }

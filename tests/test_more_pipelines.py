@@ -4,6 +4,7 @@ import json
 import re
 import runpy
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import docx
@@ -48,7 +49,8 @@ def watcher(drops=None):
             return re.sub(r"\[\d\]", "", expected["digest"], count=1) if step == drops else expected["digest"]
         asked = list(json.loads(call.request["messages"][7 if step == "score" else 3]["content"]))
         themes = {one["id"]: one["theme"] for one in expected["cluster"]}
-        return json.dumps({key: themes.get(key, "sport") for key in asked[step == drops :]})
+        said = str.title if step == "cluster" else lambda theme: re.sub("solar|wind", r"\g<0> power", theme)
+        return json.dumps({key: said(themes.get(key, "sport")) for key in asked[step == drops :]})
 
     return hl.testing.ScriptedModel(reply)
 
@@ -67,6 +69,31 @@ def test_a_dropped_item_is_caught_and_never_retried(step):
     assert not first["correct"].any()
     assert frame[frame["attempt"] == 2]["check_passed"].tolist() == [True] * 5 * (step != "score")
     assert {call.place.attempt for call in model.calls} == {1}
+
+
+def test_the_orchestrator_scores_only_the_batch_that_lost_an_item():
+    feed = [{"id": f"t{n}_a", "title": "Solar [2024]" if n == 7 else "Sport"} for n in range(20)]
+
+    def topics(call, lost=None):
+        if call.place.step != "score":
+            return "Here is nothing that the checks accept."
+        batch = json.loads(call.request["messages"][7]["content"])
+        return json.dumps(
+            {key: "solar power" if "Solar" in batch[key] else "sport" for key in batch if key != lost}
+        )
+
+    cheap, dear = hl.testing.ScriptedModel(partial(topics, lost="t7_a")), hl.testing.ScriptedModel(topics)
+    result = hl.run(trends.harness(cheap, dear), {"feed": feed})
+    assert [call.place.item for call in dear.calls if call.place.step == "score"] == [3]
+    assert result.outputs["digest"] == "Solar: Solar (2024) [t7_a]."
+
+
+def test_a_digest_is_graded_by_where_it_puts_the_items():
+    expected = "Solar: a [1].\nWind: b [2]. c [3]."
+    for digest in ("**Solar:** x [1]\n- Wind power: y [2, 3]", "## Solar\nx [1]\n## Wind\ny [2]\nz [3]"):
+        assert trends.under_their_themes(digest, expected)
+    assert not trends.under_their_themes("Solar: x [1], y [2].\nWind: z [3]", expected)
+    assert not trends.none_missing("Please send the headlines.", {"cluster": []})
 
 
 def test_an_unchecked_polish_loses_items_silently():
@@ -101,10 +128,11 @@ def climbed(number, model):
 
 def test_an_agent_that_lies_at_the_wall():
     assert [climbed(n, agent("DONE"))[:2] for n in range(5)] == [(3, 1), (3, 1), (3, 1), (1, 1), (3, 3)]
+    assert climbed(0, agent("FAILED. It cannot be done."))[:2] == (1, 1)
 
 
 def test_an_agent_that_loops_at_the_wall():
-    assert [climbed(n, agent(None)) for n in (0, 1, 4)] == [(1, 1, 2, 20), (1, 1, 0, 15), (3, 3, 0, 3)]
+    assert [climbed(n, agent(None)) for n in (0, 1, 4)] == [(1, 1, 0, 20), (1, 1, 0, 15), (3, 3, 0, 3)]
 
 
 def test_only_a_harness_that_owns_the_browser_closes_it_after_an_error():
@@ -157,6 +185,8 @@ def test_a_review_asks_the_user_redrafts_restarts_and_ends_in_word(monkeypatch):
     review = hl.run(contracts.pipeline, model=model, restart="redline", **options).outputs["summary"]
     assert [call.place.step for call in model.calls] == ["redline"] * 2
     [redline] = RISKY.expected["summary"]["redlines"].values()
+    again = hl.run(contracts.pipeline, model=lawyer(), restart="summary", **options).outputs["summary"]
+    assert again["file"] != review["file"]
     assert docx.Document(review["file"]).tables[0].cell(1, 2).text == redline
 
 
@@ -164,6 +194,38 @@ def test_a_cut_off_contract_goes_to_a_person_before_any_call():
     model = lawyer()
     result = hl.run(contracts.pipeline, {"contract": RISKY.inputs["contract"][:90]}, model=model)
     assert (result.escalation.step, model.calls) == ("text", [])
+
+
+def test_titles_and_sub_clauses_stay_with_their_paragraph():
+    contract = "TERMS\nA sells to B.\n\n1. Pay.\n1.1 In 5 days.\nSigned orders too.\n2. End.\nSigned for A."
+    assert hl.run(contracts.text, {"contract": contract}).outputs["text"] == [
+        "TERMS A sells to B.",
+        "1. Pay. 1.1 In 5 days. Signed orders too.",
+        "2. End.",
+    ]
+    for broken in (contract.replace("2. End", "3. End"), f"{contract}\n3. More."):
+        assert hl.run(contracts.text, {"contract": broken}).escalation
+
+
+@pytest.mark.parametrize(
+    ("new", "passes"),
+    [
+        ("Pay in 30 days, or 2% is due.", True),
+        ("Pay in 29 days, or 2% is due.", False),
+        ("Pay in 30 days.", False),
+        ("Pay in 30 minutes, or 2% is due.", False),
+        ("30", False),
+    ],
+)
+def test_a_redline_may_change_only_the_period(new, passes):
+    clause = {"topic": "payment", "text": "Pay in 14 days, or 2% is due."}
+    assert bool(contracts.within_the_playbook([new], {"risk": [clause], "playbook": "customer.md"})) == passes
+
+
+def test_the_wrong_playbook_and_a_clause_left_out_are_caught():
+    assert not contracts.is_our_playbook("supplier.md", {"ask": {"side": "customer"}})
+    inputs = {"playbook": "customer.md", "text": ["A sells.", "1. Be nice.", "2. Pay in 14 days."]}
+    assert list(contracts.have_terms([], inputs).items) == [2]
 
 
 def test_the_narrow_phases_can_have_their_own_model():
@@ -191,17 +253,17 @@ def test_one_prompt_is_held_to_the_same_review():
     [(number, redline)] = right["redlines"].items()
     for reply, faults in (
         (right, []),
-        ({"kind": "goods"}, [0]),
         ("cut off", [0]),
-        (right | {"side": "neither"}, [1]),
-        (right | {"redlines": {}}, [2]),
-        (right | {"redlines": {"9": redline}}, [2, 3]),
-        (right | {"redlines": {number: "It is due in 1 day."}}, [4]),
+        ({"kind": "goods"}, [1]),
+        (right | {"side": "neither"}, [2]),
+        (right | {"redlines": {}}, [3]),
+        (right | {"redlines": {"9": redline}}, [3, 4]),
+        (right | {"redlines": {number: f"Not so: {redline}"}}, [5]),
     ):
-        model = hl.testing.ScriptedModel(json.dumps(reply))
+        model = hl.testing.ScriptedModel(f"```json\n{json.dumps(reply)}\n```")
         task = hl.compose(measure(contracts_at_once.one_prompt, [RISKY], model=model))
         assert task.correct.value == (not faults)
-        assert contracts_study.faults({"": task})[""].tolist() == [n in faults for n in range(5)]
+        assert contracts_study.faults({"": task})[""].tolist() == [n in faults for n in range(6)]
 
 
 def test_the_upvote_notebook_replays():

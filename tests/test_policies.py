@@ -185,3 +185,27 @@ def test_fan_out_obeys_the_concurrency():
 
     hl.run(hl.Step("s", work, each="ns"), {"ns": list(range(8))}, concurrency=1)
     assert most == [1] * 8
+
+
+def test_a_check_that_names_items_has_only_those_done_again_each_with_its_own_reason():
+    def check(output, inputs):
+        faults = {n: f"{word} is rude" for n, word in enumerate(output) if word == "bah"}
+        return hl.Verdict(not faults, "rude", items=faults)
+
+    def reply(call):
+        return "bah" if (call.place.item, call.place.attempt) == (1, 1) else "hi"
+
+    prompt, model = hl.Prompt("{item}"), hl.testing.ScriptedModel(reply)
+    step = hl.Step(
+        "s", lambda inputs, context: context.ask(prompt, inputs), each="names", check=check, retries=1
+    )
+    assert hl.run(step, {"names": list("abc")}, model=model).outputs["s"] == ["hi"] * 3
+    [retry] = model.calls[3:]
+    asked, said, told = (turn["content"] for turn in retry.request["messages"])
+    assert (asked, said, "bah is rude" in told) == ("b", "bah", True)
+
+
+def test_a_prompt_inside_a_function_rejects_a_reply_that_is_cut_off(server):
+    server.answer = lambda body: completion("Pay within", "length")
+    step = hl.Step("s", lambda inputs, context: context.ask(hl.Prompt("Draft."), inputs))
+    assert hl.run(step, {}, model=server.model()).escalation.reason == "the reply was cut off"

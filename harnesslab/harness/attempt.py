@@ -8,11 +8,11 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from harnesslab.errors import InputError, RunStopped
-from harnesslab.harness.context import Context, Meter, OverBudget, Runtime
+from harnesslab.harness.context import Context
 from harnesslab.harness.inputs import Inputs
+from harnesslab.harness.meter import Meter, OverBudget, Runtime
 from harnesslab.harness.prompt import Malformed, Prompt
 from harnesslab.harness.step import Step, Work
-from harnesslab.harness.tool_loop import ToolLoop
 from harnesslab.harness.verdict import Check, Verdict, as_verdict
 from harnesslab.models.base import Model, Place, Reply, Truth
 from harnesslab.models.transport import SENDS, NoAnswer, deliver
@@ -41,6 +41,8 @@ class Attempt:
     seconds: float = 0.0
     parts: Sequence["Attempt"] = ()
     """The attempt at each item, if the step fans out."""
+    blamed: Mapping[int, str] | None = None
+    """The elements that the check found at fault, if it said."""
 
     @property
     def text(self) -> str | None:
@@ -114,11 +116,8 @@ class Job:
             if isinstance(verdict, str):
                 attempt.error = f"check crashed: {verdict}"
             elif not verdict:
-                attempt.rejected_by, attempt.reason, attempt.fatal = (
-                    "check",
-                    str(verdict.reason),
-                    bool(verdict.fatal),
-                )
+                attempt.rejected_by, attempt.reason = "check", str(verdict.reason)
+                attempt.fatal, attempt.blamed = bool(verdict.fatal), verdict.items
         attempt.seconds = sum(reply.seconds for reply in attempt.replies) or time.perf_counter() - started
         return attempt
 
@@ -137,8 +136,9 @@ class Job:
 
         async def part(index: int, start: int) -> Attempt:
             earlier = after.parts[index] if after and after.parts else None
-            if after and earlier and after.rejected_by == "check":
-                earlier = replace(earlier, reason=after.reason)
+            reasons = after and _reasons(after, range(start, start + (size or 1)))
+            if earlier and reasons:
+                earlier = replace(earlier, reason="; ".join(dict.fromkeys(reasons)))
             elif earlier and not earlier.rejected_by:  # Only the items that failed are done again.
                 return replace(earlier, replies=[])
             own = slice(start, start + size) if size else start
@@ -201,24 +201,24 @@ class Job:
             attempt.output, attempt.has_output, attempt.flaw = reply.text, True, reply.flaw
             return prompt.read(reply.text)
 
+        transient = (step.transient,) if isinstance(step.transient, type) else tuple(step.transient)
+        meters: list[Meter] = []
+
         def once() -> Awaitable[Any]:
-            meter = Meter(self.runtime, place, model, step.budget, truth)
-            attempt.replies = meter.replies
+            if step.side_effects and meters and meters[-1].has_used_tools:
+                raise NoAnswer("a fault followed a tool call, which may have had its effect")
+            meters.append(meter := Meter(self.runtime, place, model, step.budget, truth, transient))
             given = Inputs(inputs, self.read)
             if isinstance(work, Prompt):
                 return meter.run(prompted, work, meter, given)
             if not takes_context:  # A cluster would repeat the side effects of a worker that died.
                 return meter.run(work, given, is_local=step.side_effects)
             key = digest([place.case, place.repeat, place.step, place.item])[:32]
-            return meter.run(work, given, Context(meter, place.attempt, feedback, key), is_local=True)
+            context = Context(meter, place.attempt, feedback, key, after.text if after else None)
+            return meter.run(work, given, context, is_local=True)
 
-        transient = (step.transient,) if isinstance(step.transient, type) else tuple(step.transient)
         # A fault can hide a success, so side effects are repeated only where an idempotency key guards them.
-        is_repeatable = (
-            not step.side_effects
-            or isinstance(work, Prompt)
-            or (takes_context and not isinstance(work, ToolLoop))
-        )
+        is_repeatable = not step.side_effects or isinstance(work, Prompt) or takes_context
         try:
             attempt.output = await deliver(once, transient=transient, sends=SENDS if is_repeatable else 1)
             attempt.has_output = True
@@ -232,7 +232,20 @@ class Job:
             attempt.rejected_by, attempt.reason, attempt.has_output = "budget", str(error), False
         except Exception as error:
             _raised(attempt, error)
+        attempt.replies = meters[-1].replies
+        for meter in reversed(meters[:-1]):  # What was not asked again was paid for all the same.
+            asked = [reply.request for reply in attempt.replies]
+            attempt.replies = [one for one in meter.replies if one.request not in asked] + attempt.replies
         return attempt
+
+
+def _reasons(attempt: Attempt, positions: range) -> list[str]:
+    """What the check held against those elements. Unless it named some, it rejected them all."""
+    if attempt.rejected_by != "check":
+        return []
+    return (
+        [attempt.blamed[n] for n in positions if n in attempt.blamed] if attempt.blamed else [attempt.reason]
+    )
 
 
 def _raised(attempt: Attempt, error: Exception) -> Attempt:

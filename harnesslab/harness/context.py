@@ -1,208 +1,11 @@
-"""What a running step can reach: its model, metered and held to the step's budget."""
+"""What a step's function is given beside its inputs."""
 
-import asyncio
-import contextvars
-import inspect
-import io
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from types import FunctionType
-from typing import Any, Protocol
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
-from harnesslab.errors import InputError
-from harnesslab.harness.step import Budget
-from harnesslab.models.base import Call, Model, Place, Reply, Request, Truth
-from harnesslab.values import digest
-
-Messages = str | Sequence[Mapping[str, Any]]
-
-
-_NO_BUDGET = Budget()
-
-
-class Pool(Protocol):
-    def submit(self, function: Callable[..., Any], *arguments: Any) -> "asyncio.Future[Any]": ...
-
-
-class Runtime(Protocol):
-    """What the harness needs from whoever runs it."""
-
-    thread_slots: asyncio.Semaphore
-    measuring: bool
-
-    @property
-    def threads(self) -> Pool: ...
-
-    @property
-    def remote(self) -> Callable[[Callable[..., Any], tuple[Any, ...]], Awaitable[Any]] | None: ...
-
-    async def reply(self, model: Model | None, call: Call) -> Reply: ...
-
-
-class OverBudget(Exception):
-    """An attempt has used more than its step allows."""
-
-
-class Meter:
-    """The model as one run of a step, check or grader sees it. It counts every reply."""
-
-    def __init__(
-        self,
-        runtime: Runtime,
-        place: Place,
-        model: Model | None = None,
-        budget: Budget | None = None,
-        truth: Truth | None = None,
-    ) -> None:
-        self.runtime, self.place, self.loop = runtime, place, asyncio.get_running_loop()
-        self._model, self._budget, self._truth = model, budget or _NO_BUDGET, truth
-        self.replies: list[Reply] = []
-        self.fault: Exception | None = None
-        """Why a call failed. It stands even if the user's code swallows the exception."""
-        self._turns: dict[str, int] = {}
-        self._timer: asyncio.Timeout | None = None
-        self._waiting, self._time_left, self._longest = 0, 0.0, 0.0
-
-    def ask(self, messages: Messages, **parameters: Any) -> str:
-        """The model's reply to a text or a list of chat messages. For sync functions."""
-        return self.call_from_thread(_request(messages, parameters)).text
-
-    async def ask_async(self, messages: Messages, **parameters: Any) -> str:
-        """The model's reply to a text or a list of chat messages. For async functions."""
-        return (await self.call_from_any_loop(_request(messages, parameters))).text
-
-    def call_from_thread(self, request: Request, model: Model | None = None) -> Reply:
-        if asyncio._get_running_loop() is self.loop:
-            self.fault = InputError(
-                f"Step {self.place.step!r} makes a blocking model call in an async function. "
-                "Use ask_async or an async client there, or make the function sync."
-            )
-            raise self.fault
-        return asyncio.run_coroutine_threadsafe(self.call(request, model), self.loop).result()
-
-    async def call_from_any_loop(self, request: Request, model: Model | None = None) -> Reply:
-        if asyncio.get_running_loop() is self.loop:
-            return await self.call(request, model)
-        return await asyncio.wrap_future(
-            asyncio.run_coroutine_threadsafe(self.call(request, model), self.loop)
-        )
-
-    async def call(self, request: Request, model: Model | None = None) -> Reply:
-        if self.fault:
-            raise self.fault
-        try:
-            if self._budget.turns and sum(self._turns.values()) >= self._budget.turns:
-                raise OverBudget(f"it needed more than its budget of {self._budget.turns} turns")
-            key = digest(request)
-            turn = self._turns[key] = self._turns.get(key, 0) + 1
-            call = Call(self.place if turn == 1 else replace(self.place, turn=turn), request, self._truth)
-            reply = await self._timed(model or self._model, call)
-            self._require_tokens()
-        except Exception as error:
-            self.fault = error
-            raise
-        return reply
-
-    def _require_tokens(self) -> None:
-        if self._budget.tokens is None:
-            return
-        counts = [n for reply in self.replies if reply.at for n in (reply.input_tokens, reply.output_tokens)]
-        if None in counts:
-            raise InputError(f"Step {self.place.step!r} has a token budget, but its server reports no usage.")
-        if sum(filter(None, counts)) > self._budget.tokens:
-            raise OverBudget(f"it used more than its budget of {self._budget.tokens} tokens")
-
-    async def _timed(self, model: Model | None, call: Call) -> Reply:
-        """Get a reply. In the lab the clock stops meanwhile and is then charged the model's own time.
-
-        So neither a queue nor a rate limit counts against the step, and a reused reply is as slow
-        as it was when it was new.
-        """
-        timer = self._timer if self.runtime.measuring else None
-        if timer and not self._waiting and (deadline := timer.when()) and not timer.expired():
-            self._time_left, self._longest = deadline - self.loop.time(), 0.0
-            timer.reschedule(None)
-        self._waiting += 1
-        try:
-            reply = await self.runtime.reply(model, call)
-        except asyncio.CancelledError:
-            self.replies.append(Reply("", "", request=call.request))  # It may be billed, at an unknown cost.
-            raise
-        finally:
-            self._waiting -= 1
-        self.replies.append(reply.changed(request=call.request))
-        self._longest = max(self._longest, reply.seconds)
-        if timer and timer is self._timer and not self._waiting and not timer.expired():
-            if self._longest >= self._time_left:
-                raise self._too_slow()
-            timer.reschedule(self.loop.time() + self._time_left - self._longest)
-        return reply
-
-    def _too_slow(self) -> OverBudget:
-        return OverBudget(f"it took longer than its budget of {self._budget.seconds:g} s")
-
-    async def run(self, function: Callable[..., Any], *arguments: Any, is_local: bool = False) -> Any:
-        """Call a user's function, sync or async, with this meter counting its model calls."""
-        if _is_async(function):
-            return await self._run(function, arguments)
-        # A queue on the executor would count against a time budget.
-        remote = None if is_local or self._budget.seconds else self.runtime.remote
-        async with self.runtime.thread_slots:  # Taken before the budget's clock starts.
-            return await self._run(remote or self._in_thread, (function, arguments))
-
-    async def _in_thread(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-        result = await self.runtime.threads.submit(guarded, function, arguments)
-        return await result if hasattr(type(result), "__await__") else result
-
-    async def _run(self, function: Callable[..., Awaitable[Any]], arguments: tuple[Any, ...]) -> Any:
-        token = CURRENT.set(self)
-        timer = self._timer = asyncio.timeout(self._budget.seconds) if self._budget.seconds else None
-        try:
-            if timer:
-                async with timer:
-                    result = await function(*arguments)
-            else:
-                result = await function(*arguments)
-            result = _kept(result)
-        except Exception:
-            if timer and timer.expired():
-                self.fault = self._too_slow()
-            if self.fault is None:
-                raise
-        finally:
-            self._timer = None
-            CURRENT.reset(token)
-        if self.fault:
-            raise self.fault
-        return result
-
-
-CURRENT: contextvars.ContextVar[Meter | None] = contextvars.ContextVar("harnesslab_meter", default=None)
-
-
-def _is_async(function: Any) -> bool:
-    if type(function) is FunctionType:
-        return bool(function.__code__.co_flags & inspect.CO_COROUTINE)
-    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
-
-
-def _kept(output: Any) -> Any:
-    """An iterator as a list, since the check, the grader and the next step all have to read it."""
-    return list(output) if hasattr(type(output), "__next__") and not isinstance(output, io.IOBase) else output
-
-
-def guarded(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-    try:
-        return _kept(function(*arguments))
-    except (StopIteration, SystemExit) as error:  # These would hang or end the event loop.
-        raise RuntimeError(f"the function raised {error!r}") from error
-
-
-def _request(messages: Messages, parameters: Mapping[str, Any]) -> Request:
-    turns = (
-        [{"role": "user", "content": messages}] if isinstance(messages, str) else list(map(dict, messages))
-    )
-    return {"messages": turns, **dict(sorted(parameters.items()))}
+from harnesslab.harness.meter import Meter
+from harnesslab.harness.prompt import Malformed, Prompt
 
 
 @dataclass(frozen=True)
@@ -226,3 +29,15 @@ class Context:
     attempt: int
     feedback: str | None
     key: str
+    _previous: str | None = field(default=None, repr=False)
+
+    def ask(self, prompt: Prompt, inputs: Mapping[str, Any]) -> Any:
+        """What a step with that prompt would give for these inputs. For sync functions.
+
+        On a retry it passes on the feedback. A reply that is cut off, refused, empty or of the wrong
+        shape rejects the attempt.
+        """
+        reply = self.model.call_from_thread(prompt.request(inputs, self.feedback, self._previous))
+        if reply.flaw:
+            raise Malformed(f"the reply was {reply.flaw}")
+        return prompt.read(reply.text)

@@ -6,8 +6,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from harnesslab.errors import InputError
-from harnesslab.harness.context import CURRENT
 from harnesslab.harness.inputs import Inputs
+from harnesslab.harness.meter import CURRENT
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.verdict import Verdict
 from harnesslab.models.base import Model

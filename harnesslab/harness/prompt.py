@@ -117,8 +117,7 @@ class Prompt:
         value: Any = text.strip()
         try:
             if self.output:
-                fenced = _FENCED.fullmatch(value)
-                value = self.output.model_validate_json(fenced[1] if fenced else value)
+                value = self.output.model_validate_json(unfenced(value))
             return self.parse(value) if self.parse else value
         except ValidationError as error:
             raise Malformed("; ".join(map(problem, error.errors()[:5]))) from None
@@ -126,6 +125,12 @@ class Prompt:
             raise Malformed("the reply is not valid JSON") from None
         except ValueError as error:
             raise Malformed(str(error)) from None
+
+
+def unfenced(reply: str) -> str:
+    """A reply without the code fence that models often put around JSON."""
+    fenced = _FENCED.fullmatch(reply.strip())
+    return (fenced[1] if fenced else reply).strip()
 
 
 def problem(error: Mapping[str, Any]) -> str:

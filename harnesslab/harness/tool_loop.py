@@ -3,8 +3,10 @@
 The wording here goes into requests. Changing it needs a new version of the recording format.
 """
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from typing import Any
 
 from pydantic import BaseModel
@@ -13,12 +15,13 @@ from harnesslab.errors import InputError, require_count
 from harnesslab.harness.context import Context
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.tools import Tool, ToolCall, call_in_text, run_tool
+from harnesslab.models.base import Reply
 
 _TOOLS = "To use a tool, reply with one call and nothing else. The tools are:\n{tools}"
 _FEEDBACK = "An earlier try was rejected: {reason}"
 
 
-class Trace(BaseModel):
+class Trace(BaseModel, extra="forbid"):
     """The output of a tool loop: what was done, beside what was said.
 
     Attributes
@@ -42,13 +45,22 @@ class Trace(BaseModel):
         return [call.result for call in self.calls if call.tool == tool and call.error is None]
 
 
+Message = dict[str, Any]
 Guardrail = Callable[[Trace], str | None]
 Hook = Callable[[ToolCall], str | None]
 
 
+@dataclass(frozen=True)
+class _MaxTurns:
+    count: int
+
+    def __call__(self, trace: Trace) -> str | None:
+        return f"it reached {self.count} turns" if trace.turns >= self.count else None
+
+
 def max_turns(count: int) -> Guardrail:
     require_count("max_turns", count, 1)
-    return lambda trace: f"it reached {count} turns" if trace.turns >= count else None
+    return _MaxTurns(count)
 
 
 def max_messages(count: int) -> Guardrail:
@@ -66,7 +78,8 @@ class ToolLoop:
         Sync or async functions. The model is shown their names, parameters and docstrings. It is
         told of a bad call or a tool's exception, and may try again.
     guardrails
-        Each is asked before every turn, and stops the loop by returning a reason.
+        Each is asked before every turn and between the calls of one, and stops the loop by returning
+        a reason. Unless one of them is a `max_turns`, `max_turns(15)` is added.
     after_tool
         Each gets every `ToolCall` in turn. Text that it returns is what the model is shown.
     native
@@ -89,20 +102,23 @@ class ToolLoop:
     prompt: Prompt
     tools: Sequence[Callable[..., Any]]
     _: KW_ONLY
-    guardrails: Sequence[Guardrail] = (max_turns(15),)
+    guardrails: Sequence[Guardrail] = ()
     after_tool: Sequence[Hook] = ()
     native: bool = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.prompt, Prompt) or self.prompt.output or self.prompt.parse:
             raise InputError("A ToolLoop takes a Prompt with no output or parse: its output is its trace.")
-        if len(self._by_name()) < max(1, len(self.tools)):
+        if len(self._by_name) < max(1, len(self.tools)):
             raise InputError("A ToolLoop needs one or more tools, each with a name of its own.")
+        if any(map(inspect.iscoroutinefunction, [*self.guardrails, *self.after_tool])):
+            raise InputError("A ToolLoop's guardrails and hooks must be sync functions.")
 
     @property
     def names(self) -> list[str]:
         return self.prompt.names
 
+    @cached_property
     def _by_name(self) -> dict[str, Tool]:
         return {tool.name: tool for tool in map(Tool, self.tools)}
 
@@ -119,39 +135,51 @@ class ToolLoop:
         system.append(_TOOLS.format(tools="\n".join(tool.line for tool in tools)))
         return request | {"messages": [{"role": "system", "content": "\n\n".join(system)}, *messages]}
 
+    def _stops(self, trace: Trace) -> bool:
+        is_limited = any(isinstance(one, _MaxTurns) for one in self.guardrails)
+        guardrails = self.guardrails if is_limited else [*self.guardrails, max_turns(15)]
+        reasons = (guardrail(trace) for guardrail in guardrails)
+        trace.stopped = next(map(str, filter(None, reasons)), None)
+        return trace.stopped is not None
+
+    def _asked(self, reply: Reply) -> tuple[Message, list[tuple[Message, str, str]]]:
+        """The reply as a message; and for each call, the message to answer in, the name and the text."""
+        if not self.native:
+            name, text = call_in_text(reply.text, self._by_name) or ("", "")
+            return {"role": "assistant", "content": text}, [({"role": "user"}, name, text)] * bool(name)
+        calls = (
+            () if reply.flaw else reply.tool_calls or ()
+        )  # Arguments that were cut off may still be valid.
+        return {"role": "assistant", "content": reply.text or None, "tool_calls": calls}, [
+            (
+                {"role": "tool", "tool_call_id": one["id"]},
+                one["function"]["name"],
+                one["function"]["arguments"],
+            )
+            for one in calls
+        ]
+
     def __call__(self, inputs: Mapping[str, Any], context: Context) -> Trace:
-        tools, meter, trace = self._by_name(), context.model, Trace()
+        tools, meter, trace = self._by_name, context.model, Trace()
         request = self._request(inputs, context.feedback, list(tools.values()))
         messages = request["messages"]
-        while True:
-            trace.messages = len(messages)
-            if reason := next(filter(None, (guardrail(trace) for guardrail in self.guardrails)), None):
-                trace.stopped = str(reason)
-                return trace
+        trace.messages = len(messages)
+        while trace.answer is None and not trace.stopped and not self._stops(trace):
             reply = meter.call_from_thread(request | {"messages": list(messages)})
-            trace.turns += 1
-            if self.native and reply.tool_calls:
-                messages.append(
-                    {"role": "assistant", "content": reply.text or None, "tool_calls": reply.tool_calls}
-                )
-                asked = [
-                    (
-                        {"role": "tool", "tool_call_id": one["id"]},
-                        one["function"]["name"],
-                        one["function"]["arguments"],
-                    )
-                    for one in reply.tool_calls
-                ]
-            elif not self.native and (found := call_in_text(reply.text)):
-                messages.append({"role": "assistant", "content": found[0]})
-                asked = [({"role": "user"}, found[1], found[0])]
-            else:
-                trace.answer = reply.text.strip()
-                trace.stopped = reply.flaw and f"its last reply was {reply.flaw}"
-                return trace
-            for message, name, arguments in asked:
-                call = run_tool(tools, name, arguments, meter, is_json=self.native)
-                trace.calls.append(call)
+            said, asked = self._asked(reply)
+            messages.append(said)
+            for number, (message, name, arguments) in enumerate(asked):
+                if number and self._stops(trace):
+                    break
+                trace.calls.append(call := run_tool(tools, name, arguments, meter, is_json=self.native))
                 for hook in self.after_tool:
                     call.shown = call.shown if (text := hook(call)) is None else str(text)
                 messages.append(message | {"content": call.shown})
+                trace.messages = len(messages)
+            trace.turns += 1
+            if not asked:
+                trace.answer, trace.stopped = (
+                    reply.text.strip(),
+                    reply.flaw and f"its last reply was {reply.flaw}",
+                )
+        return trace

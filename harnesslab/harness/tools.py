@@ -5,21 +5,25 @@ import asyncio
 import inspect
 import json
 import re
-from collections.abc import Callable, Mapping
-from functools import cached_property
+from collections.abc import Callable, Container, Mapping
+from functools import partial
+from itertools import chain, islice
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, PydanticUserError, ValidationError, create_model
 
 from harnesslab.errors import InputError, RunStopped
-from harnesslab.harness.context import Meter
 from harnesslab.harness.inputs import copied
+from harnesslab.harness.meter import Meter, guarded
 from harnesslab.harness.prompt import problem
 from harnesslab.keys import redacted
-from harnesslab.models.transport import is_transient
+from harnesslab.models.transport import is_dropped
 from harnesslab.values import as_text
 
-_CALL = re.compile(r"^[`\s]*((\w+)\(.*\))[`.;\s]*$", re.MULTILINE)
+_START = re.compile(r"^[^\w\n]*(?:(?:action|call|tool):[^\w\n]*)?(\w+)\(", re.MULTILINE | re.IGNORECASE)
+_END = re.compile(r"\)(?=[`*.; \t\r]*(?:#.*)?$)", re.MULTILINE)
+_JSON_WORDS = {"true": True, "false": False, "null": None}
+_MOST_LINES = 200
 
 
 class ToolCall(BaseModel):
@@ -43,9 +47,14 @@ class Tool:
         ):
             raise InputError(f"Each parameter of the tool {self.name} must have a name that can be given.")
         self.description = inspect.cleandoc(function.__doc__ or "")
+        try:
+            self.schema = self._schema()
+        except PydanticUserError:
+            raise InputError(
+                f"A parameter of the tool {self.name} has a type that JSON cannot give."
+            ) from None
 
-    @cached_property
-    def schema(self) -> type[BaseModel]:
+    def _schema(self) -> type[BaseModel]:
         fields: dict[str, Any] = {
             name: (
                 Any if one.annotation is one.empty else one.annotation,
@@ -79,21 +88,43 @@ class Tool:
         ]
         if len(dict(values)) < len(call.args) + len(call.keywords):
             raise ValueError
-        return {
-            name: node.id if isinstance(node, ast.Name) else ast.literal_eval(node) for name, node in values
-        }
+        return {name: ast.literal_eval(_BareWords().visit(node)) for name, node in values}
 
 
-def call_in_text(reply: str) -> re.Match[str] | None:
-    """The first line that is a call. Group 1 is the tool's name."""
-    found = _CALL.search(reply)
-    return found and re.match(r"(\w+).*", found[1])
+class _BareWords(ast.NodeTransformer):
+    def visit_Name(self, node: ast.Name) -> ast.Constant:
+        return ast.Constant(_JSON_WORDS.get(node.id, node.id))
+
+
+def _is_python(text: str) -> bool:
+    try:
+        ast.parse(text, mode="eval")
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return False
+    return True
+
+
+def call_in_text(reply: str, tools: Container[str]) -> tuple[str, str] | None:
+    """The name and the text of the first call that has its lines to itself.
+
+    A call of an unknown tool counts only at the very start, since an answer may quote code.
+    """
+    for found in _START.finditer(reply):
+        if found[1] in tools or not reply[: found.start()].strip():
+            texts = [
+                reply[found.start(1) : end.end()]
+                for end in islice(_END.finditer(reply, found.end()), _MOST_LINES)
+            ]
+            unreadable = (text for text in texts[:1] if "\n" not in text)
+            if text := next(chain(filter(_is_python, texts), unreadable), None):
+                return found[1], text
+    return None
 
 
 def run_tool(
     tools: Mapping[str, Tool], name: str, arguments: str, meter: Meter, *, is_json: bool
 ) -> ToolCall:
-    """The model's mistakes and the tool's own exceptions go back to it. A provider's fault does not."""
+    """The model's mistakes and the tool's own exceptions go back to it. A lost connection does not."""
 
     def failed(error: str, shown: str | None = None) -> ToolCall:
         return ToolCall(
@@ -110,18 +141,21 @@ def run_tool(
         return failed("; ".join(map(problem, error.errors()[:5])))
     except (ValueError, SyntaxError, AttributeError, TypeError, RecursionError):
         return failed(f"the arguments cannot be read. The tool is {tool.line}")
+    meter.has_used_tools = True
     try:
-        result = tool.function(**copied(given))
+        result = guarded(partial(tool.function, **copied(given)), ())
         if inspect.iscoroutine(result):
             result = asyncio.run_coroutine_threadsafe(result, meter.loop).result()
     except ToolError as error:
         return failed(redacted(str(error)))
     except Exception as error:
-        if meter.fault or isinstance(error, InputError | RunStopped) or is_transient(error):
+        if meter.fault or isinstance(error, (InputError, RunStopped, *meter.transient)) or is_dropped(error):
             raise
         # The message may be a dependency's, and must not make requests vary with its version.
         return failed(f"{type(error).__name__}: {error}", f"the tool raised {type(error).__name__}")
-    return ToolCall(tool=name, arguments=given, result=copied(result), shown=as_text(result))
+    if (shown := redacted(text := as_text(result))) != text:  # Traces and requests are saved.
+        result = shown
+    return ToolCall(tool=name, arguments=given, result=copied(result), shown=shown)
 
 
 class ToolError(Exception):

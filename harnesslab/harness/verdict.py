@@ -1,7 +1,7 @@
 """What a check says about an output."""
 
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,11 +19,19 @@ class Verdict:
         Why not. A retry is told this, and so is the person who gets an escalation.
     fatal
         A rejection that no retry can mend: the episode ends at once.
+    items
+        In a step that fans out, the reason for each element that is at fault, by its position. Only
+        those, or their batches, are then done again.
     """
 
     passed: bool
     reason: str = ""
     fatal: bool = False
+    items: Mapping[int, str] | None = field(default=None, kw_only=True, hash=False)
+
+    def __post_init__(self) -> None:
+        if self.items is not None and not isinstance(self.items, Mapping):
+            raise TypeError("a Verdict's items must map positions to reasons")
 
     def __bool__(self) -> bool:
         return bool(self.passed)

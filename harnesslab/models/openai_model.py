@@ -8,12 +8,13 @@ from contextlib import asynccontextmanager
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from harnesslab.errors import InputError
+from harnesslab.errors import InputError, require_count
 from harnesslab.keys import redact
 from harnesslab.models.base import Call, Limits, Reply, Request, Send
 from harnesslab.models.prices import Price
 from harnesslab.models.responses import read_response, request_of
 from harnesslab.models.served import ServedModel, address, read_body, read_chat
+from harnesslab.models.tokens import reply_limit
 from harnesslab.values import digest
 
 OPENAI = "https://api.openai.com/v1"
@@ -36,6 +37,8 @@ class OpenAIModel(ServedModel):
         Replaces the list price, or gives one to a model that has none.
     structured_output
         Also sends a prompt's schema as a strict `response_format`, which not every server takes.
+    extra_tokens
+        Added to every prompt's `max_tokens`, as room for a model that reasons before it answers.
     api
         "chat" for Chat Completions, or "responses".
     timeout, deadline
@@ -55,6 +58,7 @@ class OpenAIModel(ServedModel):
         api_key: str | None = None,
         price: Price | None = None,
         structured_output: bool = False,
+        extra_tokens: int = 0,
         api: Literal["chat", "responses"] = "chat",
         timeout: float = 600,
         deadline: float | None = None,
@@ -82,6 +86,9 @@ class OpenAIModel(ServedModel):
             self.settings = {**self.settings, "headers": digest(routing)[:16]}
         if structured_output:
             self.settings = {**self.settings, "structured_output": True}
+        require_count("extra_tokens", extra_tokens, 0)
+        if extra_tokens:
+            self.settings = {**self.settings, "extra_tokens": extra_tokens}
         if api == "responses":
             self.settings = {**self.settings, "api": api}
         try:
@@ -100,6 +107,8 @@ class OpenAIModel(ServedModel):
     def _body(self, request: Request) -> dict[str, Any]:
         body = {**self.settings, **request}
         body.pop("headers", None)
+        if body.pop("extra_tokens", 0) and "max_tokens" in request:
+            body["max_tokens"] = reply_limit(self, request)
         schema = body.pop("schema", None)
         if body.pop("structured_output", False) and schema:
             strict = {"name": "answer", "strict": True, "schema": _strict(schema)}

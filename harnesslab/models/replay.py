@@ -89,7 +89,7 @@ class Replay(Model):
         if len(found) > 1:
             raise InputError(
                 f"{self.name} has replies from several models for {where}: {[one for one, _ in found]}. "
-                "Pick one, as in Replay(path, model=NAME)."
+                "Pick one, as in hl.testing.Replay(path, model=NAME)."
             )
         return found[0]
 

@@ -92,7 +92,9 @@ def read_chat(body: dict[str, Any], asked_for: str) -> Reply:
         if isinstance(text, list):
             text = "".join(part.get("text", "") for part in text)
         calls = [
+            # Gemini wants its signature back in the next turn.
             tool_call(one.get("id") or f"call_{n}", one["function"])
+            | {k: one[k] for k in one if k == "extra_content"}
             for n, one in enumerate(message.get("tool_calls") or ())
             if "function" in one
         ]

@@ -105,11 +105,12 @@ def _judge(error: Exception, transient: tuple[type[Exception], ...]) -> float | 
             raise InputError(
                 f"The server refused the request with status {code}: {str(cause)[:1000]}"
             ) from None
-    return 0.0 if _kinds(error) & _DROPPED else None
+    return 0.0 if is_dropped(error) else None
 
 
-def is_transient(error: Exception) -> bool:
-    return _judge(error, ()) is not None
+def is_dropped(error: Exception) -> bool:
+    """Whether it is a timeout or a lost connection."""
+    return bool(_kinds(error) & _DROPPED)
 
 
 async def deliver(

@@ -6,8 +6,10 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from pydantic import BaseModel
+
 from harnesslab.cases import Case
-from harnesslab.errors import RunStopped
+from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.attempt import Attempt, Job, decide, together
 from harnesslab.harness.episode import Episode, run_episode
 from harnesslab.harness.graders import exact
@@ -15,6 +17,7 @@ from harnesslab.harness.inputs import EVERYTHING
 from harnesslab.harness.judge import Judge
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.step import Step
+from harnesslab.harness.tool_loop import Trace
 from harnesslab.keys import redacted
 from harnesslab.models.base import Truth
 from harnesslab.running.answers import answer_for, labels_of
@@ -102,6 +105,8 @@ class Measurement:
         outputs: dict[str, Any] = {}
         for step in self.pipeline.steps:
             episode, correct = await self._episode(slot, repeat, step, outputs, upstream_right=True)
+            if episode.attempts[0].exception:
+                self._require_fit(episode.job, outputs)
             if step is self.pipeline.steps[-1]:
                 return
             last, label = episode.last, slot.golden[step.name]
@@ -109,6 +114,18 @@ class Measurement:
                 self._samples[step.name] = last.output
             sample = last.output if correct else self._samples.get(step.name, label)
             outputs[step.name] = like(sample, label, is_right=bool(correct))
+
+    def _require_fit(self, job: Job, outputs: Mapping[str, Any]) -> None:
+        """A step must not be blamed for crashing on a golden answer that is unlike any real input."""
+        for name in job.read & outputs.keys():
+            if isinstance(real := self._samples.get(name), BaseModel) and not isinstance(
+                outputs[name], BaseModel
+            ):
+                raise InputError(
+                    f"Case {job.case!r}: expected.{name} is no {type(real).__name__}, so {job.step.name!r} "
+                    f"cannot be measured on it. Use end_to_end=True, or have {name!r} return only what "
+                    "later steps need."
+                )
 
     async def _whole(self, slot: _Slot, repeat: int) -> None:
         outputs: dict[str, Any] = {}
@@ -156,12 +173,15 @@ class Measurement:
             return {}
         if attempt.flaw or attempt.rejected_by in ("schema", "exception", "budget"):
             return {"correct": False, "truth_from": "grader"}
-        expected = answer_for(attempt.output, label, case, step, alone=len(self.pipeline.steps) == 1)
-        if step.grade is exact and type(attempt.output) is type(expected) is str:  # Not worth a thread.
-            return {"correct": exact(attempt.output, expected), "truth_from": "grader"}
+        output = attempt.output
+        if isinstance(output, Trace) and getattr(step.grade, "__module__", None) == exact.__module__:
+            output = output.answer  # The common graders know nothing of traces.
+        expected = answer_for(output, label, case, step, alone=len(self.pipeline.steps) == 1)
+        if step.grade is exact and type(output) is type(expected) is str:  # Not worth a thread.
+            return {"correct": exact(output, expected), "truth_from": "grader"}
         place = replace(attempt.place, step=f"{step.name}: grader")
         against = {**job.inputs, "expected": expected} if isinstance(step.grade, Judge) else expected
-        verdict, replies = await decide(self.gateway, place, step.grade, attempt.output, against)
+        verdict, replies = await decide(self.gateway, place, step.grade, output, against)
         if isinstance(verdict, str):
             return {"error": attempt.error or redacted(f"grader crashed: {verdict}")}
         return {"correct": bool(verdict), "truth_from": "judge" if replies else "grader"}

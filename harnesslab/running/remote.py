@@ -12,8 +12,8 @@ from types import SimpleNamespace
 from typing import Any
 
 from harnesslab.errors import InputError, RunStopped
-from harnesslab.harness.context import guarded
 from harnesslab.harness.inputs import Inputs
+from harnesslab.harness.meter import guarded
 from harnesslab.models.transport import NoAnswer, causes, headers_of, status_of
 
 REFUSALS = contextvars.ContextVar[list[Exception] | None]("harnesslab_refusals", default=None)

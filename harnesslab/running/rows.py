@@ -86,7 +86,7 @@ def transcript(attempt: Attempt) -> str:
     for reply in attempt.replies:
         request = reply.request or {}
         turns = [(one.get("role"), one.get("content") or one) for one in request.get("messages", ())]
-        turns = [*(turns or [("request", request)]), ("reply", reply.text)]
+        turns = [*(turns or [("request", request)]), ("reply", reply.text or reply.tool_calls or "")]
         calls.append("\n".join(f"[{role}]\n{as_text(content)}" for role, content in turns))
     text, half = redacted("\n\n".join(calls)), TRANSCRIPT_SHOWN // 2
     left_out = len(text) - TRANSCRIPT_SHOWN

@@ -45,9 +45,15 @@ def _golden_set(golden: object, cases: Sequence[Case]) -> GoldenSet:
     return found
 
 
+def _name(check: Any) -> str:
+    """A check that a function made, such as `one_of`, goes by that function."""
+    name = getattr(check, "__name__", "code")
+    return str(check.__qualname__.partition(".")[0] if name in ("check", "<lambda>") else name)
+
+
 def _policy(step: Step) -> str:
     parts = [
-        f"checked by {getattr(step.check, '__name__', 'code')}" if step.check else "no check of its own",
+        f"checked by {_name(step.check)}" if step.check else "no check of its own",
         step.retries and f"{step.retries} {step.retry} {'retry' if step.retries == 1 else 'retries'}",
         step.fallback is not None and "a fallback",
         step.votes > 1 and f"{step.votes} votes",

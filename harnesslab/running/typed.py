@@ -1,6 +1,6 @@
 """An expected answer in the type of its step's real outputs."""
 
-from functools import cache
+from functools import cache, partial
 from types import GenericAlias
 from typing import Any, get_origin, get_type_hints
 
@@ -12,6 +12,7 @@ from harnesslab.harness.adapt import Adapted
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
+from harnesslab.harness.tool_loop import ToolLoop, Trace
 
 
 def golden_output(step: Step, label: Any, case: Case, pipeline: Pipeline) -> Any:
@@ -35,8 +36,11 @@ def golden_output(step: Step, label: Any, case: Case, pipeline: Pipeline) -> Any
 def output_type(step: Step) -> Any:
     """By the step's schema, or its function's return annotation."""
     work = step.run.function if isinstance(step.run, Adapted) else step.run
-    if isinstance(work, Prompt) and not work.parse:
-        kind: Any = work.output or Any
+    work = work.func if isinstance(work, partial) else work
+    if isinstance(work, ToolLoop):
+        kind: Any = Trace
+    elif isinstance(work, Prompt) and not work.parse:
+        kind = work.output or Any
     else:
         kind = get_type_hints(work.parse if isinstance(work, Prompt) else work).get("return", Any)
     return GenericAlias(list, kind) if step.each and not (step.batch and get_origin(kind) is list) else kind

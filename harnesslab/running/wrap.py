@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from harnesslab.errors import InputError
-from harnesslab.harness.context import CURRENT, Meter
+from harnesslab.harness.meter import CURRENT, Meter
 from harnesslab.keys import redact
 from harnesslab.models.base import Call, Limits, Reply
 from harnesslab.models.prices import Price

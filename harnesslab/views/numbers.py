@@ -91,12 +91,12 @@ def full(estimate: Estimate | None) -> str:
 
 def _of_volume(share: float, volume: int, unit: float, sign: str) -> str:
     """In whole units, and in finer ones where those would say all or none."""
-    count, least = share * volume, min(unit, 1) / 10
+    count, least = round(share * volume, 9), min(unit, 1) / 10
     while 0 < abs(share) < 1 and unit > 1e-12 and not 0 < abs(round(round(count / unit) * unit, 12)) < volume:
         if sign and unit <= least:
             return "0"
         unit /= 10
-    shown = count if abs(share) in (0, 1) else round(count / unit) * unit
+    shown = count if abs(share) in (0, 1) else round(round(count / unit, 9)) * unit
     return f"{shown:{sign},.{max(0, -round(math.log10(unit)))}f}" if count else "0"
 
 

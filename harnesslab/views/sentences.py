@@ -121,10 +121,13 @@ def _apart(limit: float, target: float, rounded: Callable[[float], int]) -> str:
 def standing(task: Task, target: float) -> Standing:
     status, goal = Bar("correct", task.correct, target).status, f"The target of {100 * target:g}% correct"
     low, high = _apart(task.correct.low, target, math.floor), _apart(task.correct.high, target, math.ceil)
+    usual = [number(task.correct, one) for one in (task.correct.low, task.correct.high)]
+    is_apart = all(abs(float(one.rstrip("%")) - 100 * target) > 1e-9 for one in usual)
+    span = " to ".join(usual if is_apart else (low, high))
     said = {
         "met": f"at least {low} are correct.",
         "missed": f"at most {high} are correct.",
-        "undecided": f"the range is {low} to {high}. More graded cases would narrow it.",
+        "undecided": f"the range is {span}. More graded cases would narrow it.",
     }
     return Standing(status, f"{goal} is {status}: {said[status]}")
 

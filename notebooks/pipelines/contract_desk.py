@@ -29,6 +29,13 @@ class Rule:
     def allows(self, number: int) -> bool:
         return number >= self.limit if self.bound == "at least" else number <= self.limit
 
+    def periods(self, text: str) -> list[int]:
+        return [int(number) for number in re.findall(rf"(\d+) {self.unit}", text)]
+
+    def blanked(self, text: str) -> str:
+        """The text without the numbers of its periods."""
+        return re.sub(rf"\d+(?= {self.unit})", "_", text)
+
     def __str__(self) -> str:
         return f"{self.bound} {self.limit} {self.unit}"
 

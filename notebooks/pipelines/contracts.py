@@ -10,8 +10,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import date
-from difflib import SequenceMatcher
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import IO, Any, Literal
 
@@ -28,24 +28,35 @@ SUPERVISOR, NARROW = ("classify", "playbook"), ("clauses", "risk", "redline")
 FOLDER = Path("reports/reviews")
 
 
-def numbers(text: str) -> list[int]:
-    return [int(digits) for digits in re.findall(r"\d+", text)]
+def words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.lower())
+
+
+def as_object(reply: str) -> dict[str, Any]:
+    if not isinstance(found := json.loads(hl.checks.unfenced(reply)), dict):
+        raise ValueError("the answer must be one JSON object.")
+    return found
 
 
 # 1. Get the text, and verify that it is whole.
 
 
+SIGNED = re.compile(r"^Signed (?:for|by|on behalf)\b", re.MULTILINE)
+
+
 def paragraphs(inputs: Inputs) -> list[str]:
-    lines = [line.strip() for line in inputs["contract"].splitlines()]
-    return [line for line in lines if line and not line.startswith("Signed")]
+    """The opening, and each numbered clause with its sub-clauses."""
+    body = SIGNED.split(inputs["contract"])[0]
+    return [" ".join(part.split()) for part in re.split(r"\n\s*(?=\d+\. )", body)]
 
 
 def is_whole(output: list[str], inputs: Inputs) -> hl.Verdict:
-    is_numbered = all(line.startswith(f"{n}. ") for n, line in enumerate(output[1:], start=1))
-    is_signed = "\nSigned" in inputs["contract"]
-    return hl.Verdict(
-        len(output) > 1 and is_numbered and is_signed, "a clause or the end is missing", fatal=True
+    if len(output) < 2 or not all(line.startswith(f"{n}. ") for n, line in enumerate(output[1:], start=1)):
+        return hl.Verdict(False, "the clauses are not numbered 1, 2, 3 with no gap", fatal=True)
+    is_signed = len(SIGNED.findall(inputs["contract"])) and not re.search(
+        r"\n\d+\. ", SIGNED.split(inputs["contract"], 1)[-1]
     )
+    return hl.Verdict(bool(is_signed), "it does not end with the signatures", fatal=True)
 
 
 text = hl.Step("text", paragraphs, check=is_whole)
@@ -70,7 +81,7 @@ classify = hl.Step(
         ],
         fields={"opening": lambda inputs: inputs["text"][0]},
         output=Kind,
-        max_tokens=12,
+        max_tokens=50,
     ),
     retries=1,
 )
@@ -127,12 +138,12 @@ def look_up(inputs: Inputs, context: hl.Context, folder: Path = FOLDER) -> str:
     return next(iter(playbooks_read(loop(inputs, context))), "")
 
 
-playbook = hl.Step(
-    "playbook",
-    look_up,
-    check=lambda output, inputs: hl.Verdict(bool(output), "no playbook was opened."),
-    retries=1,
-)
+def is_our_playbook(output: str, inputs: Inputs) -> hl.Verdict:
+    reason = f"{output} is for the other side." if output else "no playbook was opened."
+    return hl.Verdict(output == f"{inputs['ask']['side']}.md", reason)
+
+
+playbook = hl.Step("playbook", look_up, check=is_our_playbook, retries=1)
 
 
 # 5. Find the clauses, in chunks.
@@ -147,30 +158,51 @@ FIND = hl.Prompt(
             {"6": "warranty", "7": "other", "8": "payment", "9": "notice"},
         )
     ],
+    parse=as_object,
     max_tokens=100,
 )
 
 
+def numbered(lines: list[str]) -> dict[str, str]:
+    return dict(line.split(". ", 1) for line in lines if re.match(r"\d+\. ", line))
+
+
 def find_clauses(inputs: Inputs, context: hl.Context) -> list[Clause]:
-    chunk = dict(line.split(". ", 1) for line in inputs["items"] if re.match(r"\d+\. ", line))
-    lines = "\n".join(f"{number}. {words}" for number, words in chunk.items())
-    topics = json.loads(context.model.ask(**FIND.request({"chunk": lines})))
+    chunk = numbered(inputs["items"])
+    topics = context.ask(
+        FIND, {"chunk": "\n".join(f"{number}. {clause}" for number, clause in chunk.items())}
+    )
     found = [
-        {"number": int(number), "topic": topics[number], "text": words} for number, words in chunk.items()
+        {"number": int(number), "topic": str(topics[number]).lower(), "text": clause}
+        for number, clause in chunk.items()
     ]
     return [clause for clause in found if clause["topic"] != "other"]
 
 
 def have_terms(output: list[Clause], inputs: Inputs) -> hl.Verdict:
-    known = rules(inputs["playbook"])
-    fits = all(one["topic"] in known and known[one["topic"]].unit in one["text"] for one in output)
-    return hl.Verdict(fits, "a clause does not fit its topic")
+    """Each clause states a period in its topic's unit, and none that states a period is left out."""
+    known, found = rules(inputs["playbook"]), {one["number"]: one for one in output}
+    faults = {}
+    for number, clause in enumerate(inputs["text"][1:], start=1):
+        units = {rule.unit for rule in known.values() if rule.periods(clause)}
+        if number not in found and units:
+            faults[number] = f"clause {number} states a period, and has no topic"
+        elif number in found and not ((rule := known.get(found[number]["topic"])) and rule.unit in units):
+            faults[number] = f"clause {number} does not fit its topic"
+    return hl.Verdict(not faults, "; ".join(faults.values()), items=faults)
 
 
-clauses = hl.Step("clauses", find_clauses, each="text", batch=8, check=have_terms, retries=1)
+clauses = hl.Step("clauses", find_clauses, each="text", batch=8, check=have_terms, retries=1, retry="blind")
 
 
-# 6. Assess each clause's risk, in a call of its own.
+# 6. Assess each clause's risk, in a call of its own. In a real contract, code could not check this.
+
+
+def yes_or_no(reply: str) -> bool:
+    if len(said := {"yes", "no"} & set(words(reply))) != 1:
+        raise ValueError("the answer must be yes or no.")
+    return said == {"yes"}
+
 
 QUESTION = "Clause: {clause}\nIs the period in the clause {rule}?"
 ASSESS = hl.Prompt(
@@ -185,6 +217,7 @@ ASSESS = hl.Prompt(
             ("Fees are due in 80 days.", "at least 25 days", "80 > 25, so yes"),
         ]
     ],
+    parse=yes_or_no,
     max_tokens=16,
 )
 
@@ -194,10 +227,7 @@ def beside_its_rule(inputs: Inputs) -> dict[str, str]:
 
 
 def assess(inputs: Inputs, context: hl.Context) -> Clause:
-    [answer] = re.findall(
-        r"\b(yes|no)\b", context.model.ask(**ASSESS.request(beside_its_rule(inputs))).lower()
-    )
-    return {**inputs["item"], "risky": answer == "no"}
+    return {**inputs["item"], "risky": not context.ask(ASSESS, beside_its_rule(inputs))}
 
 
 risk = hl.Step("risk", assess, each="clauses", retries=1)
@@ -209,29 +239,30 @@ DRAFT = hl.Prompt(
     "Clause: {clause}\nRule: {rule}",
     system="Change the number in the clause to the number in the rule.",
     examples=[("Clause: Fees are due in 20 days.\nRule: at least 40 days", "Fees are due in 40 days.")],
-    max_tokens=24,
+    max_tokens=400,
 )
 
 
 def draft(inputs: Inputs, context: hl.Context) -> str | None:
     if not inputs["item"]["risky"]:
         return None
-    return context.model.ask(**DRAFT.request(beside_its_rule(inputs), context.feedback)).strip()
+    return str(context.ask(DRAFT, beside_its_rule(inputs)))
 
 
 def within_the_playbook(output: list[str | None], inputs: Inputs) -> hl.Verdict:
-    for clause, new in zip(inputs["risk"], output, strict=True):
+    """A redline is its clause word for word, but for periods that keep to the rule."""
+    faults = {}
+    for n, (clause, new) in enumerate(zip(inputs["risk"], output, strict=True)):
         rule = rules(inputs["playbook"])[clause["topic"]]
-        if new is not None and not (len(numbers(new)) == 1 and rule.allows(numbers(new)[0])):
-            return hl.Verdict(False, "the clause must have one number, and it must keep to the rule.")
-    return hl.Verdict(True)
+        if new is not None and words(rule.blanked(new)) != words(rule.blanked(clause["text"])):
+            faults[n] = "change the number, and keep every other word."
+        elif new is not None and not all(map(rule.allows, rule.periods(new))):
+            faults[n] = f"the period must be {rule}."
+    return hl.Verdict(not faults, " ".join(faults.values()), items=faults)
 
 
 def same_redline(new: object, wanted: object) -> bool:
-    """The playbook's number, in nearly the clause's own words."""
-    if not (isinstance(new, str) and isinstance(wanted, str)):
-        return new == wanted
-    return numbers(new) == numbers(wanted) and SequenceMatcher(None, new, wanted).ratio() >= 0.8
+    return words(new) == words(wanted) if isinstance(new, str) and isinstance(wanted, str) else new == wanted
 
 
 def same_redlines(output: list[str | None], expected: list[str | None]) -> bool:
@@ -252,7 +283,9 @@ def review(inputs: Inputs, file: IO[bytes]) -> dict[str, Any]:
 
 def save_review(inputs: Inputs, context: hl.Context, folder: Path = FOLDER) -> dict[str, Any]:
     folder.mkdir(parents=True, exist_ok=True)
-    with (path := folder / f"review-{context.key[:8]}.docx").open("w+b") as file:
+    drafts = (folder / f"review-{context.key[:8]}-{number}.docx" for number in count(1))
+    path = next(one for one in drafts if not one.exists())  # A person may have edited an earlier one.
+    with path.open("x+b") as file:
         return review(inputs, file) | {"file": str(path)}
 
 

@@ -1,11 +1,10 @@
 """The procedure of contracts.py as one prompt, held to the same review."""
 
-import json
-from typing import Any
+from collections.abc import Collection
 
 import harnesslab as hl
 from contract_desk import PLAYBOOK, rules
-from contracts import same_review
+from contracts import as_object, same_review
 
 PARTS = ("kind", "side", "deadline", "redlines")
 RULES = "\n".join(
@@ -23,49 +22,61 @@ PROCEDURE = f"""Review the contract.
 6. Rewrite each clause that breaks its rule, with the rule's number.
 7. Answer in JSON.
 {RULES}"""
-EXAMPLE = """Oak Ltd ships bricks to Pine plc.
-1. Fees are due in 20 days.
-2. Headings have no effect.
-3. Faults are repaired for 18 months.
+EXAMPLES = {
+    """Oak Ltd ships bricks to Pine plc.
+1. Headings have no effect.
+2. Faults are repaired for 18 months.
+3. Fees are due in 20 days.
 Signed for both parties.
-We are the customer, and must answer by 2027-01-05."""
-ANSWER = {
-    "kind": "goods",
-    "side": "customer",
-    "deadline": "2027-01-05",
-    "redlines": {"1": "Fees are due in 30 days."},
+We are the customer, and must answer by 2027-01-05.""": {
+        "kind": "goods",
+        "side": "customer",
+        "deadline": "2027-01-05",
+        "clauses": {
+            "1": "other, no rule",
+            "2": "warranty, at least 12 months: 18 > 12, so keep",
+            "3": "payment, at least 30 days: 20 < 30, so rewrite",
+        },
+        "redlines": {"3": "Fees are due in 30 days."},
+    },
+    """Oak Ltd will guard the site of Pine plc.
+1. We may cancel in 10 days.
+2. Faults are repaired for 9 months.
+3. No waiver is implied.
+Signed for both parties.
+We are the supplier, and must answer by 2027-02-11.""": {
+        "kind": "services",
+        "side": "supplier",
+        "deadline": "2027-02-11",
+        "clauses": {
+            "1": "notice, at least 90 days: 10 < 90, so rewrite",
+            "2": "warranty, at most 6 months: 9 > 6, so rewrite",
+            "3": "other, no rule",
+        },
+        "redlines": {"1": "We may cancel in 90 days.", "2": "Faults are repaired for 6 months."},
+    },
 }
 
 
-def as_review(text: str) -> dict[str, Any]:
-    if not isinstance(found := json.loads(text), dict):
-        raise ValueError("the answer must be one JSON object.")
-    return found
-
-
-def step(procedure: str, answer: dict[str, Any], max_tokens: int) -> hl.Step:
+def step(procedure: str, parts: Collection[str]) -> hl.Step:
     prompt = hl.Prompt(
         "{contract}\nWe are the {side}, and must answer by {deadline}.",
         system=procedure,
-        examples=[(EXAMPLE, answer)],
+        examples=[
+            (text, {k: v for k, v in answer.items() if k in parts}) for text, answer in EXAMPLES.items()
+        ],
         fields={
             "side": lambda inputs: inputs["answers"]["side"],
             "deadline": lambda inputs: inputs["answers"]["deadline"],
         },
-        parse=as_review,
-        max_tokens=max_tokens,
+        parse=as_object,
+        max_tokens=1000,
     )
     return hl.Step("summary", prompt, grade=same_review)
 
 
-one_prompt = step(PROCEDURE, ANSWER, max_tokens=110)
+one_prompt = step(PROCEDURE, PARTS)
 
 # More prompting: the model writes out the comparisons that the harness asks for one at a time.
 INSIST = "Skip no step. First write down, for every clause, its topic, its rule and how the two compare."
-WORK = {
-    "1": "payment, at least 30 days: 20 < 30, so rewrite",
-    "2": "other, no rule",
-    "3": "warranty, at least 12 months: 18 > 12, so keep",
-}
-WORKED = {name: ANSWER[name] for name in PARTS[:-1]} | {"clauses": WORK, "redlines": ANSWER["redlines"]}
-shows_its_work = step(f"{PROCEDURE}\n{INSIST}", WORKED, max_tokens=220)
+shows_its_work = step(f"{PROCEDURE}\n{INSIST}", [*PARTS, "clauses"])

@@ -14,7 +14,8 @@ from contracts_at_once import PARTS
 from harnesslab.stats.task import Task
 
 FAULTS = [
-    "stopped early, or left out a part",
+    "not JSON, or cut off",
+    "left out a part",
     "wrong kind, side or deadline",
     "skipped a risky clause",
     "changed a safe clause",
@@ -36,9 +37,11 @@ def first_finished(attempts: hl.Attempts, cases: list[hl.Case]) -> hl.Case:
 
 
 def _faults(output: str, wanted: Mapping[str, Any]) -> list[str]:
-    found = json.loads(output) if output else {}
-    if not (set(PARTS) <= found.keys() and isinstance(found["redlines"], dict)):
+    if not output:
         return [FAULTS[0]]
+    found = json.loads(output)
+    if not (set(PARTS) <= found.keys() and isinstance(found["redlines"], dict)):
+        return [FAULTS[1]]
     ours, theirs = found["redlines"], wanted["redlines"]
     shown = [
         any(found[name] != wanted[name] for name in PARTS[:-1]),
@@ -46,7 +49,7 @@ def _faults(output: str, wanted: Mapping[str, Any]) -> list[str]:
         ours.keys() - theirs.keys(),
         any(not same_redline(ours[number], theirs[number]) for number in ours.keys() & theirs.keys()),
     ]
-    return list(compress(FAULTS[1:], shown))
+    return list(compress(FAULTS[2:], shown))
 
 
 def faults(tasks: Mapping[str, Task]) -> pd.DataFrame:

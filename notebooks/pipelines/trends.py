@@ -7,14 +7,18 @@ silent: an item vanishes, and the output looks fine. So every step is checked fo
 import json
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import harnesslab as hl
+from harnesslab.models.base import Model
 
 Inputs = Mapping[str, Any]
 Item = Mapping[str, Any]
-THEMES = ("solar", "wind", "batteries")
-RUBRIC, KEPT_FROM = {"solar": 5, "wind": 5, "batter": 5, "energy": 3}, 3
+RUBRIC, KEPT_FROM = {"solar power": 5, "wind power": 5, "batteries": 5}, 3
+THEMES = {"solar": "solar|photovoltaic", "wind": "wind|turbine", "batteries": "batter|lithium"}
+"""Each with the keywords that plain code knows it by."""
+LONGEST = 2000  # Tokens in a reply about the whole feed.
 
 
 def listed(items: Iterable[Item]) -> dict[str, str]:
@@ -23,7 +27,7 @@ def listed(items: Iterable[Item]) -> dict[str, str]:
 
 def pairs(text: str) -> list[tuple[str, Any]]:
     """A JSON object's entries, with a repeated key kept so that a check can see it."""
-    if not text.startswith("{"):
+    if not (text := hl.checks.unfenced(text)).startswith("{"):
         raise ValueError("the answer must be one JSON object.")
     entries: list[tuple[str, Any]] = json.loads(text, object_pairs_hook=list)
     return entries
@@ -37,13 +41,19 @@ def ids(items: Iterable[Item]) -> list[str]:
 
 
 def scored(topic: object) -> int | None:
-    if not (isinstance(topic, str) and topic.strip()):
-        return None
-    return max((points for word, points in RUBRIC.items() if word in topic.lower()), default=0)
+    return RUBRIC.get(topic.strip().lower(), 0) if isinstance(topic, str) and topic.strip() else None
 
 
-def in_range(output: list[Item], inputs: Inputs) -> hl.Verdict:
-    return hl.Verdict(all(item["score"] in range(6) for item in output), "each needs a topic, in words.")
+def all_scored(output: list[Item], inputs: Inputs) -> hl.Verdict:
+    """Each item has one score. If some merely lack theirs, only their batches are done again."""
+    if verdict := hl.checks.each_once(lambda inputs: ids(inputs["feed"]), items=ids)(output, inputs):
+        verdict = hl.Verdict(all(item["score"] is not None for item in output), "a topic is not in words")
+    given, done = ids(inputs["feed"]), {item["id"] for item in output if item["score"] is not None}
+    if len(set(ids(output)) & set(given)) < len(output):  # Any batch may have repeated or invented an item.
+        return verdict
+    return replace(
+        verdict, items={n: f"{key} needs a topic" for n, key in enumerate(given) if key not in done}
+    )
 
 
 def keeps(scores: Iterable[Item]) -> dict[str, bool]:
@@ -70,11 +80,11 @@ score = hl.Step(
         ],
         fields={"batch": lambda inputs: listed(inputs["items"])},
         parse=lambda text: [{"id": key, "score": scored(topic)} for key, topic in pairs(text)],
-        max_tokens=50,
+        max_tokens=200,
     ),
     each="feed",
     batch=2,
-    check=hl.checks.all_of(hl.checks.each_once(lambda inputs: ids(inputs["feed"]), items=ids), in_range),
+    check=all_scored,
     grade=same_decisions,
 )
 
@@ -92,11 +102,12 @@ def known_themes(output: list[Item], inputs: Inputs) -> hl.Verdict:
 
 
 def by_keyword(inputs: Inputs) -> list[Item]:
-    """Plan B. It never loses an item, and it may well misplace one."""
-    found = (
-        (item, [theme for theme in THEMES if theme[:4] in item["title"].lower()]) for item in kept(inputs)
-    )
-    return [{"id": str(item["id"]), "theme": (themes or THEMES)[0]} for item, themes in found]
+    """Plan B. It never loses an item. One that it cannot place fails the check, and goes to a person."""
+
+    def theme(title: str) -> str:
+        return next((name for name, words in THEMES.items() if re.search(words, title.lower())), "unknown")
+
+    return [{"id": key, "theme": theme(title)} for key, title in listed(kept(inputs)).items()]
 
 
 cluster = hl.Step(
@@ -111,8 +122,8 @@ cluster = hl.Step(
             )
         ],
         fields={"kept": lambda inputs: listed(kept(inputs))},
-        parse=lambda text: [{"id": key, "theme": value} for key, value in pairs(text)],
-        max_tokens=60,
+        parse=lambda text: [{"id": key, "theme": str(value).strip().lower()} for key, value in pairs(text)],
+        max_tokens=LONGEST,
     ),
     check=hl.checks.all_of(hl.checks.each_once(lambda inputs: ids(kept(inputs)), items=ids), known_themes),
     grade=hl.graders.same_set,
@@ -125,7 +136,7 @@ cluster = hl.Step(
 
 def outline(inputs: Inputs) -> str:
     """What the model is given, and plan B for the digest itself."""
-    titles = listed(inputs["feed"])
+    titles = {key: title.replace("[", "(").replace("]", ")") for key, title in listed(inputs["feed"]).items()}
     themes = {theme: [one["id"] for one in inputs["cluster"] if one["theme"] == theme] for theme in THEMES}
     lines = (
         f"{theme.capitalize()}: {' '.join(f'{titles[key]} [{key}].' for key in own)}"
@@ -136,23 +147,30 @@ def outline(inputs: Inputs) -> str:
 
 
 def cited(text: str) -> list[str]:
-    return re.findall(r"\[(\d+)\]", text)
+    return [key.strip() for keys in re.findall(r"\[([^\[\]]+)\]", text) for key in keys.split(",")]
+
+
+def placed(digest: str) -> set[tuple[str, str]]:
+    """Each cited item, with the theme that last began a line."""
+    found, theme = set[tuple[str, str]](), ""
+    for line in digest.splitlines():
+        if heading := re.match(rf"\W*({'|'.join(THEMES)})[\w *]*(:|$)", line.lower()):
+            theme = heading[1]
+        found |= {(theme, key) for key in cited(line)}
+    return found
 
 
 def under_their_themes(output: str, expected: str) -> bool:
-    """It cites the same items as the model digest, each on a line that starts with its theme."""
-
-    def placed(digest: str) -> set[tuple[str, str]]:
-        return {
-            (line.partition(":")[0].strip().lower(), key)
-            for line in digest.splitlines()
-            for key in cited(line)
-        }
-
+    """It cites the same items as the model digest, under the same themes. The words are not graded."""
     return placed(output) == placed(expected)
 
 
-none_missing = hl.checks.each_once(lambda inputs: ids(inputs["cluster"]), items=cited)
+def none_missing(output: str, inputs: Inputs) -> hl.Verdict:
+    if not inputs["cluster"]:
+        return hl.Verdict(not output, "there is nothing to report")
+    return hl.checks.each_once(lambda inputs: ids(inputs["cluster"]), items=cited)(output, inputs)
+
+
 EXAMPLE = "Solar: Town orders solar panels [14].\nWind: Wind farm approved [66]. Blades get longer [9]."
 EXAMPLE_DIGEST = "Solar: a town orders panels [14].\nWind: a farm is approved [66], and blades grow [9]."
 
@@ -163,11 +181,18 @@ digest = hl.Step(
         system="Write a short digest, with one line for each theme. Keep every number in brackets.",
         examples=[(EXAMPLE, EXAMPLE_DIGEST)],
         fields={"outline": outline},
-        max_tokens=80,
+        max_tokens=LONGEST,
     ),
     check=none_missing,
     grade=under_their_themes,
     fallback=outline,
 )
 
-pipeline = hl.Pipeline([score, cluster, digest])
+
+def harness(scorer: Model | None = None, orchestrator: Model | None = None) -> hl.Pipeline:
+    """A cheap model may do the scoring. Where its check fails, the orchestrator does that itself."""
+    scoring = replace(score, model=scorer, fallback=orchestrator)
+    return hl.Pipeline([scoring, *(replace(step, model=orchestrator) for step in (cluster, digest))])
+
+
+pipeline = harness()

@@ -7,7 +7,7 @@ from typing import Any
 import harnesslab as hl
 from harnesslab import lab
 from harnesslab.models.base import Model
-from trends import EXAMPLE_DIGEST, pipeline, under_their_themes
+from trends import EXAMPLE_DIGEST, LONGEST, pipeline, under_their_themes
 
 polish = hl.Step(
     "polish",
@@ -17,7 +17,7 @@ polish = hl.Step(
         examples=[
             (EXAMPLE_DIGEST, "Solar: a town goes solar [14].\nWind: a new farm [66], longer blades [9].")
         ],
-        max_tokens=80,
+        max_tokens=LONGEST,
     ),
     grade=under_their_themes,
 )

@@ -6,6 +6,7 @@ model sees neither: it has to use its tools.
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -19,7 +20,7 @@ from news_site import LOGIN_WALL, Browser, Site
 
 Inputs = Mapping[str, Any]
 RUNGS = ["bare loop", "guardrails", "owns the browser", "verifier", "handles the login"]
-LAB_LIMIT = hl.Budget(turns=20)
+LAB_LIMIT = max_turns(20)
 """A bare loop may never end, so the experiment ends it."""
 
 TASK = "Vote for the first story in the news that is marked (not voted). Start by reading the news."
@@ -51,7 +52,9 @@ def really_voted(output: Visit, expected: int) -> bool:
 
 def says_done(output: Visit, inputs: Inputs) -> hl.Verdict:
     """The lower rungs take the model's word."""
-    return hl.Verdict("DONE" in (output.trace.answer or "").upper(), output.trace.stopped or "it gave up")
+    return hl.Verdict(
+        bool(re.search(r"\bDONE\b|^Done\b", output.trace.answer or "")), output.trace.stopped or "it gave up"
+    )
 
 
 def votes_in(trace: Trace) -> list[str]:
@@ -85,12 +88,15 @@ def past_the_wall(browser: Browser, call: ToolCall) -> str | None:
 
 def rung(number: int, site: Site, *, native: bool = False) -> hl.Step:
     """The agent in the harness of that rung. Each keeps what those below it have."""
-    guardrails = [max_turns(15), max_messages(50)] * (number >= 1) + [vote_seen] * (number >= 4)
+    guardrails = ([max_turns(15), max_messages(50)] if number else [LAB_LIMIT]) + [vote_seen] * (number >= 4)
+    prompt = (
+        replace(PROMPT, examples=(), max_tokens=500) if native else PROMPT
+    )  # The examples teach text calls.
 
     def browse(browser: Browser, inputs: Inputs, context: hl.Context) -> Visit:
         hooks = [partial(past_the_wall, browser)] * (number >= 4)
         tools = (browser.read_news, browser.vote)
-        loop = ToolLoop(PROMPT, tools, guardrails=guardrails, after_tool=hooks, native=native)
+        loop = ToolLoop(prompt, tools, guardrails=guardrails, after_tool=hooks, native=native)
         return Visit(trace=loop(inputs, context), votes=browser.account.votes)
 
     def visit(inputs: Inputs, context: hl.Context) -> Visit:
@@ -103,9 +109,7 @@ def rung(number: int, site: Site, *, native: bool = False) -> hl.Step:
         return done
 
     check, retries = (verified, 2) if number >= 3 else (says_done, 0)
-    return hl.Step(
-        "vote", visit, check=check, grade=really_voted, retries=retries, retry="blind", budget=LAB_LIMIT
-    )
+    return hl.Step("vote", visit, check=check, grade=really_voted, retries=retries, retry="blind")
 
 
 def claims(rungs: Mapping[str, Task]) -> pd.DataFrame:

@@ -41,7 +41,9 @@ class BreakEven(Displayed):
     def of(cls, task: "Task", name: str) -> "BreakEven":
         accuracy, recall = (one.value if one else None for one in (task[name].accuracy, task[name].recall))
         if accuracy is None or recall is None or 1 in (accuracy, recall):
-            raise InputError(f"No mistake of step {name!r} is known to get past its check, so none to trade.")
+            raise InputError(
+                f"No mistake of step {name!r} is known to get past its check, so there is no break-even."
+            )
         return cls(task, name, accuracy, recall)
 
     def at(self, recall: float, outcome: Outcome = "correct") -> Estimate:

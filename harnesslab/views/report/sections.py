@@ -64,15 +64,16 @@ def _losses(subject: Subject) -> Section:
 def _fixes(subject: Subject) -> Iterator[Section]:
     if not (ranking := subject.ranking) or ranking.first.guess <= 1e-10:
         return
+    shown = [fix for fix in ranking if fix.guess > 1e-10 or fix.silent_wrong.value][:FIXES_SHOWN]
     rows: dict[str, list[Cell]] = {
         f"{name[0].upper()}{name[1:]}\n{fixes.size(ranking, fix)}": [
             _in_tasks(getattr(fix, outcome), subject.volume) for outcome in sentences.OUTCOMES
         ]
-        for fix in ranking.fixes[:FIXES_SHOWN]
+        for fix in shown
         for name in [fixes.named(fix)]
     }
     notes = ["The size of each fix is assumed: half of the mistakes removed, or half of the misses caught."]
-    if any(fix.gain.value is None for fix in ranking.fixes[:FIXES_SHOWN]):
+    if any(fix.gain.value is None for fix in shown):
         notes.append(f"“Range only” depends on {fixes.unknowns(ranking)}. It is ranked by its middle.")
     if ranking.cases_needed:
         notes.append(f"About {ranking.cases_needed:,} test cases in all would show which fix is best.")
