@@ -1,6 +1,5 @@
 """Azure, the Responses API and routers, against a local server."""
 
-
 import openai
 import pytest
 from pydantic import BaseModel

@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 
 import docx
-import nbformat
 import pytest
 
 import contracts
@@ -19,10 +18,9 @@ import trends
 import trends_study
 import upvote
 from contract_desk import PLAYBOOK, Desk
-from harnesslab import lab
 from harnesslab.tools import ToolCall, ToolError
 from news_site import LOGIN_WALL, Site
-from support import ROOT, measure, process
+from support import ROOT, measure, process, table
 
 SETS = ROOT / "golden_sets"
 FEEDS, PAGES, CONTRACTS = (
@@ -266,44 +264,52 @@ def test_one_prompt_is_held_to_the_same_review():
         assert contracts_study.faults({"": task})[""].tolist() == [n in faults for n in range(6)]
 
 
+def replayed(name):
+    """The task that a notebook saved, and all that it showed."""
+    done = process("run", ROOT / f"notebooks/{name}.ipynb", "--out", "out")
+    assert (done.returncode, done.stderr, list(Path().iterdir())) == (0, "", [Path("out")])
+    task = json.loads(Path("out/summary.json").read_text())["task"]
+    return round(task["correct"]["value"] * task["cases"]), Path("out/notebook.ipynb").read_text("utf-8")
+
+
+# The figures are those in the docs.
+
+
 def test_the_upvote_notebook_replays():
-    done = process("run", ROOT / "notebooks/upvote.ipynb", "--out", "out")
-    assert done.returncode == 0, done.stderr
-    assert hl.compose(hl.read_attempts("out/attempts.csv")).correct.value == pytest.approx(23 / 30)
-    assert "false claims" in Path("out/notebook.ipynb").read_text("utf-8")
+    correct, shown = replayed("upvote")
+    assert (correct, "false claims" in shown) == (23, True)
 
 
-def cells_run(name, monkeypatch, pick, **parameters):
-    monkeypatch.setattr(lab, "pick_model", pick)
-    monkeypatch.setenv(lab.loading.NOTEBOOK_FOLDER, str(ROOT / "notebooks"))
-    first, *rest = [
-        one.source for one in nbformat.read(ROOT / f"notebooks/{name}.ipynb", 4).cells if "outputs" in one
+def test_the_trends_notebook_replays():
+    correct, shown = replayed("trends")
+    assert (correct, "only at under 78%" in shown, "image/png" in shown) == (10, True, True)
+
+
+def test_the_contracts_notebook_replays():
+    correct, shown = replayed("contracts")
+    assert (correct, "skipped a risky clause" in shown, "image/png" in shown) == (11, True, True)
+    assert docx.Document(str(min(Path("out/reviews").glob("*.docx")))).tables
+
+
+def test_the_cheap_model_shares_the_dear_one_s_server_and_key_only_if_it_has_none(monkeypatch, server):
+    monkeypatch.setenv("DEAR", "secret")
+    blank = dict.fromkeys(["name", "base_url", "api_key_env", "price"])
+    dear = blank | {"name": "big", "base_url": server.url, "api_key_env": "DEAR"}
+    for cheap in ({}, {"name": "small"}, {"name": "far", "base_url": server.url}):
+        model = trends_study.two_models(Path("g.csv"), ["", ""], dear, blank | cheap, None)[1]
+        hl.run(hl.Step("s", hl.Prompt("Hi.")), {}, model=model)
+    sent = [
+        (body["model"], head["Authorization"])
+        for body, head in zip(server.requests, server.headers, strict=True)
     ]
-    names = {}
-    exec(first, names)
-    names |= parameters
-    for source in rest:
-        exec(source, names)
-    return names
+    assert sent == [("big", "Bearer secret"), ("small", "Bearer secret"), ("far", "Bearer none")]
+    with pytest.raises(hl.InputError, match="needs a live model too"):
+        trends_study.two_models(Path("g.csv"), ["", ""], blank, dear, None)
 
 
-def test_the_trends_notebook_on_scripted_models(monkeypatch):
-    models = {"dear": watcher("polish"), "cheap": watcher("score")}
-    found = cells_run(
-        "trends", monkeypatch, lambda name, *_, **__: models[name], model="dear", cheap_model="cheap"
-    )
-    assert (found["retry"].correct.value, found["fallback"].correct.value, found["ablation"].verdict) == (
-        0,
-        1,
-        "worse",
-    )
-
-
-def test_the_contracts_notebook_on_a_scripted_model(monkeypatch):
-    phases = lawyer().script
-    model = hl.testing.ScriptedModel(
-        lambda call: '{"kind": "goods"}' if call.place.step == "summary" else phases(call)
-    )
-    found = cells_run("contracts", monkeypatch, lambda *_, **__: model)
-    assert (found["whole"].correct.value, found["one_prompt"].correct.value, found["early"]) == (1, 0, 30)
-    assert Path(found["again"].outputs["summary"]["file"]).is_file()
+def test_what_a_cheap_model_may_cost():
+    columns = "case attempt arm correct check_passed input_tokens output_tokens"
+    dear = table(("a", 1, None, 1, 1, 90, 10), columns=columns)
+    for redone, said in ((20, "under 40% of"), (100, "nothing even if it is free")):
+        cheap = table(("a", 1, None, 0, 0, 150, 50), ("a", 2, "fallback", 1, 1, redone, 0), columns=columns)
+        assert said in trends_study.worth(cheap, dear)

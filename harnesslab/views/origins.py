@@ -1,6 +1,7 @@
 """Where the numbers came from, in words. Every result says so."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.origin import Origin, origins
@@ -73,11 +74,14 @@ def what_if(steps: Iterable[StepResult]) -> str:
 
 
 def described(origins: Iterable[Origin]) -> str:
-    return " ".join(
-        dict.fromkeys(
-            map(_source, sorted(origins, key=lambda one: (one.source in _FACTS, one.source == "code")))
-        )
-    )
+    """One whose models are all named for another, on the same days, is not said again."""
+    every = sorted(origins, key=lambda one: (one.source in _FACTS, one.source == "code"))
+
+    def is_within(one: Origin, other: Origin) -> bool:
+        return set(one.models) < set(other.models) and replace(one, models=other.models) == other
+
+    said = (one for one in every if not any(is_within(one, other) for other in every))
+    return " ".join(dict.fromkeys(map(_source, said)))
 
 
 def source_of(steps: Iterable[Episodes]) -> str:

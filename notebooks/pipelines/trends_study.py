@@ -1,12 +1,15 @@
-"""What the trends notebook adds to the pipeline: one more step, a second model, and what that may cost."""
+"""What the trends notebook adds to the pipeline: other policies, one more step, and a second model."""
 
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 import harnesslab as hl
 from harnesslab import lab
 from harnesslab.models.base import Model
+from harnesslab.stats.task import Task
 from trends import EXAMPLE_DIGEST, LONGEST, pipeline, under_their_themes
 
 polish = hl.Step(
@@ -27,6 +30,23 @@ polished = hl.Pipeline([*pipeline.steps, polish])
 def for_polish(case: hl.Case) -> hl.Case:
     """A polished digest is held to the same answer."""
     return replace(case, expected=case.expected | {"polish": case.expected["digest"]})
+
+
+def in_every_step(**policy: Any) -> hl.Pipeline:
+    """The pipeline with that policy, in place of its fallbacks to code."""
+    return hl.Pipeline(replace(replace(step, fallback=None), **policy) for step in pipeline.steps)
+
+
+def drops(task: Task) -> pd.DataFrame:
+    """Each step's wrong first attempts, those that were rejected, and those rejected for a lost item."""
+    wrong = task.failures().query("attempt == 1 and correct == False")
+    counts = {
+        "wrong": ~wrong["correct"],
+        "rejected": ~wrong["check_passed"],
+        "for a lost item": wrong["reason"].str.contains("missing: "),
+    }
+    by_step = pd.DataFrame(counts).groupby(wrong["step"]).sum()
+    return by_step.reindex([step.name for step in task.steps], fill_value=0)
 
 
 def two_models(
