@@ -211,3 +211,14 @@ def test_a_variant_that_lacks_a_step_says_so():
     rows = [("v1", "a", "c", 1), ("v2", "a", "c", 1), ("v1", "b", "c", 0)]
     task = hl.compose(table(*rows, columns="variant step case correct"), variant="v2")
     assert "The variant 'v2' has no step 'b', which others have." in task.notes
+
+
+def test_in_whole_runs_the_failures_so_far_never_fall():
+    grades = {"kept": (0, 1, 0), "repaired": (0, 1, 1), "late": (1, 1, 0), "clean": (1, 1, 1)}
+    rows = [
+        (case, step, right, "end_to_end", step == "c")
+        for case, own in grades.items()
+        for step, right in zip("abc", own, strict=True)
+    ]
+    task = hl.compose(table(*rows, columns="case step correct mode result"))
+    assert [chain.silent_wrong.value for chain in task.so_far.values()] == [0.25, 0.25, 0.5]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,13 +20,17 @@ _SKIPPED = np.eye(5)[CORRECT]
 """The outcome vector of a step that changes nothing and spends nothing."""
 
 
+def _regraded(step: Episodes, **columns: "pd.Series[Any]") -> Episodes:
+    found = episodes_of(step.name, step.attempts.assign(**columns))
+    return found if step.parts is None else found.within(step.parts)
+
+
 def _ungraded(step: Episodes) -> Episodes:
     """The step as if any output that it passes on were right."""
     rows = step.attempts
     answered = rows["error"].isna() | rows["error"].str.startswith("grader")
     correct = pd.Series(True, index=rows.index, dtype="boolean").where(answered)
-    found = episodes_of(step.name, rows.assign(correct=correct, error=rows["error"].mask(answered)))
-    return found if step.parts is None else found.within(step.parts)
+    return _regraded(step, correct=correct, error=rows["error"].mask(answered))
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,11 +100,29 @@ class Runs:
         is_exact = not later[~failed].any()
         return is_exact or any(after.any() and later[after].mean() >= 0.8 for after in (failed, escalated))
 
+    def _unless_repaired(self, step: Episodes) -> Episodes:
+        """The step without the mistakes that did not keep their task from ending correct."""
+        rows = step.attempts
+        task = self.keys.get_indexer(pd.MultiIndex.from_frame(rows[["case", "repeat"]]))
+        is_repaired = ~rows["correct"].fillna(True) & (self.endings[task] == CORRECT)
+        return _regraded(step, correct=rows["correct"].mask(is_repaired, True)) if is_repaired.any() else step
+
+    def so_far(self) -> list[Group]:
+        """After each step, the tasks with an escalation so far, or a mistake that was never repaired."""
+        steps = [
+            self._unless_repaired(step) if is_graded else passing
+            for step, passing, is_graded in zip(self.steps[:-1], self._passing, self.is_graded, strict=False)
+        ]
+        return [*(self._group(steps[: n + 1]) for n in range(len(steps))), self.group()]
+
     def group(self, count: int | None = None) -> Group:
         """The tasks as one group; with `count`, as if they ended with that step and were judged by it."""
         steps = self._passing[:count]
         if count and count < len(self.steps) and self.is_graded[count - 1]:
             steps = [*steps[:-1], self.steps[count - 1]]
+        return self._group(steps)
+
+    def _group(self, steps: Sequence[Episodes]) -> Group:
         unit_case, cases = pd.factorize(self.keys.get_level_values(0), sort=True)
 
         def by_case(values: Iterable[Array | Index | None], default: float) -> Array:

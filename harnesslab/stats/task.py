@@ -124,13 +124,21 @@ class Task(Displayed):
 
     @cached_property
     def after(self) -> dict[str, Chain]:
-        """The outcomes so far, after each step."""
+        """The outcomes if the task ended with each step."""
         return {
             step.name: replace(self.chain, groups=[self.runs.group(count)])
             if self.runs
             else self.chain.before(count)
             for count, step in enumerate(self.steps, start=1)
         }
+
+    @cached_property
+    def so_far(self) -> dict[str, Chain]:
+        """The same, but in whole runs a mistake still counts after a step that did not use it."""
+        if not self.runs:
+            return self.after
+        groups = zip(self.steps, self.runs.so_far(), strict=True)
+        return {step.name: replace(self.chain, groups=[group]) for step, group in groups}
 
     @property
     def measured(self) -> dict[int, Episodes]:

@@ -76,8 +76,8 @@ def beside(axes: Axes, row: float, text: str) -> None:
 
 def losses(task: Task, volume: int = 1000) -> Chart:
     """The tasks that have failed so far, after each step."""
-    chains = list(task.after.values())
-    figure, axes = bar_chart([f"after {name}" for name in task.after], source(task))
+    chains = list(task.so_far.values())
+    figure, axes = bar_chart([f"after {name}" for name in task.so_far], source(task))
     rows, left = range(len(chains)), [0.0] * len(chains)
     for outcome in ("silent_wrong", "escalated"):
         widths = [volume * (getattr(chain, outcome).value or 0) for chain in chains]

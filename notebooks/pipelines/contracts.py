@@ -258,7 +258,7 @@ def within_the_playbook(output: list[str | None], inputs: Inputs) -> hl.Verdict:
             faults[n] = "change the number, and keep every other word."
         elif new is not None and not all(map(rule.allows, rule.periods(new))):
             faults[n] = f"the period must be {rule}."
-    return hl.Verdict(not faults, " ".join(faults.values()), items=faults)
+    return hl.Verdict(not faults, " ".join(dict.fromkeys(faults.values())), items=faults)
 
 
 def same_redline(new: object, wanted: object) -> bool:
