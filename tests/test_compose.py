@@ -222,3 +222,14 @@ def test_in_whole_runs_the_failures_so_far_never_fall():
     ]
     task = hl.compose(table(*rows, columns="case step correct mode result"))
     assert [chain.silent_wrong.value for chain in task.so_far.values()] == [0.25, 0.25, 0.5]
+
+
+def test_failures_so_far_leave_open_a_mistake_whose_task_has_no_known_end():
+    rows = [(n, "a", n > 9, None, False) for n in range(40)]
+    rows += [
+        (n, "b", None, "provider failed", True) if n < 10 else (n, "b", True, None, True) for n in range(40)
+    ]
+    task = hl.compose(
+        table(*((*row, "end_to_end") for row in rows), columns="case step correct error result mode")
+    )
+    assert task.so_far["a"].silent_wrong.low == 0 < 0.25 < task.so_far["a"].silent_wrong.high

@@ -251,6 +251,7 @@ def test_one_prompt_is_held_to_the_same_review():
     [(number, redline)] = right["redlines"].items()
     for reply, faults in (
         (right, []),
+        (right | {"redlines": contracts.numbered(RISKY.expected["text"]) | right["redlines"]}, []),
         ("cut off", [0]),
         ({"kind": "goods"}, [1]),
         (right | {"side": "neither"}, [2]),

@@ -209,3 +209,20 @@ def test_a_prompt_inside_a_function_rejects_a_reply_that_is_cut_off(server):
     server.answer = lambda body: completion("Pay within", "length")
     step = hl.Step("s", lambda inputs, context: context.ask(hl.Prompt("Draft."), inputs))
     assert hl.run(step, {}, model=server.model()).escalation.reason == "the reply was cut off"
+
+
+@pytest.mark.parametrize("position", [2, -1, "1"])
+def test_a_check_that_names_no_real_item_has_crashed(position):
+    step = hl.Step("s", str, each="xs", check=lambda *_: hl.Verdict(False, items={position: "no"}), retries=1)
+    assert measure(step, [hl.Case("a", {"xs": [1, 2]}, "x")]).frame["error"][0].startswith("check crashed")
+
+
+def test_each_prompt_of_a_retried_item_is_shown_its_own_last_reply():
+    def run(inputs, context):
+        return [context.ask(hl.Prompt(f"{kind} {{item}}"), inputs) for kind in ("name", "date")]
+
+    verdicts = iter([hl.Verdict(False, items={0: "no"}), hl.Verdict(False, items={1: "no"}), True])
+    model = hl.testing.ScriptedModel(lambda call: call.request["messages"][0]["content"].upper())
+    step = hl.Step("s", run, each="xs", check=lambda *_: next(verdicts), retries=2)
+    hl.run(step, {"xs": ["a", "b"]}, model=model)
+    assert [call.request["messages"][1]["content"] for call in model.calls[-2:]] == ["NAME B", "DATE B"]

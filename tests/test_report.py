@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 import harnesslab as hl
 from harnesslab.provenance import changes, records_of
 from harnesslab.stats.estimate import Estimate
-from harnesslab.views import numbers
+from harnesslab.views import numbers, sentences
 from support import chromium_page, completion, echo_cases, measure, scored, table
 
 HOSTILE = "<script>document.title='run'</script><img src=x> {{ 7*7 }} $\\frac$"
@@ -270,3 +270,9 @@ def test_the_size_does_not_grow_with_the_attempts():
         return hl.report(task, "r.html").stat().st_size
 
     assert size(20_000) < 1.1 * size(400) < 100_000
+
+
+def test_an_undecided_range_is_shown_around_its_target():
+    task = hl.compose(scored(38, 40))
+    assert "83% to 99%" in sentences.standing(task, 0.9).text
+    assert "83% to 99.4%" in sentences.standing(task, 0.992).text

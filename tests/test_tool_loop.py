@@ -100,7 +100,9 @@ def test_guardrails_compose_and_hooks_change_only_what_the_model_sees():
     assert model.calls[-1].request["messages"][-1]["content"] == "2!?"
 
 
-@pytest.mark.parametrize("reply", ["add(1, 2) gave 3.", 'Use this:\nprint("hi")'])
+@pytest.mark.parametrize(
+    "reply", ["add(1, 2) gave 3.", "I made this call:\n- add(1)\n* add(1)", 'Use this:\nprint("hi")']
+)
 def test_an_answer_may_quote_a_call(reply):
     trace, _ = looped(reply)
     assert (trace.calls, trace.answer) == ([], reply)
@@ -162,12 +164,13 @@ def test_a_tool_s_http_error_goes_to_the_model(status):
 def test_a_key_that_a_tool_returns_is_not_kept(monkeypatch):
     monkeypatch.setenv("SHOP_KEY", "very-secret")
 
-    def link():
-        return {"url": "shop?key=very-secret"}
+    def link(n, key="very-secret"):
+        return {"url": f"shop?key={key}", "n": n}
 
-    trace, model = looped("link()", "Done.", tools=[link])
-    assert "shop?key=[key]" in trace.calls[0].shown
-    assert "very-secret" not in f"{trace} {model.calls}"
+    trace, model = looped("link(3)", "Done.", tools=[link])
+    assert trace.results("link") == [{"url": "shop?key=[key]", "n": 3}]
+    native = looped("Done.", tools=[link], native=True)[1]
+    assert "very-secret" not in f"{trace} {model.calls} {native.calls}"
 
 
 @pytest.mark.parametrize(("finish", "made"), [("tool_calls", 1), ("length", 0)])
@@ -217,3 +220,19 @@ def test_a_loop_that_cannot_work_is_refused():
     for options in ({"tools": [add], "after_tool": [hook]}, {"tools": [odd]}):
         with pytest.raises(hl.InputError):
             ToolLoop(hl.Prompt("Go."), **options)
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected", "options", "is_right"),
+    [
+        ("40", ["40", "40"], {"each": "xs"}, True),
+        ("40", {"answer": "40", "turns": 1}, {"grade": hl.graders.fields()}, True),
+        ("add(1)", [None, None], {"each": "xs"}, False),
+        (completion("40", "length"), "40", {}, False),
+    ],
+)
+def test_the_common_graders_on_a_trace(server, reply, expected, options, is_right):
+    server.answer = lambda body: reply
+    step = hl.Step("s", ToolLoop(hl.Prompt("Go."), [add], native=False, guardrails=[max_turns(1)]), **options)
+    frame = measure(step, [hl.Case("a", {"xs": [1, 2]}, expected)], model=server.model()).frame
+    assert frame["correct"].tolist() == [is_right]

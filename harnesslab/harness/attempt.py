@@ -41,12 +41,19 @@ class Attempt:
     seconds: float = 0.0
     parts: Sequence["Attempt"] = ()
     """The attempt at each item, if the step fans out."""
+    elements: int = 0
     blamed: Mapping[int, str] | None = None
-    """The elements that the check found at fault, if it said."""
+    """Of that many elements of its list, those that the check found at fault, if it said."""
+    carried: Sequence[Reply] = ()
+    """The replies behind an item that was kept from an earlier attempt."""
 
     @property
     def text(self) -> str | None:
-        return self.replies[-1].text if self.replies else None
+        return self.heard[-1].text if self.heard else None
+
+    @property
+    def heard(self) -> Sequence[Reply]:
+        return self.replies or self.carried
 
     @property
     def feedback(self) -> str:
@@ -115,6 +122,10 @@ class Job:
             attempt.replies = [*replies, *attempt.replies]
             if isinstance(verdict, str):
                 attempt.error = f"check crashed: {verdict}"
+            elif not verdict and not set(verdict.items or ()) <= set(range(attempt.elements)):
+                attempt.error = (
+                    f"check crashed: its items must be positions among {attempt.elements} elements"
+                )
             elif not verdict:
                 attempt.rejected_by, attempt.reason = "check", str(verdict.reason)
                 attempt.fatal, attempt.blamed = bool(verdict.fatal), verdict.items
@@ -140,7 +151,7 @@ class Job:
             if earlier and reasons:
                 earlier = replace(earlier, reason="; ".join(dict.fromkeys(reasons)))
             elif earlier and not earlier.rejected_by:  # Only the items that failed are done again.
-                return replace(earlier, replies=[])
+                return replace(earlier, replies=[], carried=earlier.heard)
             own = slice(start, start + size) if size else start
             truth = self.truth
             if truth and isinstance(truth.expected, list) and len(truth.expected) == len(items):
@@ -156,6 +167,7 @@ class Job:
         if size and all(isinstance(output, list) for output in outputs):
             outputs = [value for output in outputs for value in output]
         whole.output, whole.has_output, whole.parts = outputs, all(one.has_output for one in parts), parts
+        whole.elements = len(items)
         whole.flaw = next((one.flaw for one in parts if one.flaw), None)
         return whole
 
@@ -214,7 +226,9 @@ class Job:
             if not takes_context:  # A cluster would repeat the side effects of a worker that died.
                 return meter.run(work, given, is_local=step.side_effects)
             key = digest([place.case, place.repeat, place.step, place.item])[:32]
-            context = Context(meter, place.attempt, feedback, key, after.text if after else None)
+            context = Context(
+                meter, place.attempt, feedback, key, after.heard if after and place.arm == "feedback" else ()
+            )
             return meter.run(work, given, context, is_local=True)
 
         # A fault can hide a success, so side effects are repeated only where an idempotency key guards them.
@@ -244,7 +258,9 @@ def _reasons(attempt: Attempt, positions: range) -> list[str]:
     if attempt.rejected_by != "check":
         return []
     return (
-        [attempt.blamed[n] for n in positions if n in attempt.blamed] if attempt.blamed else [attempt.reason]
+        [str(attempt.blamed[n]) for n in positions if n in attempt.blamed]
+        if attempt.blamed
+        else [attempt.reason]
     )
 
 

@@ -1,11 +1,12 @@
 """What a step's function is given beside its inputs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from harnesslab.harness.meter import Meter
 from harnesslab.harness.prompt import Malformed, Prompt
+from harnesslab.models.base import Reply
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Context:
     attempt: int
     feedback: str | None
     key: str
-    _previous: str | None = field(default=None, repr=False)
+    _rejected: Sequence[Reply] = field(default=(), repr=False)
 
     def ask(self, prompt: Prompt, inputs: Mapping[str, Any]) -> Any:
         """What a step with that prompt would give for these inputs. For sync functions.
@@ -37,7 +38,12 @@ class Context:
         On a retry it passes on the feedback. A reply that is cut off, refused, empty or of the wrong
         shape rejects the attempt.
         """
-        reply = self.model.call_from_thread(prompt.request(inputs, self.feedback, self._previous))
+        request = prompt.request(inputs)
+        opening = request["messages"]
+        for earlier in self._rejected:
+            if (earlier.request or {}).get("messages", [])[: len(opening)] == opening:
+                request = prompt.request(inputs, self.feedback, earlier.text)
+        reply = self.model.call_from_thread(request)
         if reply.flaw:
             raise Malformed(f"the reply was {reply.flaw}")
         return prompt.read(reply.text)

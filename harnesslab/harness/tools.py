@@ -18,9 +18,9 @@ from harnesslab.harness.meter import Meter, guarded
 from harnesslab.harness.prompt import problem
 from harnesslab.keys import redacted
 from harnesslab.models.transport import is_dropped
-from harnesslab.values import as_text
+from harnesslab.values import as_text, plain
 
-_START = re.compile(r"^[^\w\n]*(?:(?:action|call|tool):[^\w\n]*)?(\w+)\(", re.MULTILINE | re.IGNORECASE)
+_START = re.compile(r"^[ \t]*[`*]*(?:(?:action|call|tool):[ \t`*]*)?(\w+)\(", re.MULTILINE | re.IGNORECASE)
 _END = re.compile(r"\)(?=[`*.; \t\r]*(?:#.*)?$)", re.MULTILINE)
 _JSON_WORDS = {"true": True, "false": False, "null": None}
 _MOST_LINES = 200
@@ -34,6 +34,15 @@ class ToolCall(BaseModel):
     result: Any = None
     error: str | None = None
     shown: str = ""
+
+
+def _without_keys(value: Any) -> Any:
+    """A copy for a trace or a request, which are saved. One that holds a key becomes plain data."""
+    if redacted(text := as_text(value)) == text:
+        return copied(value)
+    if isinstance(data := plain(value), dict):
+        return {redacted(name): _without_keys(part) for name, part in data.items()}
+    return list(map(_without_keys, data)) if isinstance(data, list) else redacted(text)
 
 
 class Tool:
@@ -58,7 +67,7 @@ class Tool:
         fields: dict[str, Any] = {
             name: (
                 Any if one.annotation is one.empty else one.annotation,
-                ... if one.default is one.empty else one.default,
+                ... if one.default is one.empty else _without_keys(one.default),
             )
             for name, one in self.parameters.items()
         }
@@ -128,7 +137,7 @@ def run_tool(
 
     def failed(error: str, shown: str | None = None) -> ToolCall:
         return ToolCall(
-            tool=name, arguments=copied(given), error=redacted(error), shown=f"Error: {shown or error}"
+            tool=name, arguments=_without_keys(given), error=redacted(error), shown=f"Error: {shown or error}"
         )
 
     given: dict[str, Any] = {}
@@ -136,7 +145,8 @@ def run_tool(
         return failed(f"there is no tool {name}. The tools are: {', '.join(tools)}")
     try:
         data = json.loads(arguments or "{}") if is_json else tool.given_in(arguments)
-        given = dict(tool.schema.model_validate(data))
+        valid = tool.schema.model_validate(data)
+        given = {name: value for name, value in valid if name in valid.model_fields_set}
     except ValidationError as error:
         return failed("; ".join(map(problem, error.errors()[:5])))
     except (ValueError, SyntaxError, AttributeError, TypeError, RecursionError):
@@ -153,9 +163,8 @@ def run_tool(
             raise
         # The message may be a dependency's, and must not make requests vary with its version.
         return failed(f"{type(error).__name__}: {error}", f"the tool raised {type(error).__name__}")
-    if (shown := redacted(text := as_text(result))) != text:  # Traces and requests are saved.
-        result = shown
-    return ToolCall(tool=name, arguments=given, result=copied(result), shown=shown)
+    result = _without_keys(result)
+    return ToolCall(tool=name, arguments=_without_keys(given), result=result, shown=as_text(result))
 
 
 class ToolError(Exception):

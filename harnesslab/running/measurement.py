@@ -42,6 +42,19 @@ class _Slot:
     rows: list[Row] = field(default_factory=list)
 
 
+def _first(output: Any) -> Any:
+    return output[0] if isinstance(output, list) and output else output
+
+
+def _traces_to_unwrap(step: Step, output: Any, label: Any) -> list[Trace]:
+    """The common graders compare a tool loop's answer, unless the label has the fields of a trace."""
+    if not isinstance(_first(output), Trace) or getattr(step.grade, "__module__", None) != exact.__module__:
+        return []
+    if isinstance(wanted := _first(label), Mapping) and wanted and wanted.keys() <= Trace.model_fields.keys():
+        return []
+    return [one for one in output if isinstance(one, Trace)] if isinstance(output, list) else [output]
+
+
 class Measurement:
     def __init__(
         self,
@@ -118,9 +131,8 @@ class Measurement:
     def _require_fit(self, job: Job, outputs: Mapping[str, Any]) -> None:
         """A step must not be blamed for crashing on a golden answer that is unlike any real input."""
         for name in job.read & outputs.keys():
-            if isinstance(real := self._samples.get(name), BaseModel) and not isinstance(
-                outputs[name], BaseModel
-            ):
+            real, given = _first(self._samples.get(name)), _first(outputs[name])
+            if isinstance(real, BaseModel) and not isinstance(given, BaseModel | list | None):
                 raise InputError(
                     f"Case {job.case!r}: expected.{name} is no {type(real).__name__}, so {job.step.name!r} "
                     f"cannot be measured on it. Use end_to_end=True, or have {name!r} return only what "
@@ -173,9 +185,11 @@ class Measurement:
             return {}
         if attempt.flaw or attempt.rejected_by in ("schema", "exception", "budget"):
             return {"correct": False, "truth_from": "grader"}
-        output = attempt.output
-        if isinstance(output, Trace) and getattr(step.grade, "__module__", None) == exact.__module__:
-            output = output.answer  # The common graders know nothing of traces.
+        output, traces = attempt.output, _traces_to_unwrap(step, attempt.output, label)
+        if any(trace.stopped for trace in traces):
+            return {"correct": False, "truth_from": "grader"}
+        if traces:
+            output = [trace.answer for trace in traces] if isinstance(output, list) else traces[0].answer
         expected = answer_for(output, label, case, step, alone=len(self.pipeline.steps) == 1)
         if step.grade is exact and type(output) is type(expected) is str:  # Not worth a thread.
             return {"correct": exact(output, expected), "truth_from": "grader"}

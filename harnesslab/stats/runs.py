@@ -101,17 +101,19 @@ class Runs:
         return is_exact or any(after.any() and later[after].mean() >= 0.8 for after in (failed, escalated))
 
     def _unless_repaired(self, step: Episodes) -> Episodes:
-        """The step without the mistakes that did not keep their task from ending correct."""
+        """The step as it bore on each task: right if that ended correct, and open if its end is unknown."""
         rows = step.attempts
-        task = self.keys.get_indexer(pd.MultiIndex.from_frame(rows[["case", "repeat"]]))
-        is_repaired = ~rows["correct"].fillna(True) & (self.endings[task] == CORRECT)
-        return _regraded(step, correct=rows["correct"].mask(is_repaired, True)) if is_repaired.any() else step
+        ending = self.endings[self.keys.get_indexer(pd.MultiIndex.from_frame(rows[["case", "repeat"]]))]
+        is_wrong = ~rows["correct"].fillna(True)
+        correct = rows["correct"].mask((ending == CORRECT) & rows["error"].isna(), True)
+        correct = correct.mask((ending == UNKNOWN) & is_wrong)
+        return step if correct.equals(rows["correct"]) else _regraded(step, correct=correct)
 
     def so_far(self) -> list[Group]:
         """After each step, the tasks with an escalation so far, or a mistake that was never repaired."""
         steps = [
-            self._unless_repaired(step) if is_graded else passing
-            for step, passing, is_graded in zip(self.steps[:-1], self._passing, self.is_graded, strict=False)
+            self._unless_repaired(step) if self.is_graded[n] and not self.is_result[n] else self._passing[n]
+            for n, step in enumerate(self.steps[:-1])
         ]
         return [*(self._group(steps[: n + 1]) for n in range(len(steps))), self.group()]
 

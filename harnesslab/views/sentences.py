@@ -122,7 +122,7 @@ def standing(task: Task, target: float) -> Standing:
     status, goal = Bar("correct", task.correct, target).status, f"The target of {100 * target:g}% correct"
     low, high = _apart(task.correct.low, target, math.floor), _apart(task.correct.high, target, math.ceil)
     usual = [number(task.correct, one) for one in (task.correct.low, task.correct.high)]
-    is_apart = all(abs(float(one.rstrip("%")) - 100 * target) > 1e-9 for one in usual)
+    is_apart = float(usual[0].rstrip("%")) < round(100 * target, 9) < float(usual[1].rstrip("%"))
     span = " to ".join(usual if is_apart else (low, high))
     said = {
         "met": f"at least {low} are correct.",

@@ -277,7 +277,11 @@ redline = hl.Step("redline", draft, each="risk", check=within_the_playbook, grad
 
 def review(inputs: Inputs, file: IO[bytes]) -> dict[str, Any]:
     drafted = zip(inputs["risk"], inputs["redline"], strict=True)
-    changes = [(clause["number"], clause["text"], new) for clause, new in drafted if new]
+    changes = [
+        (one["number"], one["text"], new)
+        for one, new in drafted
+        if new and not same_redline(new, one["text"])
+    ]
     return write_review(file, {"kind": inputs["classify"].kind, **inputs["ask"]}, changes)
 
 

@@ -1,10 +1,11 @@
 """The procedure of contracts.py as one prompt, held to the same review."""
 
 from collections.abc import Collection
+from typing import Any
 
 import harnesslab as hl
 from contract_desk import PLAYBOOK, rules
-from contracts import as_object, same_review
+from contracts import Inputs, as_object, numbered, paragraphs, same_redline, same_review
 
 PARTS = ("kind", "side", "deadline", "redlines")
 RULES = "\n".join(
@@ -72,7 +73,18 @@ def step(procedure: str, parts: Collection[str]) -> hl.Step:
         parse=as_object,
         max_tokens=1000,
     )
-    return hl.Step("summary", prompt, grade=same_review)
+
+    def review(inputs: Inputs, context: hl.Context) -> dict[str, Any]:
+        """A clause that is only copied is no redline."""
+        found: dict[str, Any] = context.ask(prompt, inputs)
+        if isinstance(redlines := found.get("redlines"), dict):
+            clauses = numbered(paragraphs(inputs))
+            found["redlines"] = {
+                n: new for n, new in redlines.items() if not same_redline(new, clauses.get(n))
+            }
+        return found
+
+    return hl.Step("summary", review, grade=same_review)
 
 
 one_prompt = step(PROCEDURE, PARTS)
