@@ -147,9 +147,8 @@ class ToolLoop:
         if not self.native:
             name, text = call_in_text(reply.text, self._by_name) or ("", "")
             return {"role": "assistant", "content": text}, [({"role": "user"}, name, text)] * bool(name)
-        calls = (
-            () if reply.flaw else reply.tool_calls or ()
-        )  # Arguments that were cut off may still be valid.
+        # Arguments that were cut off may still be valid.
+        calls = () if reply.flaw else reply.tool_calls or ()
         return {"role": "assistant", "content": reply.text or None, "tool_calls": calls}, [
             (
                 {"role": "tool", "tool_call_id": one["id"]},
@@ -178,8 +177,6 @@ class ToolLoop:
                 trace.messages = len(messages)
             trace.turns += 1
             if not asked:
-                trace.answer, trace.stopped = (
-                    reply.text.strip(),
-                    reply.flaw and f"its last reply was {reply.flaw}",
-                )
+                trace.answer = reply.text.strip()
+                trace.stopped = reply.flaw and f"its last reply was {reply.flaw}"
         return trace
