@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
-from itertools import product
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -85,15 +84,14 @@ class _Counting(Gateway):
         with closing(Store(path)) if path.exists() else nullcontext() as store:
             for case in cases:
                 labels = labels_of(case, pipeline)
-                given = {
+                outputs = dict.fromkeys(pipeline.upstream, "") | {
                     name: golden_output(pipeline[name], one, case, pipeline) for name, one in labels.items()
                 }
-                for step, repeat in product(pipeline.steps, range(1, repeats + 1)):
-                    inputs = pipeline.inputs_of(
-                        step, case.inputs, dict.fromkeys(pipeline.upstream, "") | given
-                    )
-                    await self._first_attempt(step, inputs, case, repeat, labels.get(step.name, ""))
-                    self._add(step, labels.get(step.name, ""), store)
+                for step in pipeline.steps:
+                    inputs, answer = pipeline.inputs_of(step, case.inputs, outputs), labels.get(step.name, "")
+                    for repeat in range(1, repeats + 1):
+                        await self._first_attempt(step, inputs, case, repeat, answer)
+                        self._add(step, answer, store)
         (fewest, most), (low, high) = self._calls, self._cost
         return DryRun(
             (fewest, most), None if math.isnan(high) else (low, high), self._stored, list(self._unknown)

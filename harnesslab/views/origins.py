@@ -75,7 +75,7 @@ def what_if(steps: Iterable[StepResult]) -> str:
 
 def described(origins: Iterable[Origin]) -> str:
     """One whose models are all named for another, on the same days, is not said again."""
-    every = sorted(origins, key=lambda one: (one.source in _FACTS, one.source == "code"))
+    every = sorted(dict.fromkeys(origins), key=lambda one: (one.source in _FACTS, one.source == "code"))
 
     def is_within(one: Origin, other: Origin) -> bool:
         return set(one.models) < set(other.models) and replace(one, models=other.models) == other

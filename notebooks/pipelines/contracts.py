@@ -53,10 +53,9 @@ def paragraphs(inputs: Inputs) -> list[str]:
 def is_whole(output: list[str], inputs: Inputs) -> hl.Verdict:
     if len(output) < 2 or not all(line.startswith(f"{n}. ") for n, line in enumerate(output[1:], start=1)):
         return hl.Verdict(False, "the clauses are not numbered 1, 2, 3 with no gap", fatal=True)
-    is_signed = len(SIGNED.findall(inputs["contract"])) and not re.search(
-        r"\n\d+\. ", SIGNED.split(inputs["contract"], 1)[-1]
-    )
-    return hl.Verdict(bool(is_signed), "it does not end with the signatures", fatal=True)
+    _, *after = SIGNED.split(inputs["contract"], maxsplit=1)
+    is_signed = bool(after) and not re.search(r"\n\d+\. ", after[0])
+    return hl.Verdict(is_signed, "it does not end with the signatures", fatal=True)
 
 
 text = hl.Step("text", paragraphs, check=is_whole)

@@ -46,9 +46,10 @@ def scored(topic: object) -> int | None:
 
 def all_scored(output: list[Item], inputs: Inputs) -> hl.Verdict:
     """Each item has one score. If some merely lack theirs, only their batches are done again."""
-    if verdict := hl.checks.each_once(lambda inputs: ids(inputs["feed"]), items=ids)(output, inputs):
+    given = ids(inputs["feed"])
+    if verdict := hl.checks.each_once(lambda _: given, items=ids)(output, inputs):
         verdict = hl.Verdict(all(item["score"] is not None for item in output), "a topic is not in words")
-    given, done = ids(inputs["feed"]), {item["id"] for item in output if item["score"] is not None}
+    done = {item["id"] for item in output if item["score"] is not None}
     if len(set(ids(output)) & set(given)) < len(output):  # Any batch may have repeated or invented an item.
         return verdict
     return replace(
