@@ -122,7 +122,7 @@ class Job:
             attempt.replies = [*replies, *attempt.replies]
             if isinstance(verdict, str):
                 attempt.error = f"check crashed: {verdict}"
-            elif not verdict and not set(verdict.items or ()) <= set(range(attempt.elements)):
+            elif not verdict and any(n not in range(attempt.elements) for n in verdict.items or ()):
                 attempt.error = (
                     f"check crashed: its items must be positions among {attempt.elements} elements"
                 )

@@ -135,10 +135,13 @@ class ToolLoop:
         system.append(_TOOLS.format(tools="\n".join(tool.line for tool in tools)))
         return request | {"messages": [{"role": "system", "content": "\n\n".join(system)}, *messages]}
 
-    def _stops(self, trace: Trace) -> bool:
+    @cached_property
+    def _guardrails(self) -> Sequence[Guardrail]:
         is_limited = any(isinstance(one, _MaxTurns) for one in self.guardrails)
-        guardrails = self.guardrails if is_limited else [*self.guardrails, max_turns(15)]
-        reasons = (guardrail(trace) for guardrail in guardrails)
+        return self.guardrails if is_limited else [*self.guardrails, max_turns(15)]
+
+    def _stops(self, trace: Trace) -> bool:
+        reasons = (guardrail(trace) for guardrail in self._guardrails)
         trace.stopped = next(map(str, filter(None, reasons)), None)
         return trace.stopped is not None
 
