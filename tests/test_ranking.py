@@ -16,6 +16,16 @@ from support import scored, table, textbook
 STEP = hl.Assumed(0.8, recall=0.5, retries=1, retry_accuracy=0.5, cost=0.01)
 
 
+@pytest.mark.parametrize(
+    ("calls", "name"), [(0, "better code"), (1, "a better prompt"), (None, "a better prompt")]
+)
+def test_only_a_step_known_to_call_no_model_is_told_to_fix_its_code(calls, name):
+    rows = [(f"c{n}", n < 20, calls) for n in range(40)]
+    ranking = hl.compose(table(*rows, columns="case correct calls")).rank_fixes()
+    assert ranking.first is ranking["task", "prompt"]
+    assert f"First choice: {name} for" in str(ranking)
+
+
 def test_each_fix_gains_what_its_what_if_does():
     task = hl.compose([textbook(STEP, 400), hl.Assumed(0.99, name="last")])
     ranking = task.rank_fixes(errors_removed=0.25)

@@ -83,6 +83,14 @@ class StepResult(Displayed):
     repeats: Repeats | None = None
     change: Change | None = None
 
+    @cached_property
+    def is_code(self) -> bool:
+        """Whether its first attempts are known to have called no model."""
+        if isinstance(self.data, Assumed):
+            return False
+        rows = self.data.attempts
+        return bool(rows["calls"][rows["attempt"] == 1].eq(0).fillna(False).all())
+
     @property
     def retry_verdict(self) -> RetryVerdict | None:
         """Whether retries do worse or better than first attempts, beyond chance."""

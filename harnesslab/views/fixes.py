@@ -10,11 +10,24 @@ from harnesslab.views.numbers import full, listed, percent, plural, span
 from harnesslab.views.sheet import Cell, Sheet
 
 POLICIES_SHOWN = 10
-_KINDS = {"prompt": "a better prompt", "check": "a better check", "retry": "one more retry"}
+_KINDS = {
+    "prompt": "a better prompt",
+    "code": "better code",
+    "check": "a better check",
+    "retry": "one more retry",
+}
+
+
+def _kind(fix: Fix) -> str:
+    return "code" if fix.kind == "prompt" and fix.is_code else fix.kind
 
 
 def named(fix: Fix) -> str:
-    return f"{_KINDS[fix.kind]} for “{fix.step}”"
+    return f"{_KINDS[_kind(fix)]} for “{fix.step}”"
+
+
+def label(fix: Fix) -> str:
+    return f"{fix.step}: {_kind(fix)}"
 
 
 def goal(ranking: Ranking) -> str:
@@ -70,14 +83,14 @@ def of_ranking(ranking: Ranking) -> Sheet:
         ranking.first.goal.by, ["correct", "silent_wrong"]
     )
     rows: dict[str, list[Cell]] = {
-        f"{fix.step}: {fix.kind}": [size(ranking, fix), fix.gain, *(getattr(fix, name) for name in beside)]
+        label(fix): [size(ranking, fix), fix.gain, *(getattr(fix, name) for name in beside)]
         for fix in ranking
     }
     sizes = {fix.kind: 100 * max(fix.change.errors_removed, fix.change.misses_caught) for fix in ranking}
     notes = [
-        f"A prompt fix is assumed to remove {sizes['prompt']:g}% of the step's wrong first attempts, and a "
-        f"check fix to catch {sizes['check']:g}% of the mistakes that now get through, with no new false "
-        "alarms. The ranges do not cover these sizes."
+        f"A prompt or code fix is assumed to remove {sizes['prompt']:g}% of the step's wrong first "
+        f"attempts, and a check fix to catch {sizes['check']:g}% of the mistakes that now get through, with "
+        "no new false alarms. The ranges do not cover these sizes."
     ]
     if any(fix.gain.value is None for fix in ranking):
         notes.append(

@@ -69,6 +69,8 @@ class Fix(Difference):
     kind: Kind
     change: Change
     goal: Goal
+    is_code: bool = False
+    """The step calls no model, so its "prompt" fix is one to its code."""
 
     @cached_property
     def _measure(self) -> Measure:
@@ -111,10 +113,9 @@ class Ranking(Displayed):
                 "check": Change(misses_caught=misses_caught),
                 "retry": Change(retries=task.retries(step.name) + 1),
             }
-            fixes += [
-                Fix(scenario, scenario_after(task, step.name, change), step.name, kind, change, goal)
-                for kind, change in changes.items()
-            ]
+            for kind, change in changes.items():
+                after = scenario_after(task, step.name, change)
+                fixes.append(Fix(scenario, after, step.name, kind, change, goal, step.is_code))
         return cls(task, sorted(fixes, key=lambda fix: (-round(fix.guess, 10), fix.silent_wrong.value or 0)))
 
     @property
