@@ -292,6 +292,16 @@ def test_the_contracts_notebook_replays():
     assert docx.Document(str(min(Path("out/reviews").glob("*.docx")))).tables
 
 
+def test_a_live_notebook_s_cap_holds_over_all_its_measurements(server):
+    """A call costs a dollar. Rung 0 makes 30, which leaves none for the retries of rung 3."""
+    server.answer = lambda body: "DONE"
+    live = {"model": "mock", "base_url": server.url, "price": "[1000, 0]", "max_cost": "30"}
+    flags = [word for name, value in live.items() for word in ("-p", name, value)]
+    done = process("run", ROOT / "notebooks/upvote.ipynb", *flags)
+    assert (len(server.requests), done.returncode) == (30, 1)
+    assert "max_cost of $30 is reached" in done.stderr
+
+
 def test_the_cheap_model_shares_the_dear_one_s_server_and_key_only_if_it_has_none(monkeypatch, server):
     monkeypatch.setenv("DEAR", "secret")
     blank = dict.fromkeys(["name", "base_url", "api_key_env", "price"])

@@ -10,6 +10,7 @@ import pytest
 from pydantic import BaseModel
 
 import harnesslab as hl
+from harnesslab import lab
 from harnesslab.models.base import Reply
 from support import DROP, completion, echo_cases, failure, measure, said
 
@@ -156,6 +157,16 @@ def test_max_cost_counts_calls_in_flight_and_the_run_resumes(server):
     assert "Partial run" in str(hl.compose(partial))
     assert not measure(STEP, echo_cases(40), model=model).partial
     assert len(server.requests) == 40
+
+
+def test_measurements_that_share_an_allowance_stay_under_it_together(server):
+    options = {"model": server.model(price=PRICE), "max_cost": lab.Allowance(0.0165), "fresh": True}
+    assert not measure(STEP, echo_cases(6), **options).partial
+    assert measure(STEP, echo_cases(6), **options).partial
+    with pytest.raises(hl.RunStopped, match=r"max_cost of \$0.0165 is reached"):
+        measure(STEP, echo_cases(6), **options)
+    assert len(server.requests) == 10
+    assert not measure(STEP, echo_cases(6), **options | {"fresh": False}).partial
 
 
 def test_a_partial_run_ends_before_its_first_unfinished_case(server):

@@ -21,7 +21,7 @@ from harnesslab.models.transport import NoAnswer
 from harnesslab.running.commits import Commits
 from harnesslab.running.remote import Remote
 from harnesslab.running.sending import Sender
-from harnesslab.running.spending import CapReached, Spending
+from harnesslab.running.spending import Allowance, CapReached, Spending
 from harnesslab.running.store import REPLAYING, Store, key_of, record_of
 from harnesslab.running.threads import Threads
 
@@ -48,7 +48,7 @@ class Gateway:
         concurrency: int,
         measuring: bool,
         fresh: bool = False,
-        max_cost: float | None = None,
+        max_cost: float | Allowance | None = None,
         max_calls: int | None = None,
         executor: Any = None,
         is_free: bool = False,

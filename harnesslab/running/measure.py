@@ -5,7 +5,7 @@ from os import PathLike
 from typing import Any
 
 from harnesslab.attempts import Attempts
-from harnesslab.errors import InputError, RunStopped, require_count, require_positive
+from harnesslab.errors import InputError, RunStopped, require_count
 from harnesslab.files.golden import Golden
 from harnesslab.harness.pipeline import Pipeline, as_pipeline
 from harnesslab.harness.step import Step
@@ -17,6 +17,7 @@ from harnesslab.running.measurement import Measurement
 from harnesslab.running.progress import Progress
 from harnesslab.running.rows import frame_of
 from harnesslab.running.setups import setups_of
+from harnesslab.running.spending import Allowance
 from harnesslab.running.stopping import StopAt, Stopping
 from harnesslab.running.store import default_store
 from harnesslab.values import digest
@@ -43,7 +44,7 @@ def measure(
     end_to_end: bool = False,
     blind: bool = False,
     concurrency: int = 8,
-    max_cost: float | None = None,
+    max_cost: float | Allowance | None = None,
     max_calls: int | None = None,
     executor: Any = None,
     stop_at: StopAt | None = None,
@@ -75,7 +76,8 @@ def measure(
         The most cases, model calls and sync functions under way at once.
     max_cost, max_calls
         The US dollars that this call may newly spend, and the live calls that it may make. On
-        reaching either, the finished cases are returned and marked as partial.
+        reaching either, the finished cases are returned and marked as partial. Several calls
+        can share one `lab.Allowance(dollars)` as their `max_cost`.
     executor
         A `concurrent.futures` executor or a Dask client, for sync steps, checks and graders that
         are heavy on CPU. Model calls and the store stay in this process.
@@ -102,8 +104,6 @@ def measure(
     """
     require_count("repeats", repeats, 1)
     require_count("concurrency", concurrency, 1)
-    if max_cost is not None:
-        require_positive("max_cost", max_cost)
     if max_calls is not None:
         require_count("max_calls", max_calls, 1)
     pipeline = as_pipeline(work)

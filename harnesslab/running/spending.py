@@ -4,12 +4,22 @@ import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable
 
-from harnesslab.errors import InputError, RunStopped
+from harnesslab.errors import InputError, RunStopped, require_positive
 from harnesslab.models.base import Model, Reply
 
 
 class CapReached(RunStopped):
     """The next call would not fit under `max_cost` or `max_calls`."""
+
+
+class Allowance:
+    """A `max_cost` that several measurements share, one after another. None is no cap."""
+
+    def __init__(self, dollars: float | None) -> None:
+        if dollars is not None:
+            require_positive("max_cost", dollars)
+        self.dollars, self.used = dollars, 0.0
+        self.dearest: dict[Hashable, float] = {}
 
 
 class Spending:
@@ -20,11 +30,11 @@ class Spending:
     may have been billed, and counts as that much.
     """
 
-    def __init__(self, max_cost: float | None, max_calls: int | None = None) -> None:
-        self.max_cost, self.max_calls = max_cost, max_calls
-        self.cost, self.calls, self.unpriced = 0.0, 0, 0
-        self.unanswered, self._lost = 0, 0.0
-        self._dearest: dict[Hashable, float] = {}
+    def __init__(self, max_cost: float | Allowance | None, max_calls: int | None = None) -> None:
+        self._allowance = max_cost if isinstance(max_cost, Allowance) else Allowance(max_cost)
+        self.max_cost, self.max_calls = self._allowance.dollars, max_calls
+        self.cost, self.calls, self.unpriced, self.unanswered = 0.0, 0, 0, 0
+        self._dearest = self._allowance.dearest
         self._in_flight: Counter[Hashable] = Counter()
         self._started, self._landed = 0, asyncio.Event()
         self._stop: Exception | None = None
@@ -38,11 +48,11 @@ class Spending:
 
     def abandoned(self, kind: Hashable, estimate: float) -> None:
         self.unanswered += 1
-        self._lost += self._dearest.get(kind, estimate)
+        self._allowance.used += self._dearest.get(kind, estimate)
 
     def _committed(self) -> float:
         reserved = sum(self._dearest.get(kind, 0.0) * count for kind, count in self._in_flight.items())
-        return self.cost + self._lost + reserved
+        return self._allowance.used + reserved
 
     def require_room_to_resend(self) -> None:
         if self.max_cost is not None and self._committed() > self.max_cost * (1 + 1e-9):
@@ -55,7 +65,7 @@ class Spending:
             return None
         is_blind = kind not in self._dearest and self._in_flight[kind]
         has_room = self._committed() + self._dearest.get(kind, 0.0) <= cap * (1 + 1e-9)
-        fits = not (self._stop or is_blind) and self.cost + self._lost < cap and has_room
+        fits = not (self._stop or is_blind) and self._allowance.used < cap and has_room
         return None if fits else f"max_cost of ${cap:g} is reached"
 
     async def pay(self, kind: Hashable, call: Callable[[], Awaitable[Reply]]) -> Reply:
@@ -75,6 +85,7 @@ class Spending:
         self.calls += 1
         if reply.cost is not None:
             self.cost += reply.cost
+            self._allowance.used += reply.cost
             self._dearest[kind] = max(reply.cost, self._dearest.get(kind, 0.0))
             return reply
         self.unpriced += 1
