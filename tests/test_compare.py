@@ -30,6 +30,15 @@ def test_fixed_and_broken_cases_have_their_outputs_side_by_side():
     assert json.loads(json.dumps(result.to_dict()))["broken"] == ["c4"]
 
 
+def test_long_outputs_are_shown_from_where_they_part():
+    before, after = (
+        table(("c", end == "voted", "Read the page. " * 40 + end), columns="case correct output")
+        for end in ("gave up", "voted")
+    )
+    shown = hl.compare(before, after)._repr_html_()
+    assert "page. gave up" in shown and "page. voted" in shown
+
+
 def test_seven_fixed_and_none_broken():
     result = hl.compare(failing(range(7)), failing(()))
     assert (result.verdict, result.p_value, result.cases_needed) == ("better", pytest.approx(2 / 2**7), None)

@@ -107,6 +107,11 @@ def test_the_diff_marks_words_and_loses_none():
     ]
 
 
+def test_a_trace_is_not_marked_against_its_short_answer():
+    trace = "Read story 68. " * 20
+    assert failures.diff("68", trace) == ([("68", False)], [(trace, False)])
+
+
 def test_the_request_survives_in_the_attempts_file_without_a_key(monkeypatch):
     monkeypatch.setenv("SOME_KEY", "sk-123456789")
     step = hl.Step("s", hl.Prompt("{text}", system="Use sk-123456789."))

@@ -85,7 +85,7 @@ class StepResult(Displayed):
 
     @cached_property
     def is_code(self) -> bool:
-        """Whether its first attempts are known to have called no model."""
+        """Whether its first attempts are known to have made no metered model call."""
         if isinstance(self.data, Assumed):
             return False
         rows = self.data.attempts

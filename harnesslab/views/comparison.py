@@ -1,6 +1,8 @@
 """Sheets for variants: two side by side, and a contest of several."""
 
 from collections.abc import Mapping
+from itertools import takewhile
+from operator import eq
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,7 @@ from harnesslab.stats.difference import Difference, Verdict
 from harnesslab.stats.task import Task
 from harnesslab.views import origins, sentences
 from harnesslab.views.numbers import full, listed, p_value, plural
-from harnesslab.views.sheet import Cell, Sheet, clipped
+from harnesslab.views.sheet import CELL_SHOWN, Cell, Sheet, clipped
 
 CASES_SHOWN = 8
 _VERDICTS: dict[Verdict, str] = {"better": "Better", "worse": "Worse", "cannot_tell": "Cannot tell yet"}
@@ -71,9 +73,22 @@ def unmatched(result: Comparison, case_text: bool = True) -> list[str]:
     return found
 
 
+def _where_they_part(before: object, after: object) -> list[str]:
+    """Both outputs as cells. Where their long shared opening would fill the cells, it is left out."""
+    if isinstance(before, str) and isinstance(after, str) and before != after:
+        shared = sum(takewhile(bool, map(eq, before, after)))
+        if shared > CELL_SHOWN / 2 and max(len(before), len(after)) > CELL_SHOWN:
+            before, after = (f"\u2026{text[shared - CELL_SHOWN // 4 :]}" for text in (before, after))
+    return [clipped(before), clipped(after)]
+
+
 def _cases(title: str, frame: pd.DataFrame) -> Sheet:
     rows: dict[str, list[Cell]] = {
-        row["case"]: [clipped(row[name]) for name in ("step", "before_output", "after_output", "expected")]
+        row["case"]: [
+            clipped(row["step"]),
+            *_where_they_part(row["before_output"], row["after_output"]),
+            clipped(row["expected"]),
+        ]
         for row in frame.head(CASES_SHOWN).to_dict("records")
     }
     more = f" These are the first {len(rows)}." * (len(frame) > len(rows))

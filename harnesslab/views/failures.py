@@ -46,6 +46,8 @@ def _words(text: str) -> list[str]:
 def diff(expected: str, output: str) -> tuple[Marked, Marked]:
     """Both texts, with the words marked in which they differ. JSON gets a line for each item."""
     ours, theirs = _words(expected), _words(output)
+    if 0 < 50 * len(ours) < len(theirs):  # A trace is no version of its answer: all of it would be marked.
+        return [("".join(ours), False)], [("".join(theirs), False)]
     codes = SequenceMatcher(None, ours, theirs).get_opcodes()
     return (
         [("".join(ours[start:end]), tag != "equal") for tag, start, end, _, _ in codes if end > start],

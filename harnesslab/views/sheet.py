@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from harnesslab.stats.estimate import Estimate
 from harnesslab.views.numbers import full
 
+CELL_SHOWN = 200
 Cell = Estimate | str | None
 
 
@@ -45,7 +46,7 @@ class Sheet:
         )
 
 
-def clipped(text: object, most: int = 200) -> str:
+def clipped(text: object, most: int = CELL_SHOWN) -> str:
     """A table's text cell, which may be blank."""
     if not isinstance(text, str):
         return ""
