@@ -157,6 +157,8 @@ def several_steps() -> Iterator[Job]:
     for setting, name in product(plain, ("lower accuracy", "recall", "prompt fix")):
         yield Job(what_if, (setting, name, setting.steps), MOST_MISSES)
     yield from (Job(paired_sets, (replace(plain[1], cases=cases),), MOST_MISSES) for cases in (30, 200))
+    small = Setting(2, 0.8, 30, hard=0.5, policy="retry", sets="shared")
+    yield from (Job(what_if, (small, name, 1), MOST_MISSES) for name in CHANGES)
 
 
 def rules() -> Iterator[Job]:

@@ -14,6 +14,7 @@ from harnesslab.stats.chain import OUTCOMES
 from harnesslab.stats.estimate import Precision
 from harnesslab.stats.fixes.ranking import Goal
 from simulation import Setting
+from support import table
 
 SLICE = [
     Setting(1, 0.95, 20),
@@ -84,6 +85,21 @@ def test_the_study_spans_its_grids():
 def test_what_ifs_cover_the_truth(name):
     rng, setting = np.random.default_rng(1), Setting(2, 0.9, 60, hard=0.5, policy="retry")
     assert pd.DataFrame(fixes.what_if(setting, name, 2, rng) for _ in range(100)).sum().max() <= 10
+
+
+def test_a_rescued_case_may_go_on_to_be_silently_wrong():
+    """The second step's check misses a fifth of the cases, and by chance none of the five to be rescued."""
+    rows = [("first", f"c{n}", n >= 5, n >= 5) for n in range(100)]
+    rows += [("second", f"c{n}", n < 80, n < 99) for n in range(100)]
+    task = hl.compose(table(*rows, columns="step case correct check_passed"))
+    assert hl.compare(task, task.what_if("first", fallback=1.0)).silent_wrong.high > 0.05 * 0.2
+
+
+def test_an_accuracy_just_under_the_measured_one_may_be_a_gain():
+    """Two mistakes in 100, both mended, fit a true accuracy of 95% with a fifth of the mistakes missed."""
+    rows = [(f"c{n}", 1, n >= 2, n >= 2) for n in range(100)] + [(f"c{n}", 2, True, True) for n in range(2)]
+    task = hl.compose(table(*rows, columns="case attempt correct check_passed"))
+    assert hl.compare(task, task.what_if("task", accuracy=0.97)).correct.high > (0.97 - 0.95) * 0.2
 
 
 @pytest.mark.parametrize("name", fixes.CHANGES)

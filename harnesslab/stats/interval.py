@@ -50,7 +50,8 @@ class Block:
 
     `phantoms` are the extreme rows that a case could have. The first of them is the clean one.
     `is_sequential` says that the results could decide how many cases there are. `counts` are the
-    cases that each row stands for, if that is not 1.
+    cases that each row stands for, if that is not 1. `nudge` is the cases that a phantom weighs
+    while the worst one is looked for.
     """
 
     rows: Array
@@ -59,6 +60,7 @@ class Block:
     is_sequential: bool = False
     counts: Array | float = 1.0
     strata: Strata | None = None
+    nudge: float = 1.0
     _drawn: dict[tuple[Precision, int], Any] = field(default_factory=dict, init=False)
 
     @cached_property
@@ -85,7 +87,8 @@ class Block:
         """The mean with each of the phantoms in turn, in each stratum in turn."""
         if self.strata is not None:
             return np.asarray(self.mean + np.vstack([shifts for _, shifts in self._parts]))
-        share = self.weights.max() / (np.sum(self.weights * self.counts) + self.weights.max())
+        weight = self.nudge * self.weights.max()
+        share = weight / (np.sum(self.weights * self.counts) + weight)
         return np.asarray(self.mean + share * (self.phantoms - self.mean))
 
     def drawn(

@@ -24,6 +24,17 @@ if TYPE_CHECKING:
 Values = Mapping[int, Array]
 """One scenario's quantities."""
 Combine = Callable[[Sequence[Values]], Array]
+_NUDGE = 3.7
+"""A phantom's weight at a 95% limit. Lighter, it may not take a rate past the one that a change sets."""
+
+
+def _imagined(counts: Sequence[int]) -> list[list[int]]:
+    """The task's phantoms; then each rejection with the other steps wrong, which a rescue makes silent."""
+    rejections = [(j, kind) for j, count in enumerate(counts) for kind in range(2, count) if len(counts) > 1]
+    return [
+        [*usual, *(kind if j == own else 1 for j, kind in rejections)]
+        for own, usual in enumerate(picks(counts))
+    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +63,7 @@ class _Part:
         if not group.is_measured:
             return [self.columns(vectors).repeat(2, axis=0)]
         steps = [self.scenario.steps[link.position] for link in group.links]
-        imagined = picks([step.paths.phantoms for step in steps])
+        imagined = _imagined([step.paths.phantoms for step in steps])
         for j, step in enumerate(steps):
             vectors[j] = np.vstack([vectors[j], step.table(reading, None)[imagined[j]]])
         found = [self.columns(vectors)]
@@ -96,8 +107,9 @@ class _Layout:
                 self._parts[s, kind, g] = part, list(map(slice, edges, edges[1:]))
                 pieces += own
             rows, phantoms = np.split(np.hstack(pieces), [len(group.weights)])
+            counts = scenarios[0].counts(group)
             self.blocks.append(
-                Block(rows, phantoms, group.weights, group.is_sequential, scenarios[0].counts(group))
+                Block(rows, phantoms, group.weights, group.is_sequential, counts, nudge=_NUDGE)
             )
 
     def values(
