@@ -33,15 +33,18 @@ def simulated(steps: int, cases: int) -> hl.Attempts:
     return hl.read_attempts(pd.concat(frames))
 
 
+def peak() -> str:
+    return f"process peak {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:,.0f} MB"
+
+
 if __name__ == "__main__":
     for steps, cases in ((10, 500), (5, 18_250), (5, 182_500)):
         attempts = simulated(steps, cases)
         started = time.perf_counter()
         hl.compose(attempts).to_dict()
         seconds = time.perf_counter() - started
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        print(f"{steps} steps, {len(attempts):,} attempts: {seconds:.2f} s; process peak {peak:,.0f} MB")
+        print(f"{steps} steps, {len(attempts):,} attempts: {seconds:.2f} s; {peak()}")
     with tempfile.TemporaryDirectory() as folder:
         started = time.perf_counter()
         size = hl.report(hl.compose(attempts), f"{folder}/report.html", target=0.9).stat().st_size
-    print(f"The report of the last: {time.perf_counter() - started:.1f} s, {size / 1000:,.0f} kB")
+    print(f"The report of the last: {time.perf_counter() - started:.1f} s, {size / 1000:,.0f} kB; {peak()}")
