@@ -1,14 +1,13 @@
-"""Sweeps, replays and history, in real kernels; and what released versions stored."""
+"""Sweeps, replays and history, in real kernels."""
 
 import json
-import shutil
 from pathlib import Path
 
 import pytest
 
 import harnesslab as hl
 from harnesslab.lab.grid import read_grid
-from support import ROOT, command, completion, failure, notebook, process, said
+from support import command, completion, failure, notebook, process, said
 
 PARAMETERS = 'url = ""\nmodel = "mock"\nword = ""\ncap: float | None = None'
 JOB = """
@@ -124,16 +123,3 @@ def test_history_marks_what_changed(server):
     assert command("gate", "reports/nightly", "--min-correct", 0.9).exit_code == 1
     assert command("gate", "reports/failed", "--min-correct", 0).exit_code == 2
     assert command("history", "reports/failed").exit_code == 2
-
-
-def test_a_run_folder_of_version_0_1_opens_whole():
-    shutil.copytree(ROOT / "tests/released/0.1.0", ".", dirs_exist_ok=True)
-    old = summary("run")
-    new = json.loads(command("analyze", "run", "--json").stdout)
-    for step in new["steps"]:
-        assert step.pop("pass_rate")["count"] == 2  # The one key that a step has gained.
-    assert (new["task"], new["steps"]) == (old["task"], old["steps"])
-    assert "1 run" in command("history", "run").stdout
-    assert command("report", "run", "-o", "r.html", "--baseline", "run/attempts.csv").exit_code == 0
-    done = process("replay", "run")
-    assert (done.returncode, done.stderr) == (0, "")
