@@ -18,6 +18,12 @@ from harnesslab.values import as_text
 
 _FIELD = re.compile(r"\{([^{}\n]+)\}")
 _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
+_TAGS = ("think", "thinking", "thought", "reasoning", "reflection", "scratchpad", "seed:think")
+_REASONING = {f"<{tag}>": f"</{tag}>" for tag in _TAGS} | {"[think]": "[/think]", "◁think▷": "◁/think▷"}
+_BLOCKS = "|".join(rf"{re.escape(start)}.*?(?:{re.escape(end)}|\Z)" for start, end in _REASONING.items())
+_LEADING_BLOCKS = re.compile(rf"(?:\s*(?:{_BLOCKS}))+\s*", re.DOTALL | re.IGNORECASE)
+# Some chat templates put the opening tag in the prompt. A tag in quotes is only being talked about.
+_UNOPENED_BLOCK = re.compile(r"(?:(?!</?think>).)*+(?<![`'\"])</think>\s*", re.DOTALL | re.IGNORECASE)
 _SCHEMA = "Reply with one JSON object that fits this schema, and nothing else:\n{schema}"
 _FEEDBACK = "That answer was rejected: {reason}\nGive the corrected answer only, in the same format."
 
@@ -125,6 +131,18 @@ class Prompt:
             raise Malformed("the reply is not valid JSON") from None
         except ValueError as error:
             raise Malformed(str(error)) from None
+
+
+def without_reasoning(text: str) -> str:
+    """A reply without the reasoning that comes before its answer. Reasoning that never ends leaves none.
+
+    Examples
+    --------
+    >>> without_reasoning("<think>Not shipping.</think> billing")
+    'billing'
+    """
+    reasoning = _LEADING_BLOCKS.match(text) or _UNOPENED_BLOCK.match(text)
+    return text[reasoning.end() :] if reasoning else text
 
 
 def unfenced(reply: str) -> str:
