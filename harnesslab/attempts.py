@@ -52,6 +52,7 @@ COLUMNS: dict[str, tuple[Callable[[Any], Any], str, Any]] = {
     "model": (cells.as_name, "str", None),
     "replied_at": (cells.as_name, "str", None),
     "setup": (cells.as_written, "str", None),
+    "note": (cells.as_written, "str", None),
 }
 EPISODE = ["variant", "step", "case", "repeat"]
 

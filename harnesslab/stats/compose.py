@@ -203,7 +203,8 @@ def _as_runs(
 
 
 def _caveats(attempts: Attempts) -> list[str]:
-    frame, notes = attempts.frame, []
+    frame = attempts.frame
+    notes: list[str] = list(frame["note"].dropna().unique())
     if attempts.partial:
         notes.append(
             "The run is partial: it reached its spending limit. The finished cases are a random sample."
