@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
@@ -31,12 +31,15 @@ class Case:
         The right answer. For a pipeline, a mapping from step names to answers.
     tags
         Labels that are copied to the case's attempts.
+    note
+        What a result should say about how the case was read, such as a guessed encoding.
     """
 
     id: str
     inputs: Mapping[str, Any]
     expected: Any
     tags: tuple[str, ...] = ()
+    note: str | None = field(default=None, repr=False, compare=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if type(self.inputs) is not dict and not isinstance(self.inputs, Mapping):

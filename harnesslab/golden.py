@@ -16,7 +16,13 @@ from harnesslab.values import digest
 __all__ = ["health", "split"]
 
 
-def health(golden: Golden, *attempts: Attempts, id: str | None = None, expected: str = "expected") -> Health:
+def health(
+    golden: Golden,
+    *attempts: Attempts,
+    id: str | None = None,
+    expected: str = "expected",
+    encoding: str | None = None,
+) -> Health:
     """A golden set's duplicates, conflicts, and empty or lopsided answers.
 
     Given the `attempts` of several variants, also the cases that they all fail. It reads files that
@@ -27,7 +33,7 @@ def health(golden: Golden, *attempts: Attempts, id: str | None = None, expected:
             "health takes a golden set, and then attempts: hl.golden.health(golden, first, second)."
         )
     if isinstance(golden, str | PathLike | pd.DataFrame):
-        golden = read_cases(golden, id, expected, needs_answers=False, is_strict=False)
+        golden = read_cases(golden, id, expected, encoding, needs_answers=False, is_strict=False)
     return Health.of(list(golden), attempts)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,8 @@ def read_attempts(
     threshold: float | None = None,
     steps: Sequence[str] | None = None,
     judged: bool = False,
+    mode: str | None = None,
+    encoding: str | None = None,
 ) -> Attempts:
     """Read attempts from a table, from another tool's log, or from a folder of logs.
 
@@ -57,6 +60,10 @@ def read_attempts(
         In traces, the names of the spans that are steps. The default is those with these scores.
     judged
         Says that the truth is a model's verdict, where the file does not.
+    mode
+        "end_to_end" if a case's rows are one whole task, or "isolated" if each step ran on right inputs.
+    encoding
+        That of a text file, such as "cp1251". By default it is detected, and the result names a guess.
 
     Examples
     --------
@@ -69,18 +76,50 @@ def read_attempts(
     if grade and verdict and fold(grade.name) == fold(verdict.name):
         raise InputError("The check cannot be the truth too: that makes recall 100% by construction.")
     names = [steps] if isinstance(steps, str) else steps
+    if mode is not None:
+        mode = _known_mode(mode)
     is_table = isinstance(source, pd.DataFrame) or columns
-    if not is_table and (frame := read_log(Path(str(source)), grade, verdict, names)) is not None:
+    if not is_table and (log := read_log(Path(str(source)), grade, verdict, names, encoding)):
+        frame, notes = log
         where: Callable[[Any], str] = f"{source}, case ".__add__
         frame.index = frame.index.astype(str)
     elif names:
         raise InputError("steps names the spans of a trace. In a table, they are in the column `step`.")
     else:
-        frame, where = _read_table(source, columns, grade, verdict)
-    attempts = Attempts.of(frame, where)
+        frame, where, notes = _read_table(source, columns, grade, verdict, encoding)
+    if mode:
+        frame = _with_mode(frame, mode, where)
+    attempts = Attempts.of(_with_notes(frame, notes), where)
     if judged:
         attempts.frame.loc[attempts.frame["correct"].notna(), "truth_from"] = "judge"
     return attempts
+
+
+def _known_mode(mode: object) -> str:
+    with suppress(ValueError):
+        if word := COLUMNS["mode"][0](mode):
+            return str(word)
+    raise InputError(f"mode must be 'isolated' or 'end_to_end', not {mode!r}.")
+
+
+def _with_mode(frame: pd.DataFrame, mode: str, where: Callable[[Any], str]) -> pd.DataFrame:
+    for line, stated in frame["mode"].dropna().drop_duplicates().items() if "mode" in frame else ():
+        with suppress(ValueError):
+            if COLUMNS["mode"][0](stated) in (None, mode):
+                continue
+        raise InputError(
+            f"{where(line)}: its mode is {stated!r}, and {mode!r} was asked for. Leave out mode= or --mode."
+        )
+    return frame.assign(mode=mode)
+
+
+def _with_notes(frame: pd.DataFrame, notes: Sequence[str]) -> pd.DataFrame:
+    """The notes go on the first row, after any that it has."""
+    if not notes or frame.empty:
+        return frame
+    column = frame["note"].tolist() if "note" in frame else [None] * len(frame)
+    column[0] = " ".join([str(column[0]), *notes] if pd.notna(column[0]) and column[0] else notes)
+    return frame.assign(note=column)
 
 
 def _passed(values: "pd.Series[Any]", rule: Rule, where: Callable[[Any], str]) -> "pd.Series[Any]":
@@ -95,8 +134,12 @@ def _passed(values: "pd.Series[Any]", rule: Rule, where: Callable[[Any], str]) -
 
 
 def _read_table(
-    source: Source, columns: Mapping[str, str] | None, truth: Rule | None, check: Rule | None
-) -> tuple[pd.DataFrame, Callable[[Any], str]]:
+    source: Source,
+    columns: Mapping[str, str] | None,
+    truth: Rule | None,
+    check: Rule | None,
+    encoding: str | None,
+) -> tuple[pd.DataFrame, Callable[[Any], str], list[str]]:
     rules = {ours: rule for ours, rule in (("correct", truth), ("check_passed", check)) if rule}
     theirs = {_key(ours): name for ours, name in (columns or {}).items()}
     theirs |= {ours: rule.name for ours, rule in rules.items() if rule.name}
@@ -107,7 +150,8 @@ def _read_table(
     def is_header(row: Sequence[str]) -> bool:
         return {_key(needed[ours]) for ours in needed.keys() & {"case", "correct"}} <= set(map(_key, row))
 
-    table = read_table(source, is_header)
+    table = read_table(source, is_header, encoding)
+    notes = [table.note] if table.note else []
     keys = list(map(_key, table.columns))
     if len(set(keys)) < len(keys):
         raise InputError(f"{table.name}: the header has {max(keys, key=keys.count)!r} twice.")
@@ -132,7 +176,7 @@ def _read_table(
     for ours, rule in rules.items():
         if rule.test:
             frame[ours] = _passed(frame[ours], rule, table.where)
-    return (frame if truth else frame.assign(correct=None, truth_from=None)), table.where
+    return (frame if truth else frame.assign(correct=None, truth_from=None)), table.where, notes
 
 
 def write_attempts(attempts: Attempts, path: str | PathLike[str]) -> None:

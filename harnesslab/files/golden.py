@@ -24,7 +24,9 @@ def _tags(cell: Any) -> tuple[str, ...]:
     return tuple(tag for part in parts if not _blank(part) for tag in split_tags(str(part)))
 
 
-def read_golden(source: Source, *, id: str | None = None, expected: str | None = "expected") -> list[Case]:
+def read_golden(
+    source: Source, *, id: str | None = None, expected: str | None = "expected", encoding: str | None = None
+) -> list[Case]:
     """Read a golden set from a table, a DataFrame, or a workbook that was labelled after `labels.sample`.
 
     The answer is in the column `expected`, or for a pipeline in `expected.<step>`. `id` and `tags`
@@ -36,17 +38,25 @@ def read_golden(source: Source, *, id: str | None = None, expected: str | None =
         The column of ids, if it is not `id`. Without one, an id is derived from the inputs.
     expected
         The column of answers, if it is not `expected`. None if there are none, since a judge grades.
+    encoding
+        That of a text file, such as "cp1251". By default it is detected, and a result names a guess.
 
     Examples
     --------
     >>> read_golden(pd.DataFrame({"id": ["t1"], "text": ["Refund?"], "expected": ["billing"]}))
     [Case(id='t1', inputs={'text': 'Refund?'}, expected='billing', tags=())]
     """
-    return read_cases(source, id, expected or "expected", needs_answers=expected is not None)
+    return read_cases(source, id, expected or "expected", encoding, needs_answers=expected is not None)
 
 
 def read_cases(
-    source: Source, id: str | None, expected: str, *, needs_answers: bool, is_strict: bool = True
+    source: Source,
+    id: str | None,
+    expected: str,
+    encoding: str | None,
+    *,
+    needs_answers: bool,
+    is_strict: bool = True,
 ) -> list[Case]:
     """Unless it `is_strict`, duplicates are kept."""
 
@@ -56,7 +66,7 @@ def read_cases(
     def is_header(row: Sequence[str]) -> bool:
         return len(row) > 1 and bool(answers(row) or (not needs_answers and spelling(id or "id", row)))
 
-    table = read_table(source, is_header)
+    table = read_table(source, is_header, encoding)
     if is_sheet(table.columns):
         return cases_in(table)
     answer_columns = answers(table.columns)
@@ -91,6 +101,7 @@ def read_cases(
             inputs,
             (cells[whole] if whole else labels) if labels else None,
             _tags(cells.get(tags_column or "")),
+            note=table.note,
         )
         if first_line.setdefault(case.id, line) != line and is_strict:
             cause = (

@@ -34,6 +34,8 @@ class Table:
     lines: Sequence[int]
     unit: str = "line"
     delimited: bool = False
+    note: str | None = None
+    """What a result should say about how the file was read."""
 
     def where(self, line: int) -> str:
         return f"{self.name}, {self.unit} {line}"

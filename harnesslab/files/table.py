@@ -1,5 +1,6 @@
 """The one reader of users' tables: CSV, TSV, Excel, JSON, JSON Lines and YAML files, and DataFrames."""
 
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from harnesslab.errors import InputError
 from harnesslab.files.delimited import read_delimited
 from harnesslab.files.json_text import json_records
 from harnesslab.files.rows import ABSENT, IsHeader, Table, from_records, require_distinct
-from harnesslab.files.text import read_bytes, read_text
+from harnesslab.files.text import decode, kind_of, read_bytes
 from harnesslab.files.yaml_text import yaml_records
 
 __all__ = ["ABSENT", "IsHeader", "Source", "Table", "read_table"]
@@ -22,9 +23,12 @@ _RECORDS |= dict.fromkeys([".yaml", ".yml"], yaml_records)
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
-def read_table(source: Source, is_header: IsHeader) -> Table:
+def read_table(source: Source, is_header: IsHeader, encoding: str | None = None) -> Table:
     """Read a table. `is_header` knows the header row, which settles the separator, sheet and titles."""
-    table = _from_frame(source) if isinstance(source, pd.DataFrame) else _from_file(Path(source), is_header)
+    if isinstance(source, pd.DataFrame):
+        table = _from_frame(source)
+    else:
+        table = _from_file(Path(source), is_header, encoding)
     if not table.rows:
         raise InputError(f"{table.name} has no rows.")
     return table
@@ -55,13 +59,14 @@ def _require_kind(path: Path, suffix: str) -> None:
     raise InputError(f"{path}: {cause}.")
 
 
-def _from_file(path: Path, is_header: IsHeader) -> Table:
-    name, suffix = str(path), path.suffix.lower()
+def _from_file(path: Path, is_header: IsHeader, encoding: str | None) -> Table:
+    name, suffix = str(path), kind_of(path)
     _require_kind(path, suffix)
     if suffix in _WORKBOOKS:
         from harnesslab.files.workbook import read_workbook
 
         return read_workbook(name, read_bytes(path), is_header)
+    text, note = decode(path, encoding)
     if suffix in _DELIMITED:
-        return read_delimited(name, read_text(path), is_header)
-    return from_records(name, _RECORDS[suffix](name, read_text(path)))
+        return replace(read_delimited(name, text, is_header), note=note)
+    return replace(from_records(name, _RECORDS[suffix](name, text)), note=note)

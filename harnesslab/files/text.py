@@ -1,6 +1,9 @@
 """A user's file as bytes and as text."""
 
+import gzip
+import zlib
 from pathlib import Path
+from typing import NamedTuple
 
 from harnesslab.errors import InputError
 
@@ -8,22 +11,69 @@ MAX_BYTES = 1_000_000_000
 MAX_DEPTH = 64
 
 
+def kind_of(path: Path) -> str:
+    """A file's suffix in lower case, without any `.gz` after it."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
 def read_bytes(path: Path, count: int = -1) -> bytes:
-    """The whole file, or its first `count` bytes."""
+    """The whole file, or its first `count` bytes. A `.gz` file is unzipped."""
+    too_large = InputError(f"{path} is over the limit of {MAX_BYTES / 1e9:g} GB.")
+    file = path.expanduser()
     try:
-        if path.expanduser().stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is over the limit of {MAX_BYTES / 1e9:g} GB.")
-        with path.expanduser().open("rb") as file:
-            return file.read(count)
+        if file.stat().st_size > MAX_BYTES:
+            raise too_large
+        if file.suffix.lower() != ".gz":
+            with file.open("rb") as plain:
+                return plain.read(count)
+        with gzip.open(file) as zipped:
+            if count < 0 and zipped.seek(MAX_BYTES + 1) > MAX_BYTES:
+                raise too_large
+            zipped.rewind()
+            return zipped.read(count)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is cut short, or is not a gzip file ({error}).") from None
     except OSError as error:
         raise InputError(f"{path}: cannot read the file: {error.strerror}.") from None
 
 
-def read_text(path: Path) -> str:
-    from bs4 import UnicodeDammit
+class Decoded(NamedTuple):
+    text: str
+    note: str | None
+    """Names the encoding, if that was a guess."""
 
-    data = read_bytes(path)
-    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup if data else ""
-    if not text or not text.strip():
+
+def decode(path: Path, encoding: str | None = None) -> Decoded:
+    import chardet
+
+    data, note = read_bytes(path), None
+    if encoding is None:
+        guess = chardet.detect(
+            data,
+            encoding_era=chardet.EncodingEra.MODERN_WEB,
+            max_bytes=len(data) + 1,
+            prefer_superset=True,
+            compat_names=False,
+        )
+        encoding = guess["encoding"] or "utf-8"
+        if not (encoding.startswith("utf") or data.isascii()):
+            note = (
+                f"{path.name} is not UTF-8, and its encoding was guessed to be {encoding}. "
+                "If its text looks garbled, name the right one with encoding=."
+            )
+    try:
+        text = data.decode(encoding).removeprefix("\ufeff")
+    except LookupError:
+        raise InputError(f"There is no encoding {encoding!r}. Use a name such as utf-8 or cp1251.") from None
+    except UnicodeError as error:
+        line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise InputError(
+            f"{path}, line {line}: this is not {encoding} text. Name the file's encoding with encoding=."
+        ) from None
+    if not text or text.isspace():
         raise InputError(f"{path} is empty.")
-    return text
+    return Decoded(text, note)
+
+
+def read_text(path: Path) -> str:
+    return decode(path).text

@@ -147,6 +147,9 @@ def measure(
     )
     # A run that could have stopped, and did not, chose its size too.
     frame["sequential"] = stopping is not None
+    frame["note"] = (
+        frame["case"].drop_duplicates().map({case.id: case.note for case in cases}).drop_duplicates()
+    )
     frame["setup"] = frame["step"].drop_duplicates().map(setups_of(run, golden, cases, seed))
     if end_to_end:
         frame["result"] = frame["step"].isin(run.results())

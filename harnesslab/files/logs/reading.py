@@ -13,7 +13,7 @@ from harnesslab.files.json_text import json_records
 from harnesslab.files.logs import inspect_ai, langfuse, otlp, promptfoo, pydantic_evals, traces
 from harnesslab.files.logs.entries import Entry, Record, text_of
 from harnesslab.files.logs.scores import Rule, rows_of
-from harnesslab.files.text import read_text
+from harnesslab.files.text import decode, kind_of
 from harnesslab.values import fold, spelling
 
 _SUFFIXES = (".eval", ".json", ".jsonl", ".ndjson")
@@ -56,24 +56,29 @@ def _naming(path: Path) -> Iterator[None]:
         ) from None
 
 
-def _read(file: Path) -> tuple[str, list[Any]] | None:
-    """The tool, and its entries or spans."""
+def _read(file: Path, encoding: str | None, notes: list[str]) -> tuple[str, list[Any]] | None:
+    """The tool, and its entries or spans. What a result should say is added to `notes`."""
     with _naming(file):
-        if file.suffix.lower() == ".eval":
+        if kind_of(file) == ".eval":
             return "Inspect", list(inspect_ai.entries(inspect_ai.read_archive(file)))
-        records = (record for _, record in json_records(str(file), read_text(file)))
+        text, note = decode(file, encoding)
+        records = (record for _, record in json_records(str(file), text))
         if not (tool := _tool(first := next(records, {}))):
             return None
+        notes += filter(None, [note])
         return tool, [part for record in chain([first], records) for part in _READERS[tool](record)]
 
 
 def read_log(
-    path: Path, truth: Rule | None, check: Rule | None, steps: Collection[str] | None
-) -> pd.DataFrame | None:
-    """The rows of a log, or of a folder's logs. None for a file that is no tool's log."""
+    path: Path, truth: Rule | None, check: Rule | None, steps: Collection[str] | None, encoding: str | None
+) -> tuple[pd.DataFrame, list[str]] | None:
+    """The rows of a log, or of a folder's logs, and notes on them. None for a file that is no tool's log."""
     is_folder = path.expanduser().is_dir()
     files = sorted(path.expanduser().iterdir()) if is_folder else [path]
-    logs = {file: log for file in files if file.suffix.lower() in _SUFFIXES and (log := _read(file))}
+    notes: list[str] = []
+    logs = {
+        file: log for file in files if kind_of(file) in _SUFFIXES and (log := _read(file, encoding, notes))
+    }
     tools = sorted({tool for tool, _ in logs.values()})
     if not (tools or is_folder):
         return None
@@ -100,4 +105,4 @@ def read_log(
         )
     for name in frame.columns[frame.columns.str.startswith("score.")]:
         frame[name] = frame[name].map(text_of, na_action="ignore")
-    return frame.assign(source=tools[0]).set_axis(pd.Index(frame["case"].to_numpy()))
+    return frame.assign(source=tools[0]).set_axis(pd.Index(frame["case"].to_numpy())), notes
