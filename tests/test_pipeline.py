@@ -38,7 +38,7 @@ def test_a_step_sees_only_what_it_needs():
             [hl.Step("a", hl.Prompt("{text}")), hl.Step("b", hl.adapt(lambda txt: txt))],
             "needs the input 'txt'",
         ),
-        ([step("a"), hl.Step("b", hl.Prompt("{a.total}"))], "is not a field"),
+        ([step("a"), hl.Step("b", hl.Prompt("{a.total}"), needs=[])], "uses the output of 'a'"),
         ([], "one or more Steps"),
     ],
 )

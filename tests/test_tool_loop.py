@@ -139,13 +139,13 @@ def test_a_loop_with_side_effects_is_not_run_again_after_a_timeout(is_wrapped):
     assert paid == [1]
 
 
-def test_calls_before_a_tool_s_timeout_are_counted_once():
+def test_calls_before_a_tool_s_dropped_connection_are_counted_once():
     times = []
 
     def clock():
         times.append(1)
         if len(times) == 2:
-            raise TimeoutError
+            raise ConnectionResetError
         return len(times)
 
     model = hl.testing.ScriptedModel(lambda call: "clock()" if len(times) < 3 else "Done.")

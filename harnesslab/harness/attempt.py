@@ -9,14 +9,15 @@ from typing import Any, TypeVar
 
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.context import Context
-from harnesslab.harness.inputs import Inputs
+from harnesslab.harness.inputs import Inputs, JoinedInputs
 from harnesslab.harness.meter import Meter, OverBudget, Runtime
-from harnesslab.harness.prompt import Malformed, Prompt
+from harnesslab.harness.prompt import Malformed, Prompt, without_reasoning
 from harnesslab.harness.step import Step, Work
+from harnesslab.harness.template import Unfilled
 from harnesslab.harness.verdict import Check, Verdict, as_verdict
 from harnesslab.models.base import Model, Place, Reply, Truth
-from harnesslab.models.transport import SENDS, NoAnswer, deliver
-from harnesslab.values import comparable, digest
+from harnesslab.models.transport import INTERRUPTIONS, SENDS, NoAnswer, deliver
+from harnesslab.values import comparable, digest, spelling
 
 T = TypeVar("T")
 STOPS = (InputError, RunStopped)
@@ -87,9 +88,10 @@ async def decide(
 
     try:
         return await deliver(ask), meter.replies
-    except STOPS:
-        raise
     except Exception as error:
+        is_about_the_output = isinstance(error, Unfilled) and error.name == "output"
+        if isinstance(error, STOPS) and not is_about_the_output:
+            raise
         return f"{type(error).__name__}: {error}", meter.replies
 
 
@@ -210,10 +212,12 @@ class Job:
         async def prompted(prompt: Prompt, meter: Meter, given: Inputs) -> Any:
             told = feedback if place.arm == "feedback" else None
             reply = await meter.call(prompt.request(given, told, after.text if after else None))
-            attempt.output, attempt.has_output, attempt.flaw = reply.text, True, reply.flaw
+            attempt.output, attempt.has_output, attempt.flaw = without_reasoning(reply.text), True, reply.flaw
             return prompt.read(reply.text)
 
         transient = (step.transient,) if isinstance(step.transient, type) else tuple(step.transient)
+        if step.side_effects:  # Whoever timed out, the effect may have happened.
+            transient += INTERRUPTIONS
         meters: list[Meter] = []
 
         def once() -> Awaitable[Any]:
@@ -236,6 +240,10 @@ class Job:
         try:
             attempt.output = await deliver(once, transient=transient, sends=SENDS if is_repeatable else 1)
             attempt.has_output = True
+        except Unfilled as error:
+            if not self._is_from_a_step(error.name):
+                raise InputError(f"Step {step.name!r}, case {self.case!r}: {error}") from None
+            _raised(attempt, error)
         except STOPS:
             raise
         except NoAnswer as error:
@@ -251,6 +259,12 @@ class Job:
             asked = [reply.request for reply in attempt.replies]
             attempt.replies = [one for one in meter.replies if one.request not in asked] + attempt.replies
         return attempt
+
+    def _is_from_a_step(self, name: str) -> bool:
+        """Whether an input is an earlier step's output, whose shape may be a model's mistake."""
+        if self.step.each and name in ("item", "items"):
+            name = self.step.each.partition(".")[0]
+        return isinstance(self.inputs, JoinedInputs) and spelling(name, self.inputs.outputs) is not None
 
 
 def _reasons(attempt: Attempt, positions: range) -> list[str]:

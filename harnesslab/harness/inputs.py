@@ -35,6 +35,11 @@ class Inputs(dict[str, Any]):
     def __reduce__(self) -> tuple[Any, ...]:
         return Inputs, (dict(super().items()),)
 
+    @property
+    def names(self) -> list[str]:
+        """Its keys. Asking for them does not count as reading."""
+        return list(super().keys())
+
     def _spelt(self, name: Any) -> Any:
         return name if super().__contains__(name) else spelling(name, super().keys()) or name
 
@@ -63,6 +68,14 @@ class Inputs(dict[str, Any]):
 
     def get(self, name: str, default: Any = None) -> Any:
         return self[name] if name in self else default  # noqa: SIM401
+
+
+class JoinedInputs(dict[str, Any]):
+    """A task's inputs, and the `outputs` of earlier steps."""
+
+    def __init__(self, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> None:
+        super().__init__({**inputs, **outputs})
+        self.outputs = set(outputs)
 
 
 def may_have_used(name: str, read: set[str]) -> bool:

@@ -5,14 +5,18 @@ import contextvars
 import inspect
 import io
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from types import FunctionType
 from typing import Any, Protocol
 
 from harnesslab.errors import InputError
+from harnesslab.harness.prompt import asks_for_reasoning, without_reasoning
 from harnesslab.harness.step import Budget
 from harnesslab.models.base import Call, Model, Place, Reply, Request, Truth
-from harnesslab.values import digest
+from harnesslab.models.loop_faults import refusal_for
+from harnesslab.models.transport import CallTimeout
+from harnesslab.values import as_text, digest
 
 Messages = str | Sequence[Mapping[str, Any]]
 
@@ -61,17 +65,20 @@ class Meter:
         self.replies: list[Reply] = []
         self.fault: Exception | None = None
         """Why a call failed. It stands even if the user's code swallows the exception."""
+        self._was_cancelled = False
         self._turns: dict[str, int] = {}
         self._timer: asyncio.Timeout | None = None
         self._waiting, self._time_left, self._longest = 0, 0.0, 0.0
 
     def ask(self, messages: Messages, **parameters: Any) -> str:
         """The model's reply to a text or a list of chat messages. For sync functions."""
-        return self.call_from_thread(_request(messages, parameters)).text
+        request = _request(messages, parameters)
+        return _answer(request, self.call_from_thread(request))
 
     async def ask_async(self, messages: Messages, **parameters: Any) -> str:
         """The model's reply to a text or a list of chat messages. For async functions."""
-        return (await self.call_from_any_loop(_request(messages, parameters))).text
+        request = _request(messages, parameters)
+        return _answer(request, await self.call_from_any_loop(request))
 
     def call_from_thread(self, request: Request, model: Model | None = None) -> Reply:
         if asyncio._get_running_loop() is self.loop:
@@ -83,11 +90,15 @@ class Meter:
         return asyncio.run_coroutine_threadsafe(self.call(request, model), self.loop).result()
 
     async def call_from_any_loop(self, request: Request, model: Model | None = None) -> Reply:
-        if asyncio.get_running_loop() is self.loop:
-            return await self.call(request, model)
-        return await asyncio.wrap_future(
-            asyncio.run_coroutine_threadsafe(self.call(request, model), self.loop)
-        )
+        try:
+            if asyncio.get_running_loop() is self.loop:
+                return await self.call(request, model)
+            return await asyncio.wrap_future(
+                asyncio.run_coroutine_threadsafe(self.call(request, model), self.loop)
+            )
+        except asyncio.CancelledError:
+            self._was_cancelled = True
+            raise
 
     async def call(self, request: Request, model: Model | None = None) -> Reply:
         if self.fault:
@@ -132,6 +143,8 @@ class Meter:
             raise
         finally:
             self._waiting -= 1
+        if reply.text and not (reply.flaw or reply.tool_calls or _answer(call.request, reply)):
+            reply = reply.changed(flaw="empty")
         self.replies.append(reply.changed(request=call.request))
         self._longest = max(self._longest, reply.seconds)
         if timer and timer is self._timer and not self._waiting and not timer.expired():
@@ -152,24 +165,21 @@ class Meter:
         async with self.runtime.thread_slots:  # Taken before the budget's clock starts.
             return await self._run(remote or self._in_thread, (function, arguments))
 
-    async def _in_thread(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-        result = await self.runtime.threads.submit(guarded, function, arguments)
-        return await result if hasattr(type(result), "__await__") else result
+    def _in_thread(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Awaitable[Any]:
+        return self.runtime.threads.submit(guarded, function, arguments)
 
-    async def _run(self, function: Callable[..., Awaitable[Any]], arguments: tuple[Any, ...]) -> Any:
+    async def _run(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         token = CURRENT.set(self)
         timer = self._timer = asyncio.timeout(self._budget.seconds) if self._budget.seconds else None
         try:
-            if timer:
-                async with timer:
-                    result = await function(*arguments)
-            else:
-                result = await function(*arguments)
-            result = _kept(result)
-        except Exception:
+            async with timer or nullcontext():
+                result = await finished(function(*arguments))
+        except Exception as error:
             if timer and timer.expired():
                 self.fault = self._too_slow()
             if self.fault is None:
+                if self._was_cancelled and isinstance(error, TimeoutError):
+                    raise CallTimeout from error
                 raise
         finally:
             self._timer = None
@@ -184,8 +194,29 @@ CURRENT: contextvars.ContextVar[Meter | None] = contextvars.ContextVar("harnessl
 
 def _is_async(function: Any) -> bool:
     if type(function) is FunctionType:
-        return bool(function.__code__.co_flags & inspect.CO_COROUTINE)
-    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
+        return bool(function.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR))
+    return any(
+        inspect.iscoroutinefunction(candidate) or inspect.isasyncgenfunction(candidate)
+        for candidate in (function, type(function).__call__)
+    )
+
+
+def is_pending(result: Any) -> bool:
+    """Whether a function's result has yet to be awaited, or read with `async for`."""
+    return hasattr(type(result), "__await__") or hasattr(type(result), "__anext__")
+
+
+async def finished(result: Any) -> Any:
+    """A function's result once it is awaited, with an iterator of either kind as a list."""
+    try:
+        while hasattr(type(result), "__await__"):
+            result = await result
+        return [element async for element in result] if is_pending(result) else _kept(result)
+    except (SystemExit, asyncio.CancelledError) as error:
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+        # The function's own. It would end the event loop, or silently end the worker that ran it.
+        raise RuntimeError(f"the function raised {error!r}") from error
 
 
 def _kept(output: Any) -> Any:
@@ -198,6 +229,17 @@ def guarded(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         return _kept(function(*arguments))
     except (StopIteration, SystemExit) as error:  # These would hang or end the event loop.
         raise RuntimeError(f"the function raised {error!r}") from error
+    except Exception as error:
+        if refusal := refusal_for(error):
+            raise refusal from None
+        raise
+
+
+def _answer(request: Request, reply: Reply) -> str:
+    """A reply's text without its reasoning, unless the request asks for that by its tag."""
+    answer = without_reasoning(reply.text)
+    is_wanted = answer != reply.text and asks_for_reasoning(as_text(request), reply.text)
+    return reply.text if is_wanted else answer
 
 
 def _request(messages: Messages, parameters: Mapping[str, Any]) -> Request:

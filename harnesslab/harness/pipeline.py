@@ -1,12 +1,15 @@
 """Steps joined into a graph."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
+from itertools import takewhile
 from typing import Any
 
 from harnesslab.errors import InputError, choices, require_known
+from harnesslab.harness.inputs import JoinedInputs
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
+from harnesslab.harness.template import Placeholder, Unfilled
 from harnesslab.values import fold, spelling
 
 
@@ -72,10 +75,8 @@ class Pipeline:
         return f"Pipeline({', '.join(self.upstream)})"
 
     def inputs_of(self, step: Step, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> dict[str, Any]:
-        return {
-            **inputs,
-            **{name: value for name, value in outputs.items() if name in self.upstream[step.name]},
-        }
+        upstream = self.upstream[step.name]
+        return JoinedInputs(inputs, {name: value for name, value in outputs.items() if name in upstream})
 
     def require_inputs(self, inputs: Iterable[str], owner: str) -> None:
         """Refuse inputs that lack what a step needs, or that an output would hide."""
@@ -86,20 +87,53 @@ class Pipeline:
             for name in sorted(upstream):
                 if fold(name) in folded:
                     raise InputError(f"{owner} has an input named {name!r}, like a step. Rename one of them.")
-            for prompt in (work for work in step.works if isinstance(work, Prompt)):
-                for field in prompt.braced:
-                    if "." in field and field.partition(".")[0] in upstream:
-                        raise InputError(
-                            f"Step {step.name!r}: {{{field}}} is not a field. Use the whole output, or pick "
-                            "a part of it with Prompt(fields=...)."
-                        )
-            for name in step.names:
+            placeholders = list(self._placeholders(step, given))
+            outputs = [placeholder.name for placeholder in placeholders if placeholder.name in self.upstream]
+            for name in [*step.names, *outputs]:
                 if fold(name) in folded or spelling(name, upstream):
                     continue
                 if name in self.upstream and name != step.name:
                     raise InputError(f"Step {step.name!r} uses the output of {name!r}: add it to its needs=.")
                 hint = choices(name, [*given, *sorted(upstream)])
                 raise InputError(f"Step {step.name!r} needs the input {name!r}, which {owner} lacks. {hint}")
+            for placeholder in placeholders:
+                if placeholder.path and placeholder.name in upstream:
+                    _require_field(self[placeholder.name], placeholder)
+
+    def require_values(self, inputs: Mapping[str, Any], owner: str) -> None:
+        """Refuse inputs whose values lack a field or a format that a placeholder asks for."""
+        for step in self.steps:
+            for placeholder in self._placeholders(step, inputs):
+                if (placeholder.path or placeholder.format) and placeholder.name in inputs:
+                    try:
+                        placeholder.filled(inputs[placeholder.name])
+                    except Unfilled as error:
+                        raise InputError(f"Step {step.name!r}, {owner}: {error}") from None
+
+    def _placeholders(self, step: Step, inputs: Iterable[str]) -> Iterator[Placeholder]:
+        """Those of the step's prompts that are filled in from its inputs."""
+        earlier = takewhile(lambda name: name != step.name, self.upstream)
+        element = ["items" if step.batch else "item"] if step.each else []
+        names = [*inputs, *earlier, *element]
+        for work in step.works:
+            if isinstance(prompt := getattr(work, "prompt", work), Prompt):
+                yield from (
+                    placeholder
+                    for placeholder in prompt.placeholders(names).values()
+                    if placeholder.name not in prompt.fields
+                )
+
+
+def _require_field(source: Step, placeholder: Placeholder) -> None:
+    """Refuse a field that the output of `source` is known not to have."""
+    prompt, field = source.run, placeholder.path[0]
+    if not isinstance(prompt, Prompt) or prompt.parse or source.each or source.fallback is not None:
+        return
+    if prompt.output is None or prompt.output.model_config.get("extra") == "allow":
+        return
+    if field not in prompt.output.model_fields and not hasattr(prompt.output, field):
+        hint = choices(field, prompt.output.model_fields)
+        raise InputError(f"{placeholder.text} is not a field of the output of {source.name!r}. {hint}")
 
 
 def as_pipeline(work: Step | Pipeline) -> Pipeline:

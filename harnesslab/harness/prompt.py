@@ -4,9 +4,11 @@ The wording here goes into requests, and recordings find their replies by reques
 needs a new version of the recording format.
 """
 
+import inspect
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
@@ -14,16 +16,20 @@ from pydantic import BaseModel, ValidationError
 
 from harnesslab.errors import InputError, require_count
 from harnesslab.harness.inputs import Inputs
+from harnesslab.harness.template import Placeholder, fill, placeholders, required_names
 from harnesslab.values import as_text
 
-_FIELD = re.compile(r"\{([^{}\n]+)\}")
-_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
+_FENCED = re.compile(
+    r"([`~])\1{2,}+[ \t]*(?:[a-z][\w+-]*[ \t]*\r?\n(?!\s*\1+\Z)|json)?(.*?)(?<!\1)\1{3,}",
+    re.DOTALL | re.IGNORECASE,
+)
 _TAGS = ("think", "thinking", "thought", "reasoning", "reflection", "scratchpad", "seed:think")
 _REASONING = {f"<{tag}>": f"</{tag}>" for tag in _TAGS} | {"[think]": "[/think]", "◁think▷": "◁/think▷"}
 _BLOCKS = "|".join(rf"{re.escape(start)}.*?(?:{re.escape(end)}|\Z)" for start, end in _REASONING.items())
 _LEADING_BLOCKS = re.compile(rf"(?:\s*(?:{_BLOCKS}))+\s*", re.DOTALL | re.IGNORECASE)
 # Some chat templates put the opening tag in the prompt. A tag in quotes is only being talked about.
 _UNOPENED_BLOCK = re.compile(r"(?:(?!</?think>).)*+(?<![`'\"])</think>\s*", re.DOTALL | re.IGNORECASE)
+_JSON_START = re.compile(r'\s*(?:[`~]{3,}\w*)?[\s\[]*[\[{]\s*"')
 _SCHEMA = "Reply with one JSON object that fits this schema, and nothing else:\n{schema}"
 _FEEDBACK = "That answer was rejected: {reason}\nGive the corrected answer only, in the same format."
 
@@ -39,7 +45,7 @@ class Prompt:
     Parameters
     ----------
     template
-        The user message. `{name}` stands for an input; all other braces are left alone.
+        The user message. `{name}`, `{name.field}` and `{name:.2f}` stand for inputs. JSON needs no escaping.
     system
         The system message, with the same fields.
     output
@@ -76,27 +82,28 @@ class Prompt:
             raise InputError(f"A prompt's output must be a pydantic model class, not {self.output!r}.")
         if self.max_tokens is not None:
             require_count("max_tokens", self.max_tokens, 1)
+        if any(map(inspect.iscoroutinefunction, [*self.fields.values(), self.parse])):
+            raise InputError("A prompt's fields and parse must be sync functions.")
 
     @property
-    def braced(self) -> list[str]:
-        """Whatever the templates hold in braces."""
-        return list(dict.fromkeys(_FIELD.findall(f"{self.system or ''}\n{self.template}")))
+    def _templates(self) -> tuple[str, str]:
+        return self.system or "", self.template
 
     @property
     def names(self) -> list[str]:
-        """The inputs that the templates need."""
-        return [name for name in self.braced if name.isidentifier() and name not in self.fields]
+        """The inputs that the templates need, whatever other inputs there are."""
+        names = required_names(self._templates, reserved=("output", "expected"))
+        return [name for name in names if name not in self.fields]
+
+    def placeholders(self, names: Iterable[str]) -> Mapping[str, Placeholder]:
+        """What would be filled in from inputs of these names. Refuses a placeholder that would not be."""
+        return placeholders(self._templates, (*self.fields, *map(str, names)))
 
     def _fill(self, template: str, inputs: Inputs) -> str:
-        def value(match: re.Match[str]) -> str:
-            name = match[1]
-            if name in self.fields:
-                return as_text(self.fields[name](inputs))
-            # A header such as "customer name" is a field too, but only where there is such an input.
-            is_field = name.isidentifier() or (name == name.strip() and name in inputs)
-            return as_text(inputs[name]) if is_field else match[0]
+        def value_of(name: str) -> Any:
+            return self.fields[name](inputs) if name in self.fields else inputs[name]
 
-        return _FIELD.sub(value, template)
+        return fill(template, self.placeholders(inputs.names), value_of)
 
     def request(
         self, inputs: Mapping[str, Any], feedback: str | None = None, previous: str | None = None
@@ -120,6 +127,16 @@ class Prompt:
 
     def read(self, text: str) -> Any:
         """The step's output for a reply's text. Raises `Malformed`."""
+        answer = without_reasoning(text)
+        if answer == text or not asks_for_reasoning(" ".join(self._templates), text):
+            return self._read(answer)
+        # The prompt asks for these tags, so they may be the answer itself, or what `parse` looks for.
+        if answer:
+            with suppress(Exception):
+                return self._read(answer)
+        return self._read(text)
+
+    def _read(self, text: str) -> Any:
         value: Any = text.strip()
         try:
             if self.output:
@@ -141,14 +158,22 @@ def without_reasoning(text: str) -> str:
     >>> without_reasoning("<think>Not shipping.</think> billing")
     'billing'
     """
-    reasoning = _LEADING_BLOCKS.match(text) or _UNOPENED_BLOCK.match(text)
+    reasoning = _LEADING_BLOCKS.match(text)
+    if not reasoning and not _JSON_START.match(text):  # JSON may quote the tag.
+        reasoning = _UNOPENED_BLOCK.match(text)
     return text[reasoning.end() :] if reasoning else text
+
+
+def asks_for_reasoning(prompt: str, reply: str) -> bool:
+    """Whether a reply opens with a tag for reasoning that the prompt itself names."""
+    opening = reply.lstrip()[:20].lower()
+    return any(opening.startswith(tag) and tag in prompt.lower() for tag in _REASONING)
 
 
 def unfenced(reply: str) -> str:
     """A reply without the code fence that models often put around JSON."""
     fenced = _FENCED.fullmatch(reply.strip())
-    return (fenced[1] if fenced else reply).strip()
+    return (fenced[2] if fenced else reply).strip()
 
 
 def problem(error: Mapping[str, Any]) -> str:

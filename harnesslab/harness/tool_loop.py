@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from harnesslab.errors import InputError, require_count
 from harnesslab.harness.context import Context
-from harnesslab.harness.prompt import Prompt
+from harnesslab.harness.prompt import Prompt, without_reasoning
 from harnesslab.harness.tools import Tool, ToolCall, call_in_text, run_tool
 from harnesslab.models.base import Reply
 
@@ -148,7 +148,7 @@ class ToolLoop:
     def _asked(self, reply: Reply) -> tuple[Message, list[tuple[Message, str, str]]]:
         """The reply as a message; and for each call, the message to answer in, the name and the text."""
         if not self.native:
-            name, text = call_in_text(reply.text, self._by_name) or ("", "")
+            name, text = call_in_text(without_reasoning(reply.text), self._by_name) or ("", "")
             return {"role": "assistant", "content": text}, [({"role": "user"}, name, text)] * bool(name)
         # Arguments that were cut off may still be valid.
         calls = () if reply.flaw else reply.tool_calls or ()
@@ -180,6 +180,6 @@ class ToolLoop:
                 trace.messages = len(messages)
             trace.turns += 1
             if not asked:
-                trace.answer = reply.text.strip()
+                trace.answer = without_reasoning(reply.text).strip()
                 trace.stopped = reply.flaw and f"its last reply was {reply.flaw}"
         return trace

@@ -14,9 +14,10 @@ from pydantic import BaseModel, ConfigDict, PydanticUserError, ValidationError, 
 
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.inputs import copied
-from harnesslab.harness.meter import Meter, guarded
+from harnesslab.harness.meter import Meter, finished, guarded, is_pending
 from harnesslab.harness.prompt import problem
 from harnesslab.keys import redacted
+from harnesslab.models.loop_faults import refusal_for
 from harnesslab.models.transport import is_dropped
 from harnesslab.values import as_text, plain
 
@@ -154,11 +155,13 @@ def run_tool(
     meter.has_used_tools = True
     try:
         result = guarded(partial(tool.function, **copied(given)), ())
-        if inspect.iscoroutine(result):
-            result = asyncio.run_coroutine_threadsafe(result, meter.loop).result()
+        if is_pending(result):
+            result = asyncio.run_coroutine_threadsafe(finished(result), meter.loop).result()
     except ToolError as error:
         return failed(redacted(str(error)))
     except Exception as error:
+        if refusal := refusal_for(error):
+            raise refusal from None
         if meter.fault or isinstance(error, (InputError, RunStopped, *meter.transient)) or is_dropped(error):
             raise
         # The message may be a dependency's, and must not make requests vary with its version.

@@ -3,12 +3,14 @@
 import asyncio
 import random
 import time
+import traceback
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any, TypeVar
 
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.keys import redact
+from harnesslab.models.loop_faults import is_from_another_loop, refusal_for
 
 T = TypeVar("T")
 
@@ -17,9 +19,16 @@ FIRST_WAIT = 0.25
 LONGEST_BACKOFF = 8.0
 LONGEST_WAIT = 120.0
 
+INTERRUPTIONS = (TimeoutError, ConnectionError)
+
 # Exceptions are known by name, so that a user's own client needs no import here.
-_DROPPED = {"ConnectionError", "TimeoutError", "APIConnectionError", "TransportError"}
-_DROPPED |= {"ClientConnectionError", "ClientPayloadError", "ReadTimeout", "IncompleteRead"}
+_DROPPED = {"APIConnectionError", "TransportError", "ClientConnectionError", "ClientPayloadError"}
+_DROPPED |= {"ReadTimeout", "IncompleteRead", "CallTimeout"}
+_DROPPED |= {"ConnectionResetError", "ConnectionAbortedError", "ConnectionRefusedError"}
+# Any code may raise these. They are a provider's fault only if they come out of a network library.
+_AMBIGUOUS = {"TimeoutError", "ConnectionError"}
+_NETWORK = {"socket", "ssl", "http", "urllib", "urllib3", "requests", "aiohttp", "botocore", "grpc"}
+_NETWORK |= {"httpx", "httpx2", "httpcore", "httpcore2", "websockets", "openai", "anthropic"}
 _UNREACHABLE = {"ConnectError", "ClientConnectorError", "ConnectionRefusedError", "gaierror"}
 _TOO_LONG = {"context_length_exceeded", "exceed_context_size_error"}
 _SPENT = {"insufficient_quota", "credit_balance_exhausted", "billing_not_active"}
@@ -28,6 +37,10 @@ _SPENT |= {f"{scope}_spend_limit_exceeded" for scope in ("organization", "projec
 
 class NoAnswer(Exception):
     """The provider gave no reply to one call. The attempt has no verdict, and the run goes on."""
+
+
+class CallTimeout(Exception):
+    """A step's own time limit ran out while it waited for the model."""
 
 
 class BadAnswer(Exception):
@@ -39,12 +52,23 @@ class BadAnswer(Exception):
         self.code, self.type = self.body.get("code"), self.body.get("type")
 
 
-def causes(error: BaseException | None) -> Iterator[BaseException]:
+def causes(error: BaseException) -> Iterator[BaseException]:
+    """An error, what it was raised from, and the members of any group among them."""
+    waiting = [error]
     for _ in range(20):
-        if error is None:
+        if not waiting:
             return
-        yield error
-        error = error.__cause__
+        yield (cause := waiting.pop())
+        if cause.__cause__ is not None:
+            waiting.append(cause.__cause__)
+        if isinstance(cause, BaseExceptionGroup):
+            waiting += cause.exceptions
+
+
+def packages_of(error: BaseException) -> set[str]:
+    """The packages that an error passed through. One that came from a worker carries their names."""
+    modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__))
+    return {str(module).partition(".")[0] for module in modules} | getattr(error, "worker_packages", set())
 
 
 def _kinds(error: BaseException) -> set[str]:
@@ -105,12 +129,15 @@ def _judge(error: Exception, transient: tuple[type[Exception], ...]) -> float | 
             raise InputError(
                 f"The server refused the request with status {code}: {str(cause)[:1000]}"
             ) from None
-    return 0.0 if is_dropped(error) else None
+    return 0.0 if is_dropped(error) or is_from_another_loop(error) else None
 
 
 def is_dropped(error: Exception) -> bool:
-    """Whether it is a timeout or a lost connection."""
-    return bool(_kinds(error) & _DROPPED)
+    """Whether it is a timeout or a lost connection on the network."""
+    kinds = _kinds(error)
+    if kinds & _AMBIGUOUS and any(packages_of(cause) & _NETWORK for cause in causes(error)):
+        return True
+    return bool(kinds & _DROPPED)
 
 
 async def deliver(
@@ -135,6 +162,8 @@ async def deliver(
             for cause in causes(error):
                 redact(cause)
             wait = _judge(error, transient)
+            if (wait is None or sent == sends) and (refusal := refusal_for(error)):
+                raise refusal from None
             if wait is None:
                 raise
             if endpoint and _kinds(error) & _UNREACHABLE and sent >= (sends if patient else 2):
@@ -143,5 +172,7 @@ async def deliver(
                 status = status_of(error)
                 fault = f"status {status}" if status else type(error).__name__
                 raise NoAnswer(f"{fault} after {sends} send{'s' * (sends > 1)}") from None
+            if is_from_another_loop(error):  # The client has dropped that connection, and makes a new one.
+                continue
         backoff = min(LONGEST_BACKOFF, FIRST_WAIT * 2 ** (sent - 1)) * random.uniform(0.5, 1)
         await asyncio.sleep(max(wait, backoff))

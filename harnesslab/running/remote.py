@@ -14,7 +14,7 @@ from typing import Any
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.inputs import Inputs
 from harnesslab.harness.meter import guarded
-from harnesslab.models.transport import NoAnswer, causes, headers_of, status_of
+from harnesslab.models.transport import NoAnswer, causes, headers_of, packages_of, status_of
 
 REFUSALS = contextvars.ContextVar[list[Exception] | None]("harnesslab_refusals", default=None)
 """On a worker, what the library has refused. That stands even if the function swallows the exception."""
@@ -40,6 +40,7 @@ def _flattened(error: Exception) -> list[tuple[type, str, dict[str, Any]]]:
             name.lower(): value for name, value in headers_of(cause).items() if "retry" in name.lower()
         }
         facts["response"] = SimpleNamespace(status_code=status_of(cause), headers=headers)
+        facts["worker_packages"] = packages_of(cause)
         facts["__notes__"] = ["On the worker:\n" + "".join(traceback.format_tb(cause.__traceback__))]
         found.append((type(cause), str(cause), facts))
     return found

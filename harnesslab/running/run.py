@@ -79,6 +79,7 @@ def run(
     if not isinstance(inputs, Mapping):
         raise InputError(f"inputs must map names to values, such as {{'text': ...}}, not be {inputs!r:.60}.")
     pipeline.require_inputs(inputs, "the task")
+    pipeline.require_values(inputs, "the task")
     task = id_from(inputs) if id is None else str(id).strip()
     if not task:
         raise InputError("The task's id is blank.")

@@ -10,7 +10,8 @@ from harnesslab.errors import InputError, RunStopped
 from harnesslab.keys import redacted
 from harnesslab.models import tokens
 from harnesslab.models.base import Call, Model, Reply, Send
-from harnesslab.models.transport import NoAnswer, deliver, is_timeout
+from harnesslab.models.loop_faults import is_from_another_loop
+from harnesslab.models.transport import INTERRUPTIONS, NoAnswer, deliver, is_timeout
 from harnesslab.running.spending import Spending
 from harnesslab.running.throttle import Throttle
 
@@ -68,7 +69,12 @@ class Sender:
                 throttle.answered(reply, expected)
             except (Exception, asyncio.CancelledError) as error:
                 throttle.failed(error, started)
-                if was_abandoned := isinstance(error, asyncio.CancelledError) or is_timeout(error):
+                was_abandoned = (
+                    isinstance(error, asyncio.CancelledError)
+                    or is_timeout(error)
+                    or is_from_another_loop(error)
+                )
+                if was_abandoned:
                     self._spending.abandoned((call.place.step, model.name), _estimate(model, call))
                 raise
             finally:
@@ -76,7 +82,8 @@ class Sender:
             return reply.changed(seconds=round(time.monotonic() - started, 3), at=_stamp(int(time.time())))
 
         try:
-            reply = await deliver(once, endpoint=model.endpoint, patient=model.endpoint in self._answering)
+            is_up = model.endpoint in self._answering
+            reply = await deliver(once, transient=INTERRUPTIONS, endpoint=model.endpoint, patient=is_up)
         except (InputError, RunStopped, NoAnswer):
             raise
         except Exception as error:  # Whatever else goes wrong in sending is not the model's failure.

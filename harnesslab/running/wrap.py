@@ -10,6 +10,7 @@ from harnesslab.errors import InputError
 from harnesslab.harness.meter import CURRENT, Meter
 from harnesslab.keys import redact
 from harnesslab.models.base import Call, Limits, Reply
+from harnesslab.models.loop_faults import refusal_for
 from harnesslab.models.prices import Price
 from harnesslab.models.served import ServedModel, read_body, read_chat, read_usage
 from harnesslab.running.gateway import Gateway
@@ -117,7 +118,17 @@ def wrap(
         if (meter := _meter_for(path, arguments)) is None:
             return await unmetered(path, **arguments)
         request, loop = _Request(once, price, limits, path, arguments), asyncio.get_running_loop()
-        request.start = lambda: asyncio.wrap_future(asyncio.run_coroutine_threadsafe(request.post(), loop))
+
+        async def start() -> Any:
+            try:
+                return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(request.post(), loop))
+            except Exception as error:
+                # With a loop for each case, sending again would pay twice and meet the same fault.
+                if loop is not meter.loop and (refusal := refusal_for(error)):
+                    raise refusal from None
+                raise
+
+        request.start = start
         return request.result(await meter.call_from_any_loop(request.request, request))
 
     # Every resource of the SDK sends through its client's `post`, which it looks up on first use.
