@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
+from harnesslab.cells import encodable
 from harnesslab.errors import InputError
 from harnesslab.values import Opaque, digest, fold, plain, trimmed
 
@@ -47,7 +48,7 @@ class Case:
                 f"Case {self.id!r}: inputs must map names to values, such as {{'text': ...}}, "
                 f"not be a {type(self.inputs).__name__}."
             )
-        object.__setattr__(self, "id", trimmed(self.id))
+        object.__setattr__(self, "id", encodable(trimmed(self.id)))
         object.__setattr__(self, "tags", (self.tags,) if isinstance(self.tags, str) else tuple(self.tags))
 
 

@@ -1,16 +1,19 @@
 """One cell of a table as a typed value. Each reader raises `ValueError` with the cause."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from harnesslab.keys import known_keys, without
 from harnesslab.values import fold, trimmed
 
 _TRUTH = dict.fromkeys(["1", "true", "t", "yes", "y", "pass", "passed", "correct", "right"], True)
 _TRUTH |= dict.fromkeys(["0", "false", "f", "no", "n", "fail", "failed", "incorrect", "wrong"], False)
 _UNKNOWN = {"", "na", "n/a", "nan", "null", "none", "<na>"}
+FREE_TEXT = ("error", "reason", "output", "expected", "input", "transcript", "tags", "model", "setup")
 _AMBIGUOUS = "is ambiguous. Write numbers without a thousands separator"
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}([, \u00a0']\d{3})+")
 
@@ -71,14 +74,33 @@ def as_word(*allowed: str) -> Callable[[Any], str | None]:
     return parse
 
 
+def encodable(text: str) -> str:
+    """JSON can hold half a surrogate pair, which UTF-8 cannot. It becomes its escape, such as \\ud83d."""
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
 def as_name(value: Any) -> str | None:
-    return trimmed(value) or None
+    return encodable(trimmed(value)) or None
 
 
 def as_error(value: Any) -> str | None:
     """Logs often say 'no error' with a word or a zero."""
-    return None if fold(value) in _UNKNOWN | {"0", "0.0", "false", "no", "-"} else str(value)
+    return None if fold(value) in _UNKNOWN | {"0", "0.0", "false", "no", "-"} else encodable(str(value))
 
 
 def as_written(value: Any) -> str | None:
-    return str(value) or None
+    return encodable(str(value)) or None
+
+
+def cleaned(frame: pd.DataFrame, columns: Iterable[str]) -> pd.DataFrame:
+    """A frame of objects, with no key and no lone surrogate in the text of these columns."""
+    keys, changed = known_keys(), {}
+    for name in frame.columns.intersection(list(columns)):
+        values = frame[name].tolist()
+        texts = {value for value in values if isinstance(value, str)}
+        suspect = {text for text in texts if not text.isascii()}
+        suspect |= {text for key in keys for text in texts if key in text}
+        if new := {text: clean for text in suspect if (clean := encodable(without(keys, text))) != text}:
+            values = [new.get(value, value) if isinstance(value, str) else value for value in values]
+            changed[name] = pd.Series(values, index=frame.index, dtype=object)
+    return frame.assign(**changed)

@@ -3,23 +3,32 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from harnesslab.attempts import COLUMNS, Attempts
+from harnesslab.attempts import COLUMNS, EPISODE, Attempts
+from harnesslab.cells import FREE_TEXT, cleaned, encodable
+from harnesslab.disk import replacing
 from harnesslab.errors import InputError, choices
 from harnesslab.files.logs.reading import read_log
 from harnesslab.files.logs.scores import Rule
-from harnesslab.files.table import ABSENT, Source, read_table
-from harnesslab.values import as_text, fold
+from harnesslab.files.nested import holder_of, with_fields
+from harnesslab.files.table import ABSENT, Source, Table, read_table
+from harnesslab.files.text import kind_of, require_replaceable
+from harnesslab.values import as_text, digest, fold
 
 VERSION_COLUMN, VERSION = "harnesslab_format", "1"
 # A spreadsheet runs text that starts with = + - or @. Our files put a quote mark before it, and
 # before a leading quote mark or white space, so that reading can undo it exactly.
 _NEEDS_GUARD = r"^(?=[=+\-@'\s])"
+_GROUPING = re.compile(
+    r"(^|[_.])(id|uuid|idx|index|key|case|task|question|query|inputs?|prompt|text|ticket|sample|example|item"
+    r"|problem|doc|document|name|variant|model|step|repeat|attempt|epoch|trial|run|seed)$|^(q|task|case)id$"
+)
 
 
 def _key(name: str) -> str:
@@ -27,7 +36,9 @@ def _key(name: str) -> str:
 
 
 def _cell(value: Any) -> Any:
-    return None if value is ABSENT else as_text(value) if isinstance(value, dict | list) else value
+    if isinstance(value, dict | list):
+        value = as_text(value)
+    return None if value is ABSENT else encodable(value) if isinstance(value, str) else value
 
 
 def read_attempts(
@@ -44,7 +55,8 @@ def read_attempts(
 ) -> Attempts:
     """Read attempts from a table, from another tool's log, or from a folder of logs.
 
-    A table needs only the columns `case` and `correct`. The logs of Inspect, promptfoo,
+    A table needs only the column `correct`; without `case`, each row is a case.
+    The logs of Inspect, promptfoo,
     pydantic-evals, Langfuse and OpenTelemetry are known by their content.
 
     Parameters
@@ -82,13 +94,13 @@ def read_attempts(
     if not is_table and (log := read_log(Path(str(source)), grade, verdict, names, encoding)):
         frame, notes = log
         where: Callable[[Any], str] = f"{source}, case ".__add__
-        frame.index = frame.index.astype(str)
     elif names:
         raise InputError("steps names the spans of a trace. In a table, they are in the column `step`.")
     else:
         frame, where, notes = _read_table(source, columns, grade, verdict, encoding)
     if mode:
         frame = _with_mode(frame, mode, where)
+    frame = cleaned(frame, [name for name in frame.columns if name in FREE_TEXT or name not in COLUMNS])
     attempts = Attempts.of(_with_notes(frame, notes), where)
     if judged:
         attempts.frame.loc[attempts.frame["correct"].notna(), "truth_from"] = "judge"
@@ -119,7 +131,7 @@ def _with_notes(frame: pd.DataFrame, notes: Sequence[str]) -> pd.DataFrame:
         return frame
     column = frame["note"].tolist() if "note" in frame else [None] * len(frame)
     column[0] = " ".join([str(column[0]), *notes] if pd.notna(column[0]) and column[0] else notes)
-    return frame.assign(note=column)
+    return frame.assign(note=pd.array(column, dtype=object))
 
 
 def _passed(values: "pd.Series[Any]", rule: Rule, where: Callable[[Any], str]) -> "pd.Series[Any]":
@@ -131,6 +143,41 @@ def _passed(values: "pd.Series[Any]", rule: Rule, where: Callable[[Any], str]) -
             raise InputError(f"{where(line)}: {values.name} {str(value)[:60]!r} {error}.") from None
     rule.require_a_match(found.values(), found)
     return values.map(found)
+
+
+def _table_with(source: Source, needed: Mapping[str, str], encoding: str | None) -> Table:
+    """The table whose header has the cases and the truth, or else the one that has the truth."""
+
+    def has(names: Sequence[str], row: Sequence[str]) -> bool:
+        return all(holder_of(_key(name), list(map(_key, row))) for name in names)
+
+    truth = [needed["correct"]] if "correct" in needed else []
+    both = [needed.get("case", "case"), *truth]
+    if truth and "case" not in needed:
+        with suppress(InputError):
+            if has(both, (table := read_table(source, partial(has, both), encoding)).columns):
+                return table
+        both = truth
+    return read_table(source, partial(has, both), encoding)
+
+
+def _cases(frame: pd.DataFrame, name: str) -> "pd.Series[Any]":
+    """Ids for a table with no `case`. Rows that belong together must not pass for independent cases."""
+    ids = []
+    for column in filter(_GROUPING.search, frame.columns):
+        distinct = frame[column].astype("str").nunique(dropna=False)
+        if 1 < distinct < len(frame) or (distinct > 1 and column in EPISODE):
+            raise InputError(
+                f"{name} has no column 'case', and its column {column!r} may tie rows together. "
+                "Name the one to use with --column case=NAME, or columns={'case': NAME}; or add one."
+            )
+        if distinct == len(frame) and frame[column].astype("str").str.strip().str.len().gt(0).all():
+            ids.append(column)
+    if "id" in ids:
+        return frame.pop("id")
+    if ids:  # So that two tables are paired by their cases, in whatever order those are.
+        return frame[ids[0]].map(lambda value: digest(str(value))[:16])
+    return pd.Series([f"row {number + 1}" for number in range(len(frame))], index=frame.index)
 
 
 def _read_table(
@@ -145,12 +192,8 @@ def _read_table(
     theirs |= {ours: rule.name for ours, rule in rules.items() if rule.name}
     for ours in theirs.keys() - COLUMNS.keys():
         raise InputError(f"The attempts table has no column {ours!r}. {choices(ours, COLUMNS)}")
-    needed = {"case": "case"} | ({"correct": "correct"} if truth else {}) | theirs
-
-    def is_header(row: Sequence[str]) -> bool:
-        return {_key(needed[ours]) for ours in needed.keys() & {"case", "correct"}} <= set(map(_key, row))
-
-    table = read_table(source, is_header, encoding)
+    needed = ({"correct": "correct"} if truth else {}) | theirs
+    table = with_fields(_table_with(source, needed, encoding), theirs.values())
     notes = [table.note] if table.note else []
     keys = list(map(_key, table.columns))
     if len(set(keys)) < len(keys):
@@ -176,15 +219,23 @@ def _read_table(
     for ours, rule in rules.items():
         if rule.test:
             frame[ours] = _passed(frame[ours], rule, table.where)
+    if "case" not in frame:
+        frame["case"] = _cases(frame, table.name)
+        notes.append(f"{Path(table.name).name} has no column `case`, so each row was taken as a case.")
     return (frame if truth else frame.assign(correct=None, truth_from=None)), table.where, notes
 
 
 def write_attempts(attempts: Attempts, path: str | PathLike[str]) -> None:
     """Write a CSV file that a spreadsheet opens safely and `read_attempts` reads back unchanged."""
+    if kind_of(Path(path)) in (".xlsx", ".xlsm", ".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".parquet"):
+        raise InputError(f"{path}: attempts are written as CSV. Use a name that ends in .csv.")
+    require_replaceable(path, "a file from write_attempts", VERSION_COLUMN)
     frame = attempts.frame.copy()
     for name in frame.select_dtypes(["str", "object"]):
         frame[name] = frame[name].astype("str").str.replace(_NEEDS_GUARD, "'", regex=True)
     frame.columns = frame.columns.str.replace(_NEEDS_GUARD, "'", regex=True)
     frame[VERSION_COLUMN] = VERSION
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    frame.to_csv(path, index=False, encoding="utf-8-sig", errors="backslashreplace", lineterminator="\r\n")
+    with replacing(path) as draft:
+        frame.to_csv(
+            draft, index=False, encoding="utf-8-sig", errors="backslashreplace", lineterminator="\r\n"
+        )

@@ -9,6 +9,7 @@ import pandas as pd
 from harnesslab.cases import Case, id_from, is_blank, split_tags
 from harnesslab.errors import InputError, choices
 from harnesslab.files.label_sheet import cases_in, is_sheet
+from harnesslab.files.nested import holder_of, with_fields
 from harnesslab.files.table import ABSENT, Source, read_table
 from harnesslab.values import fold, spelling
 
@@ -38,6 +39,7 @@ def read_golden(
         The column of ids, if it is not `id`. Without one, an id is derived from the inputs.
     expected
         The column of answers, if it is not `expected`. None if there are none, since a judge grades.
+        This and `id` may name a nested field, such as "outputs.answer".
     encoding
         That of a text file, such as "cp1251". By default it is detected, and a result names a guess.
 
@@ -64,11 +66,13 @@ def read_cases(
         return [name for name in columns if f"{fold(name)}.".startswith(f"{fold(expected)}.")]
 
     def is_header(row: Sequence[str]) -> bool:
-        return len(row) > 1 and bool(answers(row) or (not needs_answers and spelling(id or "id", row)))
+        has_answers = answers(row) or holder_of(expected, row)
+        return len(row) > 1 and bool(has_answers or (not needs_answers and holder_of(id or "id", row)))
 
     table = read_table(source, is_header, encoding)
     if is_sheet(table.columns):
         return cases_in(table)
+    table = with_fields(table, filter(None, [id, expected]))
     answer_columns = answers(table.columns)
     id_column, tags_column = spelling(id or "id", table.columns), spelling("tags", table.columns)
     whole = spelling(expected, answer_columns)

@@ -9,6 +9,7 @@ from typing import Any
 
 from harnesslab import cells
 from harnesslab.cases import Case, inputs_from
+from harnesslab.disk import replacing
 from harnesslab.errors import InputError
 from harnesslab.files.table import ABSENT, Source, Table, read_table
 from harnesslab.values import fold
@@ -57,13 +58,9 @@ def _put(sheet: Any, row: int, column: int, value: object) -> Any:
 
 
 def _save(book: Any, path: Path) -> Path:
-    draft = path.with_name(f"{path.name}.part")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as draft:
         book.save(draft)
-        return draft.replace(path)
-    except OSError as error:
-        raise InputError(f"{path}: cannot write the workbook: {error.strerror}.") from None
+    return path
 
 
 def write_sheet(path: Path, labels: Sequence[Label]) -> Path:
@@ -71,7 +68,7 @@ def write_sheet(path: Path, labels: Sequence[Label]) -> Path:
     from openpyxl.styles import Alignment, Font, PatternFill
     from openpyxl.worksheet.datavalidation import DataValidation
 
-    if (path := path.expanduser()).suffix.lower() != ".xlsx":
+    if path.suffix.lower() != ".xlsx":
         raise InputError(f"{path}: a sample is a workbook, whose name ends in .xlsx.")
     if path.exists():
         raise InputError(f"{path} exists already, and may hold labels. Choose another name.")
@@ -115,13 +112,13 @@ def save_label(path: Path, label: Label) -> None:
     ]
     if path.suffix.lower() != ".xlsx" or not rows:
         raise InputError(f"{path} is no longer the workbook of this sample.")
-    book = load_workbook(path.expanduser())
+    book = load_workbook(path)
     for sheet in book:
         for header in sheet.iter_rows(max_row=rows[0] - 1):
             if VERSION_COLUMN in (places := {fold(cell.value): cell.column or 0 for cell in header}):
                 _put(sheet, rows[0], places["correct"], {True: "yes", False: "no", None: ""}[label.correct])
                 _put(sheet, rows[0], places["expected"], label.expected)
-    _save(book, path.expanduser())
+    _save(book, path)
 
 
 def is_sheet(columns: Sequence[str]) -> bool:

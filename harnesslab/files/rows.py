@@ -49,7 +49,7 @@ def require_distinct(where: str, columns: Iterable[str]) -> None:
         seen.add(fold(column))
 
 
-def _too_many_cells(name: str) -> InputError:
+def too_many_cells(name: str) -> InputError:
     return InputError(f"{name} is over the limit of {MAX_CELLS:,} cells, blank ones included.")
 
 
@@ -69,14 +69,14 @@ def from_grid(name: str, grid: Grid, unit: str = "line") -> Table:
                 if index not in known and cell.strip() and not (index == 0 and cell.isdecimal()):
                     raise InputError(f"{name}, {unit} {line}: column {index + 1} has a value but no header.")
             if len(rows) * width > MAX_CELLS:
-                raise _too_many_cells(name)
+                raise too_many_cells(name)
             row = [row[index] if index < len(row) else "" for index in named]
         rows.append(tuple(row))  # Smaller than a list, and no work for the garbage collector.
         lines.append(line)
     return Table(name, columns, rows, lines, unit, delimited=True)
 
 
-def from_records(name: str, records: Iterable[tuple[int, dict[str, Any]]]) -> Table:
+def from_records(name: str, records: Iterable[tuple[int, dict[str, Any]]], unit: str = "line") -> Table:
     """The columns are all the keys of all the records, in any order and letter case."""
     columns: dict[str, str] = {}
     layouts: dict[tuple[str, ...], tuple[str, ...]] = {}
@@ -86,13 +86,13 @@ def from_records(name: str, records: Iterable[tuple[int, dict[str, Any]]]) -> Ta
             layouts[keys] = tuple(map(fold, keys))
             if len(set(layouts[keys])) < len(keys):
                 twice = next(key for key in keys if layouts[keys].count(fold(key)) > 1)
-                raise InputError(f"{name}, line {line}: the key {fold(twice)!r} is there twice.")
+                raise InputError(f"{name}, {unit} {line}: the key {fold(twice)!r} is there twice.")
             for key in keys:
                 columns.setdefault(fold(key), key.strip())
         found.append((layouts[keys], tuple(record.values())))
         lines.append(line)
     if len(found) * len(columns) > MAX_CELLS:
-        raise _too_many_cells(name)
+        raise too_many_cells(name)
     order = tuple(columns)
 
     def in_order(keys: tuple[str, ...], values: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -100,4 +100,4 @@ def from_records(name: str, records: Iterable[tuple[int, dict[str, Any]]]) -> Ta
         return tuple(record.get(key, ABSENT) for key in order)
 
     rows: list[Sequence[Any]] = [row if keys == order else in_order(keys, row) for keys, row in found]
-    return Table(name, list(columns.values()), rows, lines)
+    return Table(name, list(columns.values()), rows, lines, unit)

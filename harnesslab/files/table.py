@@ -1,4 +1,4 @@
-"""The one reader of users' tables: CSV, TSV, Excel, JSON, JSON Lines and YAML files, and DataFrames."""
+"""The one reader of users' tables: CSV, TSV, Excel, Parquet, JSON, JSON Lines, YAML and DataFrames."""
 
 from dataclasses import replace
 from os import PathLike
@@ -9,6 +9,8 @@ import pandas as pd
 from harnesslab.errors import InputError
 from harnesslab.files.delimited import read_delimited
 from harnesslab.files.json_text import json_records
+from harnesslab.files.nested import unwrapped
+from harnesslab.files.parquet import read_parquet
 from harnesslab.files.rows import ABSENT, IsHeader, Table, from_records, require_distinct
 from harnesslab.files.text import decode, kind_of, read_bytes
 from harnesslab.files.yaml_text import yaml_records
@@ -20,6 +22,7 @@ Source = str | PathLike[str] | pd.DataFrame
 _WORKBOOKS, _DELIMITED = (".xlsx", ".xlsm"), (".csv", ".tsv", ".txt")
 _RECORDS = dict.fromkeys([".json", ".jsonl", ".ndjson"], json_records)
 _RECORDS |= dict.fromkeys([".yaml", ".yml"], yaml_records)
+_PARQUET = (".parquet", ".pq")
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
@@ -48,8 +51,10 @@ def _require_kind(path: Path, suffix: str) -> None:
     start = read_bytes(path, 4)
     if start == _OLD_OFFICE:
         cause = "this is an old Excel file, or has a password. Save it as .xlsx, with no password"
-    elif suffix not in (*_WORKBOOKS, *_DELIMITED, *_RECORDS):
-        cause = "cannot read this kind of file. Save it as .csv, .tsv, .xlsx, .json, .jsonl or .yaml"
+    elif suffix not in (*_WORKBOOKS, *_DELIMITED, *_RECORDS, *_PARQUET):
+        cause = (
+            "cannot read this kind of file. Save it as .csv, .tsv, .xlsx, .parquet, .json, .jsonl or .yaml"
+        )
     elif start == _ZIP and suffix not in _WORKBOOKS:
         cause = "this is a workbook or a zip file, not text. Name it .xlsx, or unzip it"
     elif start != _ZIP and suffix in _WORKBOOKS:
@@ -66,7 +71,9 @@ def _from_file(path: Path, is_header: IsHeader, encoding: str | None) -> Table:
         from harnesslab.files.workbook import read_workbook
 
         return read_workbook(name, read_bytes(path), is_header)
+    if suffix in _PARQUET:
+        return read_parquet(name, read_bytes(path))
     text, note = decode(path, encoding)
     if suffix in _DELIMITED:
         return replace(read_delimited(name, text, is_header), note=note)
-    return replace(from_records(name, _RECORDS[suffix](name, text)), note=note)
+    return replace(unwrapped(from_records(name, _RECORDS[suffix](name, text)), is_header), note=note)

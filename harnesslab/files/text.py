@@ -2,9 +2,11 @@
 
 import gzip
 import zlib
+from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
+from harnesslab.disk import expanded
 from harnesslab.errors import InputError
 
 MAX_BYTES = 1_000_000_000
@@ -19,7 +21,7 @@ def kind_of(path: Path) -> str:
 def read_bytes(path: Path, count: int = -1) -> bytes:
     """The whole file, or its first `count` bytes. A `.gz` file is unzipped."""
     too_large = InputError(f"{path} is over the limit of {MAX_BYTES / 1e9:g} GB.")
-    file = path.expanduser()
+    file = expanded(path)
     try:
         if file.stat().st_size > MAX_BYTES:
             raise too_large
@@ -35,6 +37,13 @@ def read_bytes(path: Path, count: int = -1) -> bytes:
         raise InputError(f"{path} is cut short, or is not a gzip file ({error}).") from None
     except OSError as error:
         raise InputError(f"{path}: cannot read the file: {error.strerror}.") from None
+
+
+def require_replaceable(path: str | PathLike[str], kind: str, mark: str) -> None:
+    """Refuse to write over a file of another kind. One of this `kind` has the `mark` in its first line."""
+    start = read_bytes(Path(path), 100_000) if expanded(path).is_file() else b""
+    if start and mark.encode() not in start.partition(b"\n")[0]:
+        raise InputError(f"{path} exists and is not {kind}, so it was not overwritten. Choose another name.")
 
 
 class Decoded(NamedTuple):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from harnesslab.disk import file_hash
+from harnesslab.disk import expanded, file_hash, require_writable
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.lab.folders import RunFile
 from harnesslab.lab.loading import NOTEBOOK_FOLDER
@@ -48,6 +48,7 @@ def output_folder(notebook: Path, out: Path | None, *, resume: bool, name: str) 
     try:
         folder = out or new_folder(name)
         folder.mkdir(parents=True, exist_ok=True)
+        require_writable(folder / "run.json")
         _set_aside(folder, RESULTS if resume else RESULTS + STORE)
     except OSError as error:
         raise InputError(f"{error.filename}: cannot use it for the output: {error.strerror}.") from None
@@ -73,10 +74,11 @@ def _kernel_logging_to(log: Path) -> type:
 
 def launch(notebook: Path, typed: Iterable[tuple[str, str]], out: Path | None, *, resume: bool) -> Path:
     """Run a notebook in the working directory, and return its output folder."""
+    notebook, out = expanded(notebook), out and expanded(out)
     parameters = values_for(declared(notebook), typed)
     doomed = [(out / name).resolve() for name in RESULTS] if out else []
     for name, value in parameters.items():
-        if isinstance(value, str) and Path(value).name in RESULTS and Path(value).resolve() in doomed:
+        if isinstance(value, str) and Path(value).name in RESULTS and expanded(value).resolve() in doomed:
             raise InputError(
                 f"{name} names a file that this run would replace. Copy it, or choose another --out."
             )

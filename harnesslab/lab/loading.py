@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from harnesslab.disk import file_hash
+from harnesslab.disk import expanded, file_hash
 from harnesslab.errors import InputError
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.step import Step
@@ -28,7 +28,7 @@ def locate(path: str) -> Path:
     JupyterLab starts a notebook in its own folder, and `harnesslab run` where the command is typed.
     """
     for folder in (".", os.environ.get(NOTEBOOK_FOLDER, "notebooks")):
-        if (file := folder / Path(path).expanduser()).is_file():
+        if (file := folder / expanded(path)).is_file():
             return noted(file)
     raise InputError(f"{path}: there is no such file.")
 

@@ -3,12 +3,15 @@
 import ast
 import json
 import math
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from harnesslab.errors import InputError, choices
+from harnesslab.keys import SHORTEST, keys_in, known_keys
+from harnesslab.models.client_options import CLIENT_OPTIONS
 
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
@@ -67,17 +70,31 @@ def _converted(text: str, types: set[str]) -> Any:
     return value
 
 
+def _holds_key(name: str, text: str) -> bool:
+    if any(key in text for key in known_keys()):
+        return True
+    if name.endswith("_env"):
+        return name == "api_key_env" and not re.fullmatch(r"\w*", text)
+    if name == "base_url" and "@" in urlsplit(text).netloc:
+        return True
+    if name == "settings" and any(re.search(rf"\b{option}\W?\s*[:=]", text) for option in CLIENT_OPTIONS):
+        return True
+    value = _converted(text, {"any"})
+    # By itself, a parameter named `key` or `token` is as likely to be a column or a word.
+    keys = keys_in(value, "" if name in ("key", "token") else name)
+    return any(len(key) >= SHORTEST for key in keys)
+
+
 def values_for(known: Mapping[str, set[str]], typed: Iterable[tuple[str, str]]) -> dict[str, Any]:
     """Typed text as values of the parameters' types: "007" stays text, and "false" is False."""
     values = {}
     for name, text in typed:
         if name not in known:
             raise InputError(f"The notebook has no parameter {name!r}. {choices(name, known)}")
-        if name == "base_url" and "@" in urlsplit(text).netloc:
-            raise InputError("base_url holds a password, and parameters are saved. Use api_key_env.")
-        if name == "settings" and ("api_key" in text or "extra_headers" in text):
+        if _holds_key(name, text):
             raise InputError(
-                "settings must hold no key or header, since parameters are saved. Use api_key_env."
+                f"{name} must hold no key, password or header, since parameters are saved. Keep a key in "
+                "the environment, and give its variable's name as api_key_env."
             )
         try:
             values[name] = _converted(text, known[name])

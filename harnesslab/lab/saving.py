@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from harnesslab.disk import write_file
+from harnesslab.disk import expanded, require_writable, write_file
 from harnesslab.files.attempts_file import write_attempts
 from harnesslab.lab.folders import RunFile
 from harnesslab.lab.loading import located
@@ -23,6 +23,7 @@ def new_folder(name: str) -> Path:
     number = 1
     while True:
         folder = Path("reports", stamp if number == 1 else f"{stamp}-{number}")
+        require_writable(folder / "run.json")
         try:
             folder.mkdir(parents=True)
         except FileExistsError:
@@ -33,7 +34,7 @@ def new_folder(name: str) -> Path:
 
 def folder() -> Path:
     """Where the run's files go. In JupyterLab, that is a new folder under reports/."""
-    return Path(os.environ.get(RUN_FOLDER) or new_folder("run"))
+    return expanded(os.environ.get(RUN_FOLDER) or new_folder("run"))
 
 
 def save(task: Task, **options: Any) -> str:

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from harnesslab.attempts import Attempts
 from harnesslab.cases import LOGGED, Case, id_from, inputs_from
-from harnesslab.disk import write_file
+from harnesslab.disk import expanded, replacing
 from harnesslab.errors import InputError
 from harnesslab.files.golden import read_golden
-from harnesslab.values import plain
+from harnesslab.files.text import read_bytes
+from harnesslab.values import fold, plain
 
 
 def from_failures(attempts: Attempts, path: str | PathLike[str] | None = None) -> list[Case]:
@@ -43,13 +44,16 @@ def from_failures(attempts: Attempts, path: str | PathLike[str] | None = None) -
         if not found:
             raise InputError(f"{said}. Label them, and fill in `expected`.")
         warnings.warn(f"{said}, and are left out.", stacklevel=2)
-    return list(found.values()) if path is None else _added(Path(path).expanduser(), found)
+    return list(found.values()) if path is None else _added(expanded(path), found)
 
 
 def _added(file: Path, cases: dict[str, Case]) -> list[Case]:
     if file.suffix.lower() != ".jsonl":
         raise InputError(f"{file}: cases are added to a JSON Lines file, whose name ends in .jsonl.")
-    text, old = (file.read_bytes().rstrip(), read_golden(file)) if file.exists() else (b"", [])
+    text = read_bytes(file).rstrip() if file.is_file() else b""
+    old = read_golden(file) if text else []
+    if any({"case", "correct"} <= set(map(fold, case.inputs)) for case in old):
+        raise InputError(f"{file} is a log of attempts, and not a golden set. Choose another name.")
     if b"\0" in text:
         raise InputError(f"{file}: save it as UTF-8 before cases are added to it.")
     if old and all(case.id == id_from(case.inputs) for case in old):  # The file has no ids, and stays so.
@@ -68,5 +72,11 @@ def _added(file: Path, cases: dict[str, Case]) -> list[Case]:
     )
     if new:
         lines = filter(None, [text, *(json.dumps(plain(record)).encode() for record in records)])
-        write_file(f"{file}.part", b"\n".join(lines) + b"\n").replace(file)
+        with replacing(file) as draft:
+            draft.write_bytes(b"\n".join(lines) + b"\n")
+            try:
+                read_golden(draft)
+            except InputError as error:
+                cause = str(error).replace(str(draft), "then it")
+                raise InputError(f"{file} cannot take these cases ({cause}) Choose another name.") from None
     return old + new

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from harnesslab.attempts import Attempts
+from harnesslab.disk import expanded
 from harnesslab.errors import InputError, require_count, require_known, require_share
 from harnesslab.files.label_sheet import Label, read_sheet, write_sheet
 from harnesslab.values import digest
@@ -42,8 +43,14 @@ def unlabelled(attempts: Attempts, steps: Steps) -> "pd.Series[bool]":
 
 
 def with_inputs(rows: pd.DataFrame) -> pd.DataFrame:
-    """A row that lacks its input gets its task's."""
-    return rows.assign(input=rows["input"].fillna(rows.groupby("case")["input"].transform("first")))
+    """A row that lacks its input gets that of another attempt of its step, or else its task's.
+
+    It never gets a later step's, which can hold outputs that this step did not see.
+    """
+    inputs = rows["input"].fillna(rows.groupby(["case", "step", "repeat"])["input"].transform("first"))
+    in_order = inputs.iloc[pd.factorize(rows["step"])[0].argsort(kind="stable")]
+    is_earliest = in_order.notna().groupby(rows["case"]).cumsum() == 1
+    return rows.assign(input=inputs.fillna(in_order.where(is_earliest).groupby(rows["case"]).ffill()))
 
 
 def pools(frame: pd.DataFrame, is_open: "pd.Series[bool]", *, by_check: bool) -> "pd.Series[str]":
@@ -113,9 +120,9 @@ def sample(
         for row in rows.to_dict("records")
     ]
     labels.sort(key=lambda label: label.task)
-    if Path(path).expanduser().is_file() and _identity(read_sheet(path)) == _identity(labels):
-        return Path(path)  # The cell was run again, and the file may have labels by now.
-    return write_sheet(Path(path), labels)
+    if expanded(path).is_file() and _identity(read_sheet(path)) == _identity(labels):
+        return expanded(path)  # The cell was run again, and the file may have labels by now.
+    return write_sheet(expanded(path), labels)
 
 
 def _identity(labels: Sequence[Label]) -> set[tuple[object, ...]]:
@@ -134,6 +141,6 @@ def widget(
     """Label a `sample` in the notebook. Each click is saved to `path`, and an existing file is continued."""
     from harnesslab.labels.labeller import Labeller
 
-    if not Path(path).expanduser().exists():
+    if not expanded(path).exists():
         sample(attempts, path, tasks, rejected=rejected, steps=steps, seed=seed)
-    return Labeller(attempts, Path(path))
+    return Labeller(attempts, expanded(path))

@@ -29,6 +29,8 @@ class AzureModel(OpenAIModel):
     def __init__(
         self, deployment: str, *, endpoint: str | None = None, api_version: str | None = None, **options: Any
     ) -> None:
+        if "base_url" in options:
+            raise InputError("AzureModel takes the resource's address as endpoint=, and not as base_url=.")
         default = os.environ.get("AZURE_OPENAI_ENDPOINT")
         if not (endpoint := endpoint or default):
             raise InputError("AzureModel needs endpoint=, or AZURE_OPENAI_ENDPOINT in the environment.")
@@ -44,11 +46,12 @@ class AzureModel(OpenAIModel):
         return (self._key or os.environ.get("AZURE_OPENAI_API_KEY", "") * self._has_ambient_key).strip()
 
     def prepare(self) -> None:
-        if not self._api_key():
+        if not self._has_key():
             raise InputError(
                 f"There is no API key for {self.endpoint}. Pass api_key=, or set AZURE_OPENAI_API_KEY beside "
                 "AZURE_OPENAI_ENDPOINT."
             )
 
     def _authority(self) -> dict[str, str]:
-        return {"api-key": self._api_key()}
+        has_token = "authorization" in map(str.lower, self._headers)
+        return {"api-key": self._api_key()} if self._key or (self._api_key() and not has_token) else {}

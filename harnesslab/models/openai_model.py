@@ -9,8 +9,9 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from harnesslab.errors import InputError, require_count
-from harnesslab.keys import redact
+from harnesslab.keys import keys_in, redact, remember
 from harnesslab.models.base import Call, Limits, Reply, Request, Send
+from harnesslab.models.client_options import CLIENT_OPTIONS, pop_client_options, pop_mappings
 from harnesslab.models.prices import Price
 from harnesslab.models.responses import read_response, request_of
 from harnesslab.models.served import ServedModel, address, read_body, read_chat
@@ -19,6 +20,7 @@ from harnesslab.values import digest
 
 OPENAI = "https://api.openai.com/v1"
 _KEY_HEADER = r"(?i)auth|key|token|secret|cookie"
+_NOT_IN_REQUESTS = CLIENT_OPTIONS | {"extra_body", "timeout"}
 
 
 class OpenAIModel(ServedModel):
@@ -47,7 +49,9 @@ class OpenAIModel(ServedModel):
     requests_per_minute, tokens_per_minute
         Spaces the sends evenly, to stay under these.
     **parameters
-        Sent with every request, such as `temperature=0`. Nothing else is added.
+        Sent with every request, such as `temperature=0`. Nothing else is added. The SDK's
+        `default_headers`, `default_query`, `extra_headers`, `extra_query`, `organization`, `project` and
+        `azure_ad_token` are used as it uses them, and never saved. Its other client options are refused.
     """
 
     def __init__(
@@ -67,7 +71,7 @@ class OpenAIModel(ServedModel):
         **parameters: Any,
     ) -> None:
         default_url = os.environ.get("OPENAI_BASE_URL") or OPENAI
-        self._url = (base_url or default_url).strip()
+        self._url = str(base_url or default_url).strip()
         super().__init__(name, self._url, price)
         if api not in ("chat", "responses"):
             raise InputError(f"api must be 'chat' or 'responses', not {api!r}.")
@@ -75,14 +79,19 @@ class OpenAIModel(ServedModel):
         self.limits = Limits(timeout, deadline, requests_per_minute, tokens_per_minute)
         self._is_default = self.endpoint == address(default_url)
         self._is_openai = urlsplit(self.endpoint).hostname == urlsplit(OPENAI).hostname
+        if not isinstance(api_key, str | None):
+            raise InputError(f"api_key must be the key's text, not a {type(api_key).__name__}.")
         self._key, self._counts_reasoning = api_key, self._is_openai
-        self._headers = parameters.pop("extra_headers", None) or {}
-        parameters |= parameters.pop("extra_body", None) or {}
+        self._headers, self._query = pop_client_options(parameters)
+        parameters |= pop_mappings(parameters, "extra_body")
+        sent = [*self._headers.items(), *self._query.items()]
+        keys = [value for name, value in sent if re.search(_KEY_HEADER, name) and isinstance(value, str)]
+        remember(self, [api_key or "", *keys, *keys_in([self._url, self._headers, self._query, parameters])])
         if parameters.get("stream"):
             raise InputError("OpenAIModel measures whole replies: leave out stream=True.")
         self.settings = {"model": name} | {k: v for k, v in sorted(parameters.items()) if v is not None}
-        # A header can pick the model, so it is part of what a stored reply answers. Keys are not.
-        if routing := sorted(item for item in self._headers.items() if not re.search(_KEY_HEADER, item[0])):
+        # A header or a query can pick the model, so it is part of what a stored reply answers. Keys are not.
+        if routing := sorted((name, str(value)) for name, value in sent if not re.search(_KEY_HEADER, name)):
             self.settings = {**self.settings, "headers": digest(routing)[:16]}
         if structured_output:
             self.settings = {**self.settings, "structured_output": True}
@@ -100,11 +109,20 @@ class OpenAIModel(ServedModel):
         key = self._key or (os.environ.get("OPENAI_API_KEY") if self._is_default else None)
         return (key or "").strip()
 
+    def _has_key(self) -> bool:
+        return bool(self._api_key()) or any(
+            re.search(_KEY_HEADER, name) for name in (*self._headers, *self._query)
+        )
+
     def prepare(self) -> None:
-        if self._is_openai and not self._api_key():
+        if self._is_openai and not self._has_key():
             raise InputError(f"There is no API key for {self.name}: set OPENAI_API_KEY in the environment.")
 
     def _body(self, request: Request) -> dict[str, Any]:
+        if misplaced := request.keys() & _NOT_IN_REQUESTS:
+            raise InputError(
+                f"{min(misplaced)} cannot be set for one call. Pass it to {type(self).__name__}."
+            )
         body = {**self.settings, **request}
         body.pop("headers", None)
         if body.pop("extra_tokens", 0) and "max_tokens" in request:
@@ -137,6 +155,8 @@ class OpenAIModel(ServedModel):
         import openai
 
         key, base = self._api_key(), httpx2.URL(self._url)
+        if self._query:
+            base = base.copy_merge_params(self._query)
         if not (key.isascii() and key.isprintable()):
             raise ValueError("its key holds a character that no key has. Paste it again")
         path, read = (
@@ -162,7 +182,7 @@ class OpenAIModel(ServedModel):
                 )
                 try:
                     response = await http.send(request, follow_redirects=is_followed)
-                    if response.status_code == 401 and not key:
+                    if response.status_code == 401 and not self._has_key():
                         raise InputError(
                             f"{self.endpoint} needs a key. OPENAI_API_KEY goes to OPENAI_BASE_URL only; for "
                             "another server pass api_key=, or name a variable in a notebook's api_key_env."

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from queue import SimpleQueue
 from typing import Any
 
+from harnesslab.disk import require_writable
+from harnesslab.errors import InputError
 from harnesslab.running.store import Store
 
 _Job = tuple[Callable[[Any], Any], Any, "asyncio.Future[Any]"]
@@ -21,6 +23,11 @@ class Commits:
     """One thread writes. Whatever arrives during a commit shares the next, and its wait for the disk."""
 
     def __init__(self, store: Store) -> None:
+        try:
+            require_writable(store.path)  # Now, and not once a reply has been paid for.
+        except InputError:
+            store.close()
+            raise
         self.store, self._loop = store, asyncio.get_running_loop()
         self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._work, name="harnesslab-store", daemon=True)

@@ -6,11 +6,12 @@ from typing import Any
 
 import pandas as pd
 
+from harnesslab.cells import FREE_TEXT, cleaned
 from harnesslab.harness.attempt import Attempt
 from harnesslab.harness.episode import Episode
 from harnesslab.harness.inputs import may_have_used
 from harnesslab.harness.step import Step
-from harnesslab.keys import redacted
+from harnesslab.keys import known_keys, redacted, without
 from harnesslab.models.base import Reply
 from harnesslab.values import as_text
 
@@ -59,6 +60,8 @@ def row_of(episode: Episode, attempt: Attempt) -> Row:
         "flaw": flaw,
         "reason": ": ".join(filter(None, (flaw, attempt.reason and redacted(attempt.reason)))),
         "output": as_text(attempt.output) if attempt.has_output else None,
+        # An output that nothing grades may be labelled, by somebody who must see what the step was given.
+        "input": None if episode.job.truth else input_shown(episode, is_whole=True),
         "max_attempts": step.max_attempts,
         "on_fail": step.on_fail if attempt.has_output or attempt.error else "escalate",
         "probe": attempt is episode.probe,
@@ -76,7 +79,9 @@ def input_shown(episode: Episode, *, is_whole: bool) -> str:
         if is_whole or may_have_used(name, job.read)
     }
     room = (TRANSCRIPT_SHOWN if is_whole else INPUT_SHOWN) // max(len(texts), 1)
-    texts = {name: text if len(text) <= room else f"{text[:room]}\u2026" for name, text in texts.items()}
+    for name, text in texts.items():
+        if len(text) > room:  # Keys go first, since a part of one would not be known later.
+            texts[name] = f"{without(known_keys(), text)[:room]}\u2026"
     return next(iter(texts.values())) if len(texts) == 1 else "\n".join(f"{k}: {v}" for k, v in texts.items())
 
 
@@ -88,18 +93,20 @@ def transcript(attempt: Attempt) -> str:
         turns = [(one.get("role"), one.get("content") or one) for one in request.get("messages", ())]
         turns = [*(turns or [("request", request)]), ("reply", reply.text or reply.tool_calls or "")]
         calls.append("\n".join(f"[{role}]\n{as_text(content)}" for role, content in turns))
-    text, half = redacted("\n\n".join(calls)), TRANSCRIPT_SHOWN // 2
+    text, half = "\n\n".join(calls), TRANSCRIPT_SHOWN // 2
+    if len(text) > TRANSCRIPT_SHOWN:
+        text = without(known_keys(), text)
     left_out = len(text) - TRANSCRIPT_SHOWN
     return text if left_out <= 0 else f"{text[:half]}\n[{left_out:,} characters left out]\n{text[-half:]}"
 
 
 def frame_of(rows: list[Row], steps: Sequence[Step]) -> pd.DataFrame:
-    """The rows in the pipeline's order. A step that nothing can reject has no `check_passed`."""
+    """The rows in order, without keys. A step that nothing can reject has no `check_passed`."""
     order = {step.name: index for index, step in enumerate(steps)}
     rows = sorted(
         rows, key=lambda row: (order[row["step"]], row["case"], row["repeat"], row["attempt"], row["probe"])
     )
-    frame = pd.DataFrame(rows, dtype=object)
+    frame = cleaned(pd.DataFrame(rows, dtype=object), FREE_TEXT)
     rejecting = {step.name for step in steps if step.can_reject} | {
         r["step"] for r in rows if r["rejected_by"]
     }

@@ -9,9 +9,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from harnesslab.disk import expanded, replacing
 from harnesslab.errors import InputError, RunStopped
+from harnesslab.files.text import require_replaceable
+from harnesslab.keys import masked, unmasked
 from harnesslab.models.base import Call, Model, Reply
-from harnesslab.models.replay import filled, write_recording
+from harnesslab.models.client_options import CLIENT_OPTIONS
+from harnesslab.models.replay import HEADER, filled, write_recording
 from harnesslab.values import digest
 
 APPLICATION_ID, VERSION = 0x484C4142, 1
@@ -50,7 +54,7 @@ class Store:
     """
 
     def __init__(self, path: str | PathLike[str]) -> None:
-        self.path = Path(path).expanduser()
+        self.path = expanded(path)
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self._db = sqlite3.connect(self.path, timeout=60, isolation_level=None, check_same_thread=False)
@@ -108,7 +112,8 @@ class Store:
     def put(self, rows: Sequence[tuple[str, str | None, str]]) -> None:
         """One statement for many rows, since after each one this thread has to wait for the interpreter."""
         for start in range(0, len(rows), ROWS_AT_ONCE):
-            part = rows[start : start + ROWS_AT_ONCE]
+            keys, endpoints, records = zip(*rows[start : start + ROWS_AT_ONCE], strict=True)
+            part = list(zip(keys, endpoints, masked(records), strict=True))
             with self._guard():
                 values = ", ".join(["(?, ?, ?)"] * len(part))
                 self._db.execute(
@@ -131,14 +136,16 @@ class Store:
 
     def reply_in(self, record: str) -> Reply:
         with self._guard():
-            return Reply(**json.loads(record)["reply"], reused=True)
+            return Reply(**json.loads(unmasked(record))["reply"], reused=True)
 
     def records(self) -> list[dict[str, Any]]:
         """The newest reply to each call, whatever its endpoint, oldest first."""
         with self._guard():
-            rows = [
-                json.loads(row[0]) for row in self._db.execute("SELECT record FROM replies ORDER BY rowid")
-            ]
+            stored = self._db.execute("SELECT record FROM replies ORDER BY rowid")
+            rows = list(map(json.loads, masked(record for (record,) in stored)))
+            for row in rows:  # Version 0.2.0 kept a client's options among the settings.
+                for name in row["settings"].keys() & CLIENT_OPTIONS - {"headers"}:
+                    del row["settings"][name]
         return list({digest([row["place"], row["settings"], row["request"]]): row for row in rows}.values())
 
     def close(self) -> None:
@@ -148,9 +155,8 @@ class Store:
 
 def export_recording(store: str | PathLike[str], path: str | PathLike[str]) -> None:
     """Write a store's replies as a recording that `Replay` serves. It names no endpoint and no key."""
-    if not Path(store).is_file():
+    if not expanded(store).is_file():
         raise InputError(f"{store}: there is no such store.")
-    if Path(path).resolve() == Path(store).resolve():
-        raise InputError(f"{path}: the recording would overwrite its store.")
-    with closing(Store(store)) as opened:
-        write_recording(Path(path), opened.records())
+    require_replaceable(path, "a recording", str(HEADER["format"]))
+    with closing(Store(store)) as opened, replacing(path) as draft:
+        write_recording(draft, opened.records())

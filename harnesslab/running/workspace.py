@@ -8,9 +8,11 @@ from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter
 
+from harnesslab.disk import replacing, require_writable
 from harnesslab.errors import InputError
 from harnesslab.harness.inputs import may_have_used
 from harnesslab.harness.step import Step
+from harnesslab.keys import masked, unmasked
 from harnesslab.running.typed import output_type
 from harnesslab.values import digest, plain
 
@@ -36,6 +38,7 @@ class Workspace:
 
     def __init__(self, folder: Path, task: str, inputs: Mapping[str, Any]) -> None:
         self.path = folder / f"{re.sub(r'[^A-Za-z0-9_-]', '_', task)[:60]}-{digest(task)[:8]}.json"
+        require_writable(self.path)
         self._task = task
         self._digests = {name: digest(plain(value))[:16] for name, value in inputs.items()}
         self._steps: dict[str, Any] = {}
@@ -52,19 +55,16 @@ class Workspace:
             "inputs": inputs,
             "as_written": digest([accepted, plain(output)])[:16],
         }
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        draft = self.path.with_suffix(".part")
-        draft.write_text(
-            json.dumps(HEADER | {"id": self._task, "steps": self._steps}, indent=2), encoding="utf-8"
-        )
-        draft.replace(self.path)
+        [text] = masked([json.dumps(HEADER | {"id": self._task, "steps": self._steps}, indent=2)])
+        with replacing(self.path) as draft:
+            draft.write_text(text, encoding="utf-8")
 
     def keep(self, steps: list[Step], *, is_restart: bool) -> dict[str, Any]:
         """The saved outputs of these steps. Those of all others go with the next save."""
         if not steps and not self.path.exists():
             return {}
         try:
-            saved: Any = json.loads(self.path.read_bytes())
+            saved: Any = json.loads(unmasked(json.dumps(json.loads(self.path.read_bytes()))))
             if not HEADER.items() <= saved.items():
                 raise ValueError("it is not a task file that this version reads")
             for name, one in saved["steps"].items():

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from harnesslab.cells import encodable
 from harnesslab.models.base import Reply
 from harnesslab.models.prices import with_cost
 from harnesslab.values import as_text
@@ -32,7 +33,12 @@ class Entry:
 
 
 def text_of(value: Any) -> str | None:
-    return None if value is None else as_text(value)
+    return None if value is None else encodable(as_text(value))
+
+
+def listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 20:,} more" if len(names) > 20 else ""
+    return ", ".join(names[:20]) + more
 
 
 def call(model: Any, tokens: Sequence[Any], cost: Any = None) -> Reply:
@@ -49,11 +55,11 @@ def call(model: Any, tokens: Sequence[Any], cost: Any = None) -> Reply:
 
 def spent(calls: Iterable[Reply]) -> Record:
     """The spending columns. A log that shows no call may just not record them, so that is unknown."""
-    listed = list(calls)
-    if not listed:
+    replies = list(calls)
+    if not replies:
         return {}
     parts = {
-        name: [getattr(one, name) for one in listed] for name in ("input_tokens", "output_tokens", "cost")
+        name: [getattr(one, name) for one in replies] for name in ("input_tokens", "output_tokens", "cost")
     }
     totals = {name: None if None in values else sum(values) for name, values in parts.items()}
-    return totals | {"calls": len(listed), "model": ", ".join(sorted({one.model for one in listed} - {""}))}
+    return totals | {"calls": len(replies), "model": ", ".join(sorted({one.model for one in replies} - {""}))}

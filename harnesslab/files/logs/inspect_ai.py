@@ -9,11 +9,12 @@ from pathlib import Path
 
 from harnesslab.errors import InputError
 from harnesslab.files.json_text import json_records
-from harnesslab.files.logs.entries import Entry, Record, Score, call, spent, text_of
+from harnesslab.files.logs.entries import Entry, Record, Score, call, listed, spent, text_of
 from harnesslab.files.text import MAX_BYTES, read_bytes
 from harnesslab.models.base import Reply
 
 _LETTERS = {"C": True, "I": False, "N": False, "P": 0.5}
+_CACHED = "Replies from Inspect's cache are not charged, so a run without the cache would cost more."
 
 
 def read_archive(path: Path) -> Record:
@@ -61,9 +62,11 @@ def _calls(sample: Record) -> tuple[list[Reply], set[str]]:
             cached, written = (usage.get(f"input_tokens_cache_{way}") or 0 for way in ("read", "write"))
             tokens = usage["input_tokens"] + cached + written if usage else None
             model = event["output"].get("model") or event["model"]
-            calls.append(
-                call(model, [tokens, cached, written, usage.get("output_tokens")], usage.get("total_cost"))
-            )
+            if event.get("cache") == "read":  # The usage is that of the run that paid for the reply.
+                calls.append(call(model, [0, 0, 0, 0], 0.0).changed(reused=True))
+            else:
+                counts = [tokens, cached, written, usage.get("output_tokens")]
+                calls.append(call(model, counts, usage.get("total_cost")))
     return calls, judges
 
 
@@ -78,6 +81,7 @@ def _entry(sample: Record) -> Entry:
         "expected": text_of(sample.get("target")),
         "error": (sample.get("error") or {}).get("message"),
         "seconds": sample.get("working_time"),
+        "note": _CACHED if any(reply.reused for reply in calls) else None,
     }
     scores = {}
     for scorer, score in (sample.get("scores") or {}).items():
@@ -93,7 +97,8 @@ def _entry(sample: Record) -> Entry:
 def entries(log: Record) -> Iterator[Entry]:
     run = log["eval"]
     found = {
-        (str(one.cells["case"]), one.cells["repeat"]): one for one in map(_entry, log.get("samples") or ())
+        (str(sample["id"]), sample["epoch"]): None if sample.get("invalidation") else _entry(sample)
+        for sample in log.get("samples") or ()
     }
     if not found:
         raise InputError("the log holds no samples. Run the task again without --no-log-samples")
@@ -102,6 +107,14 @@ def entries(log: Record) -> Iterator[Entry]:
         for case, epoch in product(map(str, run["dataset"].get("sample_ids") or ()), epochs):
             cells = {"case": case, "repeat": epoch, "error": "the run ended before this sample"}
             found.setdefault((case, epoch), Entry(cells))
-    for key in sorted(found):
-        found[key].cells["replied_at"] = run["created"]
-        yield found[key]
+    valid = [entry for key in sorted(found) if (entry := found[key])]
+    if not valid:
+        raise InputError("every sample was invalidated. Run the task again")
+    notes = list({entry.cells.pop("note", None) for entry in valid} - {None})
+    if invalid := [f"{case} (epoch {epoch})" for (case, epoch), entry in found.items() if not entry]:
+        notes.append(f"Samples that were invalidated in Inspect are left out: {listed(invalid)}.")
+    if notes:
+        valid[0].cells["note"] = " ".join(notes)
+    for entry in valid:
+        entry.cells["replied_at"] = run["created"]
+        yield entry

@@ -1,24 +1,38 @@
 """Langfuse's traces, observations and scores: downloaded, exported in a batch, or from its API."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
+from harnesslab.errors import InputError
 from harnesslab.files.logs.entries import Record, Score, call, text_of
 from harnesslab.files.logs.traces import Span
 
 _GIVEN_BY = {"ANNOTATION": "label", "EVAL": "judge"}
-_NO_SCORES = {"input", "output", "metadata", "tags", "traceTags", "observations", "scores", "toolCallNames"}
+_NO_SCORES = {"input", "output", "metadata", "tags", "traceTags", "observations", "scores"}
+_NO_SCORES |= {"toolCalls", "toolCallNames"}
+
+
+def _in_camel_case(record: Record) -> Record:
+    """A blob export has the API's fields in snake case."""
+    if "project_id" not in record:
+        return record
+    return {re.sub("_(.)", lambda match: match[1].upper(), name): value for name, value in record.items()}
 
 
 def is_record(record: Record) -> bool:
+    record = _in_camel_case(record)
     if isinstance(rows := record.get("data"), list) and "meta" in record:
         return bool(rows) and isinstance(rows[0], dict) and is_record(rows[0])
     shapes = [{"trace", "observations"}, {"id", "timestamp", "sessionId", "release"}]
-    shapes += [{"id", "traceId", "type", "startTime"}, {"traceId", "name", "source", "dataType"}]
+    shapes += [{"id", "traceId", "type", "startTime"}, {"id", "name", "source", "dataType"}]
+    shapes += [{"traceId", "name", "source", "dataType"}]
+    if isinstance(rows := record.get("observations"), list) and rows and "scores" in record:
+        shapes += [{"observations"}] if isinstance(rows[0], dict) and is_record(rows[0]) else []
     return any(shape <= record.keys() for shape in shapes)
 
 
@@ -36,19 +50,33 @@ def _time(text: str | None) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def _scored(scores: Iterable[Any], trace: str) -> Iterator[Span]:
+def _subject(score: Record, trace: str | None) -> tuple[str | None, str | None]:
+    """The trace and the observation that were scored. A score of a session or an experiment has neither."""
+    match score.get("subject"):
+        case {"kind": "trace", "id": id}:
+            return id, None
+        case {"kind": "observation", "id": id}:
+            return score["subject"].get("traceId") or trace, id
+        case None if not trace and "traceId" not in score:
+            raise InputError("its scores do not say what was scored. Fetch them with fields=subject")
+    return trace or score.get("traceId"), score.get("observationId")
+
+
+def _scored(scores: Iterable[Any], holder: str | None = None) -> Iterator[Span]:
     """The API's list of traces has only the scores' ids."""
     for one in (score for score in scores if isinstance(score, dict)):
-        value = one.get("stringValue") if one.get("dataType") == "CATEGORICAL" else one.get("value")
+        is_text = one.get("dataType") in ("CATEGORICAL", "TEXT") and "stringValue" in one
+        value = one["stringValue"] if is_text else one.get("value")
         score = Score(
             value,
             _GIVEN_BY.get(one.get("source", ""), "grader"),
             one.get("comment"),
             _time(one.get("timestamp")),
         )
-        if one.get("observationId"):
-            yield Span(trace, one["observationId"], scores={one["name"]: score})
-        else:
+        trace, observation = _subject(one, holder)
+        if observation:
+            yield Span(trace or "", observation, scores={one["name"]: score})
+        elif trace:
             yield Span(trace, f"trace {trace}", trace_scores={one["name"]: score})
 
 
@@ -76,10 +104,11 @@ def _observation(record: Record) -> Span:
         error=f"failed: {record.get('statusMessage') or 'error'}" if record.get("level") == "ERROR" else None,
         is_evaluator=record["type"] == "EVALUATOR",
         scores=_columns(record),
+        tags=", ".join(record.get("tags") or record.get("traceTags") or ()),
     )
     if record["type"] not in ("GENERATION", "EMBEDDING"):
         return span
-    usage = record.get("usageDetails") or {}
+    usage = {name: int(count or 0) for name, count in (record.get("usageDetails") or {}).items()}
     tokens = [
         sum(n for name, n in usage.items() if side in name) if usage else None for side in ("input", "output")
     ]
@@ -93,7 +122,8 @@ def _observation(record: Record) -> Span:
         record.get("calculatedTotalCost"),
     )
     cost = next((float(one) for one in costs if one and float(one)), None)  # An unknown cost is written as 0.
-    return replace(span, call=call(record.get("model"), [tokens[0], cached, kept, tokens[1]], cost))
+    model = record.get("model") or record.get("providedModelName")
+    return replace(span, call=call(model, [tokens[0], cached, kept, tokens[1]], cost))
 
 
 def _trace(trace: Record, observations: Iterable[Any]) -> Iterator[Span]:
@@ -116,12 +146,16 @@ def _trace(trace: Record, observations: Iterable[Any]) -> Iterator[Span]:
 
 
 def spans(record: Record) -> Iterator[Span]:
+    record = _in_camel_case(record)
     if "meta" in record and "data" in record:
         yield from (span for one in record["data"] for span in spans(one))
     elif "trace" in record:
         yield from _trace(record["trace"], record["observations"])
     elif "dataType" in record:
-        yield from _scored([record] * bool(record["traceId"]), record["traceId"])
+        yield from _scored([record])
+    elif "id" not in record:
+        yield from map(_observation, record["observations"])
+        yield from _scored(record["scores"])
     elif "startTime" in record:
         yield _observation(record)
     else:

@@ -8,10 +8,12 @@ from typing import Any
 
 import pandas as pd
 
+from harnesslab.cells import encodable
+from harnesslab.disk import expanded
 from harnesslab.errors import InputError
 from harnesslab.files.json_text import json_records
 from harnesslab.files.logs import inspect_ai, langfuse, otlp, promptfoo, pydantic_evals, traces
-from harnesslab.files.logs.entries import Entry, Record, text_of
+from harnesslab.files.logs.entries import Entry, Record, listed, text_of
 from harnesslab.files.logs.scores import Rule, rows_of
 from harnesslab.files.text import decode, kind_of
 from harnesslab.values import fold, spelling
@@ -69,13 +71,28 @@ def _read(file: Path, encoding: str | None, notes: list[str]) -> tuple[str, list
         return tool, [part for record in chain([first], records) for part in _READERS[tool](record)]
 
 
+def _files_in(folder: Path) -> list[Path]:
+    """What a folder holds; or if none of that can be a log, as in a blob export, its folders' files."""
+    try:
+        paths = sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+    except OSError as error:
+        raise InputError(f"{folder}: cannot read the folder: {error.strerror}.") from None
+    if any(kind_of(path) in _SUFFIXES for path in paths):
+        return paths
+    return [
+        file
+        for path in paths
+        for file in (_files_in(path) if path.is_dir() and not path.is_symlink() else [path])
+    ]
+
+
 def read_log(
     path: Path, truth: Rule | None, check: Rule | None, steps: Collection[str] | None, encoding: str | None
 ) -> tuple[pd.DataFrame, list[str]] | None:
     """The rows of a log, or of a folder's logs, and notes on them. None for a file that is no tool's log."""
-    is_folder = path.expanduser().is_dir()
-    files = sorted(path.expanduser().iterdir()) if is_folder else [path]
     notes: list[str] = []
+    is_folder = (folder := expanded(path)).is_dir()
+    files = _files_in(folder) if is_folder else [path]
     logs = {
         file: log for file in files if kind_of(file) in _SUFFIXES and (log := _read(file, encoding, notes))
     }
@@ -84,20 +101,29 @@ def read_log(
         return None
     if len(tools) != 1:
         raise InputError(f"{path} must hold the logs of one tool, and has {', '.join(tools) or 'none'}.")
+    if is_folder and (unread := [str(file.relative_to(folder)) for file in files if file not in logs]):
+        notes.append(f"Not read from the folder, since they are no logs of {tools[0]}: {listed(unread)}.")
     parts = [part for _, own in logs.values() for part in own]
     is_trace = tools[0] in ("Langfuse", "OpenTelemetry")
     with _naming(path):
         if is_trace:
             names = {name for span in parts for name in span.scores}
             used = {spelling(rule.name, names) or "" for rule in (truth, check) if rule}
+            if lacking := sorted(
+                {span.trace for span in parts} - {span.trace for span in parts if span.name} - {""}
+            ):
+                notes.append(
+                    f"These traces have scores but are not in the log, and are left out: {listed(lacking)}."
+                )
             entries: list[Entry] = list(traces.entries(parts, used, steps))
         elif steps:
             raise InputError("steps are the names of spans, and this log holds no traces")
         else:
             entries = parts
             for file, (_, own) in logs.items() if len(logs) > 1 else ():  # Two runs may differ in anything.
+                run = str(file.relative_to(folder).with_suffix(""))
                 for entry in own:
-                    entry.cells["variant"] = ", ".join(filter(None, (file.stem, entry.cells.get("variant"))))
+                    entry.cells["variant"] = ", ".join(filter(None, (run, entry.cells.get("variant"))))
         if not entries:
             raise InputError("the log holds no task")
         frame = pd.DataFrame(
@@ -105,4 +131,6 @@ def read_log(
         )
     for name in frame.columns[frame.columns.str.startswith("score.")]:
         frame[name] = frame[name].map(text_of, na_action="ignore")
-    return frame.assign(source=tools[0]).set_axis(pd.Index(frame["case"].to_numpy())), notes
+    return frame.assign(source=tools[0]).set_axis(
+        pd.Index([encodable(str(case)) for case in frame["case"]])
+    ), notes

@@ -43,7 +43,7 @@ class _Trace:
         if len(tops) != 1:  # The export lacks the span that holds them.
             first = min(self.by_id.values(), key=lambda span: span.start)
             tops = [span for span in tops if not span.parent] or [
-                Span(first.trace, "", None, "trace", first.start)
+                Span(first.trace, "", None, "trace", first.start, tags=first.tags)
             ]
         self.root = tops[0]
         self.scores |= self.root.scores
@@ -121,7 +121,10 @@ def _newest(some: dict[str, Score], others: dict[str, Score]) -> dict[str, Score
 
 def _traces(spans: Iterable[Span]) -> list[_Trace]:
     grouped: dict[str, dict[str, Span]] = defaultdict(dict)
+    spans = list(spans)
+    trace_of = {span.id: span.trace for span in spans if span.name}
     for span in spans:  # Exports can overlap, and a score can come apart from its span.
+        span.trace = span.trace or trace_of.get(span.id, "")
         known = grouped[span.trace].setdefault(span.id, span)
         kept = grouped[span.trace][span.id] = known if known.name else span
         kept.scores = _newest(known.scores, span.scores)
