@@ -234,7 +234,7 @@ class Setting:
 
     def chain(self, samples: list[Sample], precision: Precision) -> Chain:
         steps = {j: sample.episodes(f"s{j}") for j, sample in enumerate(samples)}
-        return Chain(grouped(steps, self.sets != "separate", []), precision)
+        return Chain(grouped(steps, self.sets != "separate"), precision)
 
 
 def stopping_point(correct: Mask, target: float) -> int:

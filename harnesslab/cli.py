@@ -1,7 +1,10 @@
 """The `harnesslab` command. Each subcommand imports what it needs, so that help comes at once."""
 
+import io
 import json
 import shlex
+import sys
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,28 +12,50 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import harnesslab as hl
-from harnesslab.disk import write_file
 from harnesslab.errors import InputError, RunStopped
 
 if TYPE_CHECKING:
     from harnesslab.stats.task import Task
 
-PATH = click.Path(path_type=Path)
+CRASHED, INTERRUPTED = 4, 130
+"""Exit codes. Python and click would give 1, which from a gate means that a bar was missed."""
+
+
+def _path(text: str) -> Path:
+    return Path(text).expanduser()
+
+
+PATH = click.types.FuncParamType(_path)
+NO_CASE_TEXT = click.option(
+    "--no-case-text", is_flag=True, help="Leave out the cases' texts, ids and tags, and the prompts."
+)
 OUT = click.option(
     "--out", type=PATH, metavar="DIR", help="The output folder. Default: a new one under reports/."
 )
 BASELINE = click.option("--baseline", type=PATH, metavar="FILE", help="Earlier attempts, or a run's folder.")
 JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
+MARKDOWN_SUFFIXES = (".md", ".markdown", "")
 Parameters = tuple[tuple[str, str], ...]
 
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="replace")
         try:
             return super().invoke(ctx)
         except (InputError, RunStopped) as error:
             click.echo(f"Error: {error}", err=True)
             ctx.exit(2 if isinstance(error, InputError) else 1)
+        except KeyboardInterrupt:
+            ctx.exit(INTERRUPTED)
+        except (click.ClickException, click.exceptions.Exit):
+            raise
+        except Exception:
+            from harnesslab.keys import redacted
+
+            click.echo(redacted(traceback.format_exc()), err=True)
+            ctx.exit(CRASHED)
 
 
 @click.group(cls=_Commands)
@@ -116,26 +141,22 @@ def history(places: tuple[Path, ...], out: Path | None) -> None:
     from harnesslab.lab import folders
     from harnesslab.stats.history import by_series
     from harnesslab.views import runs, text
+    from harnesslab.views.report.write import write_page
 
     places = places or (Path("reports"),)
     panels = [runs.history(*series) for series in by_series(folders.past_runs(list(places))).items()]
-    file = write_file(
-        _page(out or places[0] / "history.html"), runs.page("Reliability over time", panels, {})
-    )
+    file = write_page(out or places[0] / "history.html", runs.page("Reliability over time", panels, {}))
     click.echo("\n\n".join(text.page(sheet.lines()) for _, sheet in panels) + f"\nReport: {file}")
-
-
-def _page(out: Path, *sources: Path | None) -> Path:
-    """A path to write to, unless data would be lost."""
-    if out.exists() and out.suffix.lower() in (".csv", ".json", ".jsonl", ".ipynb", ".sqlite", ".xlsx"):
-        raise InputError(f"{out}: the report would overwrite a data file.")
-    if out.resolve() in [source.resolve() for source in sources if source]:
-        raise InputError(f"{out}: the report would overwrite the attempts.")
-    return out
 
 
 def _reads_attempts(command: Callable[..., None]) -> Callable[..., None]:
     for decorate in (
+        click.option("--encoding", metavar="NAME", help="The file's encoding. Default: detected."),
+        click.option(
+            "--mode",
+            metavar="MODE",
+            help="end_to_end if each case is a whole task, or isolated for steps alone.",
+        ),
         click.option("--judged", is_flag=True, help="The truth is a model's verdict."),
         click.option(
             "--step", "steps", multiple=True, metavar="NAME", help="In traces, a span that is a step."
@@ -205,9 +226,7 @@ def analyze(as_json: bool, **source: Any) -> None:
 @click.option("--title", default="Reliability report", metavar="TEXT", help="The report's heading.")
 @BASELINE
 @click.option("--whole", type=PATH, metavar="FILE", help="Whole runs, to test the prediction against.")
-@click.option(
-    "--no-case-text", is_flag=True, help="Leave out the cases' texts, ids and tags, and the prompts."
-)
+@NO_CASE_TEXT
 def report(
     file: Path,
     out: Path,
@@ -220,8 +239,8 @@ def report(
     **source: Any,
 ) -> None:
     """Write the report for the attempts in FILE."""
-    _page(out, file, baseline, whole)
     task = _task(file, **source)
+    whole_source = source | {"mode": "end_to_end"} if source["mode"] else source
     written = hl.report(
         task,
         out,
@@ -229,7 +248,7 @@ def report(
         volume=volume,
         title=title,
         baseline=_task(baseline, **source) if baseline else None,
-        validation=hl.validate(task, _task(whole, **source)) if whole else None,
+        validation=hl.validate(task, _task(whole, **whole_source)) if whole else None,
         case_text=not no_case_text,
     )
     click.echo(f"Report: {written}")
@@ -244,6 +263,8 @@ def report(
     "--tolerance", default=0.05, metavar="P", help="The loss since the baseline to rule out. Default: 0.05."
 )
 @click.option("--markdown", type=PATH, metavar="OUT", help="Also write a summary for a pull request.")
+@NO_CASE_TEXT
+@click.option("--allow-stale", is_flag=True, help="Accept reused replies that were over a day old.")
 @JSON
 def gate(
     file: Path,
@@ -252,12 +273,16 @@ def gate(
     baseline: Path | None,
     tolerance: float,
     markdown: Path | None,
+    no_case_text: bool,
+    allow_stale: bool,
     as_json: bool,
     **source: Any,
 ) -> None:
     """Exit 0 if the attempts in FILE clear every bar, 1 if they miss one, and 3 if they cannot tell yet."""
     from harnesslab.stats.gate import EXIT_CODES
-    from harnesslab.views.gate import markdown as as_markdown
+    from harnesslab.views import gate as gate_view
+    from harnesslab.views import text
+    from harnesslab.views.report.write import write_page
 
     if min_correct is None and max_silent is None and baseline is None:
         raise InputError("A gate needs a bar: --min-correct, --max-silent or --baseline.")
@@ -268,8 +293,14 @@ def gate(
         max_silent=max_silent,
         baseline=before,
         tolerance=tolerance,
+        allow_stale=allow_stale,
     )
     if markdown:
-        write_file(_page(markdown, file, baseline), as_markdown(result))
-    click.echo(json.dumps(result.to_dict(), indent=2) if as_json else str(result))
+        write_page(markdown, gate_view.markdown(result, case_text=not no_case_text), MARKDOWN_SUFFIXES)
+    sheet = gate_view.of_gate(result, case_text=not no_case_text)
+    click.echo(
+        json.dumps(result.to_dict(case_text=not no_case_text), indent=2)
+        if as_json
+        else text.page(sheet.lines())
+    )
     raise SystemExit(EXIT_CODES[result.status])

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import pandas as pd
 from pydantic import BaseModel, ValidationError
 
 from harnesslab.attempts import Attempts
@@ -93,3 +94,21 @@ def changes(before: Records, after: Records) -> dict[str, list[str]]:
     if before and after and (others := sorted(before.keys() ^ after.keys())):
         found["steps"] = others
     return found
+
+
+def stale_replies(attempts: Attempts) -> int:
+    """The attempts that reused a live model's reply when it was over a day old.
+
+    The model behind a name can change, so they say little about today's.
+    """
+    frame = attempts.frame
+    reused = frame.loc[(frame["source"] == "live") & (frame["reused"] > 0), ["step", "replied_at"]]
+    if reused.empty:
+        return 0
+    now, day = pd.Timestamp.now("UTC"), pd.Timedelta(days=1)
+    measured = {  # A run records only its date.
+        step: min(now, pd.Timestamp(record.setup.date, tz="UTC") + day) if record.setup else now
+        for step, record in records_of(attempts).items()
+    }
+    replied = pd.to_datetime(reused["replied_at"], utc=True, format="ISO8601", errors="coerce")
+    return int((reused["step"].map(measured) - replied > day).sum())

@@ -95,10 +95,9 @@ def test_shared_cases_are_multiplied_case_by_case():
     assert hl.compose([steps[0], scored(8, 10, "b", prefix="other")]).correct.value == pytest.approx(0.64)
 
 
-def test_sets_that_overlap_in_part_use_the_common_cases():
+def test_sets_that_overlap_in_part_use_every_case():
     task = hl.compose([scored(15, 20, "a"), scored(5, 10, "b")])
-    assert (task.correct.value, task.cases, task["a"].cases) == (0.5, 10, 20)
-    assert any("use the 10 " in note for note in task.notes)
+    assert (task.correct.value, task["a"].cases) == (0.75 * 0.5, 20)
 
 
 def test_a_log_that_stops_at_failures_keeps_those_tasks():
@@ -192,7 +191,7 @@ def test_humaneval_retries_with_ungraded_middle_attempts():
 def test_one_lost_row_does_not_hide_a_log_s_escalations():
     rows = [("a", n, n < 70, n < 70) for n in range(100)] + [("b", n, 1, 1) for n in range(1, 70)]
     task = hl.compose(table(*rows, columns="step case correct check_passed"))
-    assert (values(task), task.errors) == (pytest.approx([0.7, 0, 0.3]), 1)
+    assert (values(task), task.errors) == (pytest.approx([0.7, 0, 0.3]), 0)
 
 
 def test_an_error_column_that_holds_a_rejection_s_reason():

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
+from harnesslab.attempts import Attempts
 from harnesslab.disk import file_hash, write_file
 from harnesslab.errors import InputError
 from harnesslab.files.attempts_file import read_attempts
@@ -76,19 +77,16 @@ def task_of(folder: Path) -> Task:
     if (folder / "run.json").exists() and not (run := RunFile.of(folder)).is_finished and run.notebook:
         raise InputError(f"The run in {folder} did not finish.")
     summary, attempts = summary_of(folder), read_attempts(folder / "attempts.csv")
-    for shared_cases in (True, False):
-        task = compose(attempts, shared_cases=shared_cases, mix=summary.mix or None, level=summary.level)
-        if list(task.notes) == summary.notes and len(task.steps) == len(summary.steps):
-            return task
-    if (
-        abs((task := compose(attempts, mix=summary.mix or None)).correct.low - summary.task.correct.low)
-        < 1e-9
-    ):
-        return task
-    raise InputError(
-        f"{folder}: its attempts alone do not give its summary, perhaps because it has assumed steps. "
-        f"To use the measured steps only, name {folder / 'attempts.csv'}."
-    )
+    if any(step["assumed"] for step in summary.steps):
+        raise InputError(
+            f"{folder}: its attempts alone do not give its summary, because it has assumed steps. "
+            f"To use the measured steps only, name {folder / 'attempts.csv'}."
+        )
+    attempts = Attempts(attempts.frame.assign(mode="end_to_end" if summary.end_to_end else "isolated"))
+    task = compose(attempts, mix=summary.mix or None, level=summary.level)
+    if summary.task.correct_bounds not in (None, task.correct_bounds):  # Its cases were called separate.
+        return compose(attempts, shared_cases=False, mix=summary.mix or None, level=summary.level)
+    return task
 
 
 def past_runs(places: list[Path]) -> list[PastRun]:

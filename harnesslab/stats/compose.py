@@ -14,6 +14,7 @@ from harnesslab.stats.episodes import Episodes, episodes_of
 from harnesslab.stats.estimate import Precision
 from harnesslab.stats.grouping import grouped
 from harnesslab.stats.mix import Mix, to_mix
+from harnesslab.stats.modes import TableLayout, layout_of
 from harnesslab.stats.origin import is_logged, origins
 from harnesslab.stats.runs import Runs
 from harnesslab.stats.step import assumed_step, measured_step
@@ -60,13 +61,19 @@ def compose(
     (0.919, 0.0749)
     """
     precision = Precision(level, draws, seed)
-    steps, tables, absent = _steps(parts, variant)
+    steps, tables, layouts, absent = _steps(parts, variant, shared_cases)
     measured = {n: step for n, (_, step) in enumerate(steps) if isinstance(step, Episodes)}
     paper = [on_paper(n, step) for n, (_, step) in enumerate(steps) if isinstance(step, Assumed)]
     attempts = Attempts(pd.concat(tables, ignore_index=True)) if tables else None
-    notes: list[str] = []
-    runs = _as_runs(tables, list(measured.values()), shared_cases, notes, is_whole=not paper)
-    groups = [runs.group()] if runs else grouped(measured, shared_cases, notes)
+    notes = [layout.note for layout in layouts if layout.note]
+    runs = None
+    if any(layout.is_whole_tasks for layout in layouts):
+        if paper or len(tables) > 1:
+            reason = notes[0] if notes else "Attempts that were run end_to_end are a whole task."
+            raise InputError(f"{reason} Compose them by themselves.")
+        runs = Runs(list(measured.values()))
+        notes += [_judged_by(runs)] if len(steps) > 1 else []
+    groups = [runs.group()] if runs else grouped(measured, shared_cases)
     if mix is not None:
         if attempts is None:
             raise InputError("mix weights measured cases, and assumed steps have none.")
@@ -81,7 +88,7 @@ def compose(
             "no later check catches it. Only a run from end to end can test that."
         )
     if len(groups) > 1:
-        notes.append("Steps that do not share their cases are assumed to fail independently.")
+        notes.append("Steps that do not have the same cases are assumed to fail independently.")
 
     results = [
         assumed_step(name, step, precision)
@@ -104,9 +111,8 @@ def compose(
     logged = [table[found] for table in tables if (found := is_logged(table)).any()]
     if not logged or any(origin.source == "logged failures" for origin in sources):
         return task
-    return replace(
-        task, logged=compose(map(Attempts, logged), shared_cases=shared_cases, **asdict(precision))
-    )
+    regressions = [Attempts(table.assign(mode="end_to_end" if runs else "isolated")) for table in logged]
+    return replace(task, logged=compose(regressions, shared_cases=shared_cases, **asdict(precision)))
 
 
 def variants_in(parts: Sequence[Part]) -> list[str]:
@@ -125,9 +131,9 @@ def as_parts(parts: Parts) -> list[Part]:
 
 
 def _steps(
-    parts: Parts, variant: str | None
-) -> tuple[list[tuple[str, Episodes | Assumed]], list[pd.DataFrame], list[str]]:
-    """The named steps in order, each table's rows that are used, and the steps that the variant lacks."""
+    parts: Parts, variant: str | None, shared_cases: bool
+) -> tuple[list[tuple[str, Episodes | Assumed]], list[pd.DataFrame], list[TableLayout], list[str]]:
+    """The named steps in order, each table's rows and layout, and the steps that the variant lacks."""
     listed = as_parts(parts)
     known = variants_in(listed)
     if variant is not None:
@@ -135,6 +141,7 @@ def _steps(
 
     steps: dict[str, Episodes | Assumed] = {}
     tables: list[pd.DataFrame] = []
+    layouts: list[TableLayout] = []
     variants: dict[str, set[str]] = {}
 
     def unique(name: str) -> str:
@@ -147,7 +154,8 @@ def _steps(
             table = part.frame
             if variant is not None:
                 table = table[table["variant"].isna() | (table["variant"] == variant)]
-            renamed = {}
+            if table.empty:
+                continue
             for name in table["step"].unique():
                 found = variants.setdefault(name, set())
                 found |= set(table["variant"].dropna().unique())
@@ -156,50 +164,31 @@ def _steps(
                         f"The attempts hold several variants: {', '.join(sorted(found))}. "
                         "Pick one with variant=NAME, or --variant NAME."
                     )
-                if table["mode"].nunique(dropna=False) > 1:
-                    raise InputError(
-                        "The attempts mix isolated and end_to_end rows. Compose each mode by itself."
-                    )
+            if table["mode"].nunique(dropna=False) > 1:
+                raise InputError(
+                    "The attempts mix isolated and end_to_end rows. Compose each mode by itself."
+                )
+            counted = table
+            if (logged := is_logged(table)).any():
+                counted = table[~logged | logged.groupby(table["step"]).transform("all")]
+            layouts.append(layout_of(counted, may_be_log=shared_cases))
+            renamed = {}
+            for name in layouts[-1].steps:
                 renamed[name] = unique(name)
-                rows = table[table["step"] == name]
-                if (logged := is_logged(rows)).any() and not logged.all():
-                    rows = rows[~logged]
-                steps[renamed[name]] = episodes_of(renamed[name], rows)
-            tables += [table.assign(step=table["step"].replace(renamed))] if len(table) else []
+                steps[renamed[name]] = episodes_of(renamed[name], counted[counted["step"] == name])
+            tables.append(table.assign(step=table["step"].replace(renamed)))
     everywhere = (
         name for part in listed if isinstance(part, Attempts) for name in part.frame["step"].unique()
     )
-    return list(steps.items()), tables, [name for name in dict.fromkeys(everywhere) if name not in steps]
+    absent = [name for name in dict.fromkeys(everywhere) if name not in steps]
+    return list(steps.items()), tables, layouts, absent
 
 
-def _as_runs(
-    tables: Sequence[pd.DataFrame],
-    steps: list[Episodes],
-    shared_cases: bool,
-    notes: list[str],
-    *,
-    is_whole: bool,
-) -> Runs | None:
-    """The attempts as whole tasks, if that is what they are."""
-    modes = [table["mode"].iloc[0] for table in tables]
-    is_whole = is_whole and len(tables) == 1
-    runs = Runs(steps)
-    if "end_to_end" not in modes:
-        # A production log has no rows after a failed step. Its common cases would be only the successes.
-        may_be_log = is_whole and shared_cases and pd.isna(modes[0]) and len({len(s.case) for s in steps}) > 1
-        if not (may_be_log and runs.stops_on_failure()):
-            return None
-        notes.append("Later steps are missing where an earlier one failed, so these are read as whole runs.")
-    elif not is_whole:
-        raise InputError("Attempts that were run end_to_end are a whole task. Compose them by themselves.")
-    if len(steps) > 1:
-        results = ", ".join(
-            step.name for step, is_result in zip(steps, runs.is_result, strict=True) if is_result
-        )
-        notes.append(
-            f"Whole tasks were counted. One is correct if it is not escalated and is right in: {results}."
-        )
-    return runs
+def _judged_by(runs: Runs) -> str:
+    results = ", ".join(
+        step.name for step, is_result in zip(runs.steps, runs.is_result, strict=True) if is_result
+    )
+    return f"Whole tasks were counted. One is correct if it is not escalated and is right in: {results}."
 
 
 def _caveats(attempts: Attempts) -> list[str]:

@@ -26,6 +26,8 @@ from harnesslab.stats.outcomes import (
 
 Lean = tuple[int, int, int]
 """An order of the three outcomes. An unknown outcome is read as the first that it could be."""
+MOST_UNSEEN_ATTEMPTS = 100
+"""A larger `max_attempts`, as in a log that means "no limit", is read as this unless an episode made more."""
 _READ = [
     "case",
     "repeat",
@@ -40,6 +42,7 @@ _READ = [
 ]
 _READ += ["max_attempts", "on_fail", "probe", "result", "sequential", "weight", "stratum", "tags"]
 _READ += [
+    "reason",
     "output",
     "expected",
     "source",
@@ -300,7 +303,7 @@ def episodes_of(name: str, table: pd.DataFrame) -> Episodes:
         possible=ends.possible(),
         vectors=estimated(History(episode, number, right, passed), ends, spent, case, weights),
         has_check=has_check,
-        max_attempts=int(max(ends.number.max(), np.nan_to_num(allowed).max())),
+        max_attempts=int(max(ends.number.max(), min(np.nan_to_num(allowed).max(), MOST_UNSEEN_ATTEMPTS))),
         can_escalate=has_check and bool(ends.escalates.any()),
         spend=np.array([rows["calls"].mean(), rows["cost"].mean()]),
         arm=next(iter(rows["arm"][number == 2].mode()), None),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from harnesslab.errors import InputError, require_share
+from harnesslab.provenance import stale_replies
 from harnesslab.stats.comparison import Comparison
 from harnesslab.stats.compose import Parts
 from harnesslab.stats.display import Displayed
@@ -44,22 +45,35 @@ class Gate(Displayed):
     task: Task
     bars: Sequence[Bar]
     change: Comparison | None
+    stale: int = 0
+    """The attempts whose replies were over a day old when they were reused, unless that was allowed."""
 
     @property
     def status(self) -> Status:
+        if self.stale:
+            return "undecided"
         found = {bar.status for bar in self.bars}
         return "missed" if "missed" in found else "undecided" if "undecided" in found else "met"
 
     def __bool__(self) -> bool:
         return self.status == "met"
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self, *, case_text: bool = True) -> dict[str, Any]:
+        summary = self.task.to_dict()
+        if not case_text:
+            summary |= {"tags": {}, "mix": {}, "notes": []}
         bars = [
             {"outcome": bar.outcome, "is_change": bar.is_change, "limit": bar.limit, "status": bar.status}
             | bar.estimate.to_dict()
             for bar in self.bars
         ]
-        return {"schema": SCHEMA, "status": self.status, "bars": bars, "summary": self.task.to_dict()}
+        return {
+            "schema": SCHEMA,
+            "status": self.status,
+            "stale": self.stale,
+            "bars": bars,
+            "summary": summary,
+        }
 
 
 def gate(
@@ -69,11 +83,14 @@ def gate(
     max_silent: float | None = None,
     baseline: Parts | Task | None = None,
     tolerance: float = 0.05,
+    allow_stale: bool = False,
 ) -> Gate:
     """Hold a task to its bars. Each is met if the whole interval clears it, and missed if none of it does.
 
     Against a `baseline`, it is missed if correct tasks clearly fell or silent errors clearly rose, and
     met if neither can have moved that way by more than `tolerance`.
+
+    Replies that were over a day old when the run reused them leave it undecided, unless `allow_stale`.
 
     Examples
     --------
@@ -94,4 +111,5 @@ def gate(
     if change:
         bars.append(Bar("correct", change.correct, -tolerance, change.is_clear and change.correct.high < 0))
         bars.append(Bar("silent_wrong", change.silent_wrong, tolerance, change.silent_wrong.low > 1e-12))
-    return Gate(task, bars, change)
+    stale = 0 if allow_stale or task.attempts is None else stale_replies(task.attempts)
+    return Gate(task, bars, change, stale)

@@ -29,6 +29,7 @@ class Totals(BaseModel):
     cost: Saved | None
     cases: int
     errors: int
+    correct_bounds: tuple[float, float] | None
 
 
 class Summary(BaseModel):

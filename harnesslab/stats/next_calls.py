@@ -98,8 +98,6 @@ class _Part:
     correct: Array
     spread: Array
     """The variance between a case's episodes; NaN with only one."""
-    cases: pd.Index
-    """All that it has run, also beyond the group's."""
 
     @classmethod
     def of(
@@ -110,9 +108,7 @@ class _Part:
         correct = np.bincount(case, vectors[:, CORRECT]) / repeats
         squares = np.bincount(case, (vectors[:, CORRECT] - correct[case]) ** 2)
         spread = squares / np.where(repeats > 1, repeats - 1, np.nan)
-        return cls(
-            steps, float(vectors[:, CALLS].mean()), repeats[chosen], correct[chosen], spread[chosen], cases
-        )
+        return cls(steps, float(vectors[:, CALLS].mean()), repeats[chosen], correct[chosen], spread[chosen])
 
 
 def _parts(task: Task, group: Group) -> list[_Part]:
@@ -125,9 +121,9 @@ def _parts(task: Task, group: Group) -> list[_Part]:
 
 
 def _options(
-    group: Group, parts: list[_Part], noise: _Noise, calls: int, case_cost: float
+    group: Group, parts: list[_Part], noise: _Noise, calls: int, case_cost: float, missing: int
 ) -> Iterator[tuple[Option, _Noise]]:
-    """Each way to spend the calls on one group, with its noise afterwards."""
+    """Each way to spend the calls on one group, with its noise afterwards. It lacks `missing` cases of others."""
     cases, shares = len(group.cases), group.weights / group.weights.sum()
 
     def with_more(count: int) -> _Noise:
@@ -141,12 +137,8 @@ def _options(
             Option("new cases", tuple(name for part in parts for name in part.steps), count, 0),
             with_more(count),
         )
-    spare = max((part.cases for part in parts), key=len).difference(group.cases)
-    if len(spare):
-        lacking = np.array([1 - spare.isin(part.cases).mean() for part in parts])
-        if (price := prices @ lacking) and (count := min(len(spare), int(calls / price))):
-            names = tuple(part.steps[0] for part, share in zip(parts, lacking, strict=True) if share)
-            yield Option("missing cases", names, count, 0), with_more(count)
+    if prices.sum() and (count := min(missing, int(calls / prices.sum()))):
+        yield Option("missing cases", tuple(part.steps[0] for part in parts), count, 0), with_more(count)
     for part in parts:
         if part.calls and (count := int(calls / part.calls)):
             rounds, more = divmod(count / cases, 1)
@@ -166,6 +158,14 @@ def _options(
             saved = own @ gain * min(1, noise.variance / max(own @ (1 / part.repeats), 1e-300))
             after = replace(noise, variance=noise.variance - float(saved))
             yield Option("repeats", part.steps, count, 0, is_unknown), after
+
+
+def _missing(task: Task, group: Group) -> int:
+    """The most cases that the group lacks of a golden set that it overlaps."""
+    others = (other.cases for other in task.chain.measured if task.shared_cases)
+    return max(
+        (len(cases.difference(group.cases)) for cases in others if cases.isin(group.cases).any()), default=0
+    )
 
 
 def next_calls(task: Task, calls: int = 100, *, case_cost: float = 0.0) -> NextCalls:
@@ -193,8 +193,10 @@ def next_calls(task: Task, calls: int = 100, *, case_cost: float = 0.0) -> NextC
     options = [
         replace(option, width=floor + scale * _width([*noises[:n], after, *noises[n + 1 :]], level))
         for n in parts
-        for option, after in _options(groups[n], parts[n], noises[n], calls, case_cost)
+        for option, after in _options(
+            groups[n], parts[n], noises[n], calls, case_cost, _missing(task, groups[n])
+        )
     ]
     if not options:
         raise InputError(f"{calls:,} calls buy no case and no repeat here, or no model calls were metered.")
-    return NextCalls(task, calls, sorted(options, key=lambda option: option.width))
+    return NextCalls(task, calls, sorted(options, key=lambda option: (option.width, option.kind)))

@@ -25,17 +25,26 @@ def _regraded(step: Episodes, **columns: "pd.Series[Any]") -> Episodes:
     return found if step.parts is None else found.within(step.parts)
 
 
-def _ungraded(step: Episodes) -> Episodes:
-    """The step as if any output that it passes on were right."""
+def _excused(step: Episodes, chosen: "pd.Series[bool]", superseded: "pd.Series[bool]") -> Episodes:
+    """The step as if the chosen rows' outputs were right, and the superseded ones passed on too."""
+    if not (chosen := chosen | superseded).any():
+        return step
     rows = step.attempts
-    answered = rows["error"].isna() | rows["error"].str.startswith("grader")
-    correct = pd.Series(True, index=rows.index, dtype="boolean").where(answered)
-    return _regraded(step, correct=correct, error=rows["error"].mask(answered))
+    answered = chosen & (rows["error"].isna() | rows["error"].str.startswith("grader"))
+    return _regraded(
+        step,
+        correct=rows["correct"].mask(chosen).mask(answered, True),
+        error=rows["error"].mask(answered),
+        on_fail=rows["on_fail"].mask(superseded, "continue"),
+    )
 
 
 @dataclass(frozen=True, eq=False)
 class Runs:
-    """Whole tasks. One is correct if it is never escalated and all of its results are right."""
+    """Whole tasks. Each consists of the rows that it has.
+
+    A task is correct if it is not escalated, and all the results that it produced are right.
+    """
 
     steps: Sequence[Episodes]
 
@@ -50,18 +59,37 @@ class Runs:
         return [bool(step.attempts["correct"].notna().any()) for step in self.steps]
 
     @cached_property
+    def _result_rows(self) -> list["pd.Series[bool]"]:
+        """For each step, the rows that their task is judged by: as the table says, or else all if graded."""
+        marks = [step.attempts["result"] for step in self.steps]
+        if any(mark.any() for mark in marks):
+            # A blank cell goes with the rest of its step.
+            return [mark.fillna(bool(mark.any())).astype(bool) for mark in marks]
+        is_marked = any(mark.notna().any() for mark in marks)
+        results = [False] * len(marks) if is_marked else self.is_graded
+        results = results if any(results) else [*results[:-1], True]
+        return [pd.Series(result, mark.index) for mark, result in zip(marks, results, strict=True)]
+
+    @cached_property
     def is_result(self) -> list[bool]:
-        """As the table says, or else every graded step."""
-        marks = [step.attempts["result"].dropna() for step in self.steps]
-        results = [bool(mark.any()) for mark in marks] if any(map(len, marks)) else self.is_graded
-        return results if any(results) else [*results[:-1], True]
+        return [bool(rows.any()) for rows in self._result_rows]
+
+    def _tasks_of(self, step: Episodes) -> Index:
+        """The task of each of the step's attempts."""
+        return self.keys.get_indexer(pd.MultiIndex.from_frame(step.attempts[["case", "repeat"]]))
+
+    @cached_property
+    def _superseded(self) -> np.ndarray:
+        """Where a rejected output was followed by another step, as in a cascade. That is no escalation."""
+        ran = self.states != ABSENT
+        return np.asarray((self.states == ESCALATED) & (ran[:, ::-1].cumsum(axis=1)[:, ::-1] > 1))
 
     @cached_property
     def _passing(self) -> list[Episodes]:
-        """Each step as it bears on the task: a step that is not a result can only escalate."""
+        """Each step as it bears on the task: an output that is not a result can only escalate."""
         return [
-            step if result else _ungraded(step)
-            for step, result in zip(self.steps, self.is_result, strict=True)
+            _excused(step, ~results, pd.Series(self._superseded[self._tasks_of(step), j], results.index))
+            for j, (step, results) in enumerate(zip(self.steps, self._result_rows, strict=True))
         ]
 
     def _states(self, steps: Sequence[Episodes]) -> np.ndarray:
@@ -82,37 +110,44 @@ class Runs:
         """Each task's outcome, or UNKNOWN."""
         states = self._states(self._passing)
         lost = (states == UNKNOWN).any(axis=1)
-        conditions = [(states == ESCALATED).any(axis=1), (states == SILENT).any(axis=1) & ~lost]
-        return np.select(
-            [*conditions, (states == CORRECT).all(axis=1)], [ESCALATED, SILENT, CORRECT], UNKNOWN
-        )
+        has_result = np.zeros(len(states), dtype=bool)
+        for j, (step, results) in enumerate(zip(self.steps, self._result_rows, strict=True)):
+            tasks = self._tasks_of(step)
+            has_result[tasks[results.to_numpy() & ~self._superseded[tasks, j]]] = True
+        conditions = [(states == ESCALATED).any(axis=1), lost | ~has_result, (states == SILENT).any(axis=1)]
+        return np.select(conditions, [ESCALATED, UNKNOWN, SILENT], CORRECT)
 
-    def stops_on_failure(self) -> bool:
-        """Whether tasks break off after an escalation, or after any failure, and seldom otherwise."""
-        absent = self.states == ABSENT
-        failed, escalated = (
-            np.logical_or.accumulate(ended, axis=1)[:, :-1]
-            for ended in ((self.states != CORRECT) & ~absent, self.states == ESCALATED)
-        )
-        later = absent[:, 1:]
-        if absent[:, 0].any() or not later.any() or later[~failed].sum() > 0.2 * (~failed).sum():
-            return False
-        is_exact = not later[~failed].any()
-        return is_exact or any(after.any() and later[after].mean() >= 0.8 for after in (failed, escalated))
+    def first_failures(self) -> dict[str | None, float]:
+        """The share of failures that began at each step; under None, where an ungraded step came first."""
+        has_failed, group = np.isin(self.endings, (SILENT, ESCALATED)), self.group()
+        assert group.unit_case is not None
+        weights = (group.weights / np.bincount(group.unit_case))[group.unit_case][has_failed]
+        states = np.where(self._superseded, ABSENT, self.states)[has_failed]
+        first = np.isin(states, (SILENT, ESCALATED, UNKNOWN)).argmax(axis=1)
+        first[states[np.arange(len(first)), first] == UNKNOWN] = len(self.steps)
+        shares = np.bincount(first, weights / weights.sum(), len(self.steps) + 1)
+        names = [*(step.name for step in self.steps), None]
+        return {name: float(share) for name, share in zip(names, shares, strict=True) if share}
 
     def _unless_repaired(self, step: Episodes) -> Episodes:
         """The step as it bore on each task: right if that ended correct, and open if its end is unknown."""
         rows = step.attempts
-        ending = self.endings[self.keys.get_indexer(pd.MultiIndex.from_frame(rows[["case", "repeat"]]))]
+        ending = self.endings[self._tasks_of(step)]
         is_wrong = ~rows["correct"].fillna(True)
         correct = rows["correct"].mask((ending == CORRECT) & rows["error"].isna(), True)
         correct = correct.mask((ending == UNKNOWN) & is_wrong)
-        return step if correct.equals(rows["correct"]) else _regraded(step, correct=correct)
+        is_superseded = self._superseded[self._tasks_of(step), self.steps.index(step)]
+        if correct.equals(rows["correct"]) and not is_superseded.any():
+            return step
+        on_fail = rows["on_fail"].mask(is_superseded, "continue")
+        return _regraded(step, correct=correct.mask(is_superseded, True), on_fail=on_fail)
 
     def so_far(self) -> list[Group]:
         """After each step, the tasks with an escalation so far, or a mistake that was never repaired."""
         steps = [
-            self._unless_repaired(step) if self.is_graded[n] and not self.is_result[n] else self._passing[n]
+            self._unless_repaired(step)
+            if self.is_graded[n] and not self._result_rows[n].all()
+            else self._passing[n]
             for n, step in enumerate(self.steps[:-1])
         ]
         return [*(self._group(steps[: n + 1]) for n in range(len(steps))), self.group()]
@@ -192,7 +227,8 @@ class Runs:
         """Give each task that broke off the average ending of the finished ones that began as it did."""
         states, is_finished = self.states[:, : len(steps)], self.endings != UNKNOWN
         is_open = (states == ABSENT) | (self._states(steps) == UNKNOWN)
-        broke_at = np.where(~is_finished & (states[:, -1] == ABSENT), is_open.argmax(axis=1), -1)
+        is_cut = (states[:, -1] == ABSENT) | (is_open == (states == ABSENT)).all(axis=1)
+        broke_at = np.where(~is_finished & is_cut & is_open.any(axis=1), is_open.argmax(axis=1), -1)
         for j in np.unique(broke_at[broke_at >= 0]):
             was_rejected = np.zeros(len(states), dtype=bool)
             was_rejected[self.keys.get_indexer(steps[j].keys)] = steps[j].first.passed == 0

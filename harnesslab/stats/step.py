@@ -91,6 +91,15 @@ class StepResult(Displayed):
         rows = self.data.attempts
         return bool(rows["calls"][rows["attempt"] == 1].eq(0).fillna(False).all())
 
+    @cached_property
+    def crashes(self) -> dict[str, int]:
+        """The attempts that raised an exception, by its type."""
+        if isinstance(self.data, Assumed) or self.change:
+            return {}
+        reasons = self.data.attempts["reason"][self.data.attempts["rejected_by"] == "exception"]
+        types = reasons.str.extract(r"^(?:[a-z ]+: )?([A-Z_]\w*):", expand=False).fillna("an exception")
+        return {str(name): int(count) for name, count in types.value_counts().items()}
+
     @property
     def retry_verdict(self) -> RetryVerdict | None:
         """Whether retries do worse or better than first attempts, beyond chance."""

@@ -133,12 +133,19 @@ class Task(Displayed):
         }
 
     @cached_property
-    def so_far(self) -> dict[str, Chain]:
-        """The same, but in whole runs a mistake still counts after a step that did not use it."""
+    def so_far(self) -> dict[str, Chain | None]:
+        """The same, but in whole runs a mistake still counts after a step that did not use it.
+
+        There it is None after a step that was not graded, since nobody knows its mistakes.
+        """
         if not self.runs:
-            return self.after
-        groups = zip(self.steps, self.runs.so_far(), strict=True)
-        return {step.name: replace(self.chain, groups=[group]) for step, group in groups}
+            return dict(self.after)
+        return {
+            step.name: replace(self.chain, groups=[group])
+            if step.accuracy or step is self.steps[-1]
+            else None
+            for step, group in zip(self.steps, self.runs.so_far(), strict=True)
+        }
 
     @property
     def measured(self) -> dict[int, Episodes]:

@@ -28,7 +28,7 @@ BLUE, RED = STYLES["correct"][0], STYLES["silent_wrong"][0]
 def gains(ranking: Ranking) -> Chart:
     shown, scale = ranking.fixes[:FIXES_SHOWN], 1 if ranking.first.goal.by == "money" else 100
     figure, axes = bar_chart(list(map(fixes.label, shown)), source(ranking.task), per_row=0.3)
-    for is_known, label in ((True, "gain"), (False, "halfway guess: depends on retries never run")):
+    for is_known, label in ((True, "gain"), (False, "worst case: depends on retries never run")):
         if rows := [n for n, fix in enumerate(shown) if (fix.gain.value is not None) == is_known]:
             widths = [scale * shown[n].guess for n in rows]
             axes.barh(rows, widths, 0.62, color=BLUE if is_known else "white", edgecolor=BLUE, label=label)

@@ -42,8 +42,18 @@ def unknowns(ranking: Ranking) -> str:
     return "rejected attempts that have no grade, or on " * is_ungraded + "retries that were never run"
 
 
+def to_try(ranking: Ranking) -> str:
+    if not ranking.untried:
+        return ""
+    return f"Never run, and so something to try: {listed(map(named, ranking.untried), 1)}."
+
+
 def choice(ranking: Ranking) -> str:
-    """The first choice, and how sure it is."""
+    """The first choice, how sure it is, and what else to try."""
+    return f"{_first_choice(ranking)} {to_try(ranking)}".strip()
+
+
+def _first_choice(ranking: Ranking) -> str:
     first = ranking.first
     unit = " points" * (first.gain.unit == "difference")
     gain = span(first.gain) + unit if first.gain.value is None else full(first.gain)
@@ -93,10 +103,7 @@ def of_ranking(ranking: Ranking) -> Sheet:
         "no new false alarms. The ranges do not cover these sizes."
     ]
     if any(fix.gain.value is None for fix in ranking):
-        notes.append(
-            f"“Bounds only” depends on {unknowns(ranking)}. Such a fix is ranked halfway between "
-            "its worst and its best case."
-        )
+        notes.append(f"“Bounds only” depends on {unknowns(ranking)}. Such a fix is ranked by its worst case.")
     columns = [
         "Fix",
         "Assumed size",

@@ -19,7 +19,7 @@ def _bar(bar: Bar) -> str:
     return f"at {'least' if is_floor else 'most'} {size}%"
 
 
-def of_gate(result: Gate) -> Sheet:
+def of_gate(result: Gate, *, case_text: bool = True) -> Sheet:
     rows: dict[str, list[Cell]] = {
         f"{'change in ' * bar.is_change}{sentences.OUTCOMES[bar.outcome]}".capitalize(): [
             bar.estimate,
@@ -31,14 +31,21 @@ def of_gate(result: Gate) -> Sheet:
     task, change, notes = result.task, result.change, []
     gaps, source = sentences.gaps(task), f"{origins.source(task)} {sentences.basis(task)}"
     if change:
-        gaps += sentences.named_gaps({"Baseline": change.before}) + comparison.unmatched(change)
+        gaps += sentences.named_gaps({"Baseline": change.before}) + comparison.unmatched(change, case_text)
         notes += [f"Baseline: {origins.source(change.before)} {comparison.how(change)}".strip()]
         notes += [sentences.changed(changes(records_of(change.before.attempts), records_of(task.attempts)))]
         moved = {"Broken": change.broken["case"], "Fixed": change.fixed["case"]}
-        notes += [
-            f"{kind}: {plural(len(ids), 'case')}: {listed(ids)}." for kind, ids in moved.items() if len(ids)
-        ]
-    if result.status == "undecided":
+        for kind, ids in moved.items():
+            if len(ids):
+                named = f": {listed(ids)}" if case_text else ""
+                notes.append(f"{kind}: {plural(len(ids), 'case')}{named}.")
+    if result.stale:
+        gaps.append(
+            f"{plural(result.stale, 'attempt')} reused replies that were over a day old, and the model may "
+            "have changed since. Measure with fresh=True, or accept them with allow_stale=True or "
+            "--allow-stale."
+        )
+    elif result.status == "undecided":
         notes.append("A range lies on both sides of its bar. More graded cases would narrow it.")
     lead = f"{_LEADS[result.status]}."
     return Sheet(lead, source, ["Outcome", "Measured", "Bar", "Result"], rows, [*filter(None, notes)], gaps)
@@ -50,8 +57,8 @@ def _escaped(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|~$&!#])", r"\\\1", text)
 
 
-def markdown(result: Gate) -> str:
-    sheet = of_gate(result)
+def markdown(result: Gate, *, case_text: bool = True) -> str:
+    sheet = of_gate(result, case_text=case_text)
     rows = [
         list(sheet.columns),
         ["---"] * len(sheet.columns),

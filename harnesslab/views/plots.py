@@ -76,9 +76,9 @@ def beside(axes: Axes, row: float, text: str) -> None:
 
 def losses(task: Task, volume: int = 1000) -> Chart:
     """The tasks that have failed so far, after each step."""
-    chains = list(task.so_far.values())
     figure, axes = bar_chart([f"after {name}" for name in task.so_far], source(task))
-    rows, left = range(len(chains)), [0.0] * len(chains)
+    known = {row: chain for row, chain in enumerate(task.so_far.values()) if chain}
+    rows, chains, left = list(known), list(known.values()), [0.0] * len(known)
     for outcome in ("silent_wrong", "escalated"):
         widths = [volume * (getattr(chain, outcome).value or 0) for chain in chains]
         colour, hatch = STYLES[outcome]
@@ -90,10 +90,15 @@ def losses(task: Task, volume: int = 1000) -> Chart:
     highs = [volume * (1 - chain.correct.low) for chain in chains]
     if task.cases:
         whiskers(axes, rows, lows, highs, label="range of the total")
-    for row, chain in enumerate(chains):
-        beside(
-            axes, row, f"{value(chain.correct)} correct" if chain.correct.value is not None else "range only"
-        )
+    for row, so_far in enumerate(task.so_far.values()):
+        if so_far is None:
+            beside(axes, row, "not graded")
+        else:
+            beside(
+                axes,
+                row,
+                "range only" if so_far.correct.value is None else f"{value(so_far.correct)} correct",
+            )
     axes.set_xlim(0, min(volume, 1.03 * max(highs)) or 1)
     axes.set_xlabel(f"Failed so far, of {volume:,} tasks", color=INK)
     legend_above(axes)

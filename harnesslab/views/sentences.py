@@ -34,6 +34,15 @@ def _unknown(step: StepResult) -> str:
     return f"{step.name}: {graded}; {plural(step.errors, 'error')} with no verdict."
 
 
+def _crashed(step: StepResult) -> str:
+    raised = listed((f"{name} in {plural(count, 'attempt')}" for name, count in step.crashes.items()), 3)
+    caught = step.check_recall.count if step.check_recall else 0
+    return (
+        f"“{step.name}” crashed: {raised}. A crash counts as wrong and rejected. Apart from crashes, a check "
+        f"caught {plural(caught or 0, 'wrong first attempt')}."
+    )
+
+
 def gaps(task: Task) -> list[str]:
     """What is missing from the data. This belongs beside the headline."""
     found = [_unknown(step) for step in task.steps if step.errors]
@@ -43,6 +52,7 @@ def gaps(task: Task) -> list[str]:
         found += [f"{plural(failed, 'attempt')} ended in an error."] * bool(failed)
     elif found:
         found.append("The ranges allow for each of these to be a failure, or a success.")
+    found += [_crashed(step) for step in task.steps if step.crashes]
     if task.attempts and task.attempts.partial:
         found.append("Partial run: it stopped at its spending limit.")
     return found

@@ -34,9 +34,14 @@ def step_lines(step: StepResult) -> list[str]:
     size = f"{plural(step.cases, 'case')}, {plural(step.episodes, 'episode')}, {plural(step.errors, 'error')}"
     every = ["?" if one.value is None else percent(one.value, 1) for one in step.pass_hat_k.values()][:10]
     shown = LABELS if step.has_check else ("accuracy", "correct")
+    facts = [size if step.cases else "assumed"]
+    if not step.has_check:
+        facts.append("no check")
+    if not step.accuracy:
+        facts.append("not graded")
     return [
-        f"{step.name}: {size if step.cases else 'assumed'}{', no check' * (not step.has_check)}",
-        *(f"  {LABELS[name]:<18}{full(getattr(step, name))}" for name in shown),
+        f"{step.name}: {', '.join(facts)}",
+        *(f"  {LABELS[name]:<18}{full(getattr(step, name))}" for name in shown if step.accuracy),
         *([f"  {f'pass^1..{len(every)}':<18}{', '.join(every)}"] if len(every) > 1 else []),
         *(f"  {remark}" for remark in sentences.remarks(step)),
     ]

@@ -84,8 +84,12 @@ class Fix(Difference):
 
     @property
     def guess(self) -> float:
-        """The gain's value; or lacking one, halfway between the worst and the best case."""
-        return sum(self._measure.bounds) / 2
+        """The gain's value; or lacking one, its worst case. What was never run earns no rank."""
+        return self._measure.bounds[0]
+
+    @property
+    def best_case(self) -> float:
+        return self._measure.bounds[1]
 
     def __repr__(self) -> str:
         return f"Fix({self.step!r}, {self.kind!r})"
@@ -116,12 +120,25 @@ class Ranking(Displayed):
             for kind, change in changes.items():
                 after = scenario_after(task, step.name, change)
                 fixes.append(Fix(scenario, after, step.name, kind, change, goal, step.is_code))
-        return cls(task, sorted(fixes, key=lambda fix: (-round(fix.guess, 10), fix.silent_wrong.value or 0)))
+        return cls(
+            task,
+            sorted(
+                fixes,
+                key=lambda fix: (-round(fix.guess, 10), fix.gain.value is None, fix.silent_wrong.value or 0),
+            ),
+        )
 
     @property
     def first(self) -> Fix:
         """The best guess. There always is one."""
         return self.fixes[0]
+
+    @cached_property
+    def untried(self) -> list[Fix]:
+        """The fixes whose gain only trying can tell, and that could beat the first. The best case leads."""
+        unknown = (fix for fix in self.fixes if fix.gain.value is None and fix.guess <= 1e-10)
+        hopeful = [fix for fix in unknown if fix.best_case > max(self.first.guess, 0) + 1e-10]
+        return sorted(hopeful, key=lambda fix: -fix.best_case)
 
     @cached_property
     def lead(self) -> Estimate:

@@ -7,7 +7,6 @@ import numpy as np
 from harnesslab.stats.difference import Difference
 from harnesslab.stats.estimate import Estimate
 from harnesslab.stats.fixes.ranking import Ranking
-from harnesslab.stats.outcomes import ESCALATED, SILENT
 from harnesslab.stats.runs import Runs
 from harnesslab.views import comparison, fixes, sentences
 from harnesslab.views.numbers import listed, percent, plural, tallied
@@ -72,27 +71,33 @@ _SUPPOSED = {
 def first_fix(ranking: Ranking, volume: int) -> str:
     fix = ranking.first
     if fix.guess <= 1e-10:
-        return "No single fix gains anything on these cases."
-    name, rivals = fixes.named(fix), ranking.rivals
+        return f"No single fix is known to gain anything on these cases. {fixes.to_try(ranking)}".strip()
+    name, rivals = fixes.named(fix), [rival for rival in ranking.rivals if rival not in ranking.untried]
     if not rivals:
-        doubt = "It is clearly ahead of the other fixes."
+        doubt = f"It is clearly ahead of the other {'measured ' if ranking.rivals else ''}fixes."
     elif ranking.task.cases:
         doubt = f"It is a best guess: {listed(map(fixes.named, rivals), 1)} may do as well."
     else:
         doubt = f"It ties with {listed(map(fixes.named, rivals), 1)}."
-    return f"{name[0].upper()}{name[1:]}. {_SUPPOSED[fix.kind]} would give {_both(fix, volume)}. {doubt}"
+    advice = f"{name[0].upper()}{name[1:]}. {_SUPPOSED[fix.kind]} would give {_both(fix, volume)}. {doubt}"
+    return f"{advice} {fixes.to_try(ranking)}".strip()
 
 
 def _first_failure(runs: Runs) -> str:
-    has_failed, group = np.isin(runs.endings, (SILENT, ESCALATED)), runs.group()
-    if not has_failed.any():
+    shares = runs.first_failures()
+    if not shares:
         return "No task is known to have failed, so these runs point to no fix."
-    assert group.unit_case is not None
-    weights = (group.weights / np.bincount(group.unit_case))[group.unit_case][has_failed]
-    shares = np.bincount(np.isin(runs.states, (SILENT, ESCALATED))[has_failed].argmax(axis=1), weights)
+    unknown = shares.pop(None, 0.0)
+    name = max(shares, key=shares.__getitem__, default=None)
+    if name is None or unknown > shares[name]:
+        ungraded = [f"“{step.name}”" for step in runs.steps if np.isnan(step.first.right).any()]
+        return (
+            f"These runs cannot say where the failures began, since outputs of {listed(ungraded)} were not "
+            "graded. Add expected answers for them, or label a sample."
+        )
+    at_least = "at least " if unknown else ""
     return (
-        f"Look at “{runs.steps[int(shares.argmax())].name}”: in this test, "
-        f"{percent(shares.max() / shares.sum())} of the failures began there. "
+        f"Look at “{name}”: in this test, {at_least}{percent(shares[name])} of the failures began there. "
         "Whole runs alone cannot say what a fix would buy."
     )
 

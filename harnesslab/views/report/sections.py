@@ -30,9 +30,7 @@ def _losses(subject: Subject) -> Section:
     rows: dict[str, list[Cell]] = {
         f"{step.name}\n{plural(step.cases, 'case') if step.cases else 'assumed'}"
         + f", {step.errors:,} unknown" * bool(step.errors): [
-            step.accuracy,
-            step.correct,
-            step.silent_wrong,
+            *([step.accuracy, step.correct, step.silent_wrong] if step.accuracy else ["not graded"] * 3),
             step.escalated if step.has_check else "no check",
         ]
         for step in task.steps
@@ -62,9 +60,10 @@ def _losses(subject: Subject) -> Section:
 
 
 def _fixes(subject: Subject) -> Iterator[Section]:
-    if not (ranking := subject.ranking) or ranking.first.guess <= 1e-10:
+    if not (ranking := subject.ranking) or (ranking.first.guess <= 1e-10 and not ranking.untried):
         return
-    shown = [fix for fix in ranking if fix.guess > 1e-10 or fix.silent_wrong.value][:FIXES_SHOWN]
+    useful = [fix for fix in ranking if fix.guess > 1e-10 or fix.silent_wrong.value]
+    shown = list(dict.fromkeys([*useful[: FIXES_SHOWN - bool(ranking.untried)], *ranking.untried[:1]]))
     rows: dict[str, list[Cell]] = {
         f"{name[0].upper()}{name[1:]}\n{fixes.size(ranking, fix)}": [
             _in_tasks(getattr(fix, outcome), subject.volume) for outcome in sentences.OUTCOMES
@@ -74,11 +73,11 @@ def _fixes(subject: Subject) -> Iterator[Section]:
     }
     notes = ["The size of each fix is assumed: half of the mistakes removed, or half of the misses caught."]
     if any(fix.gain.value is None for fix in shown):
-        notes.append(f"“Range only” depends on {fixes.unknowns(ranking)}. It is ranked by its middle.")
+        notes.append(f"“Range only” depends on {fixes.unknowns(ranking)}. Try it to learn what it gives.")
     if ranking.cases_needed:
         notes.append(f"About {ranking.cases_needed:,} test cases in all would show which fix is best.")
     columns = ["Fix", *map(str.capitalize, sentences.OUTCOMES.values())]
-    intro = f"What each fix would change in {subject.volume:,} tasks, the most promising first."
+    intro = f"What each fix would change in {subject.volume:,} tasks, the largest gain first."
     yield Section("What to fix", intro, [Sheet("", "", columns, rows, notes)])
 
 

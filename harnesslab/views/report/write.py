@@ -1,6 +1,6 @@
 """Writing the report: one file that needs no network and no knowledge of statistics."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,21 @@ from harnesslab.stats.contest import Contest
 from harnesslab.stats.task import Task
 from harnesslab.stats.validate import Validation
 from harnesslab.stats.variants import composed_alike
+
+
+def write_page(
+    path: str | PathLike[str], content: str | bytes, suffixes: Sequence[str] = (".html", ".htm", ".docx")
+) -> Path:
+    """Write a page. It replaces only a file with one of the `suffixes`, or one that begins as it does."""
+    file = Path(path).expanduser()
+    if file.is_file() and file.suffix.lower() not in suffixes:
+        with file.open("rb") as old:
+            opening = old.read(4)
+        if not (isinstance(content, str) and content.encode(errors="replace").startswith(opening)):
+            raise InputError(
+                f"{path}: this would overwrite a file of another kind. Use a name in {suffixes[0]}."
+            )
+    return write_file(path, content)
 
 
 def _face(task: Task) -> list[object]:
@@ -77,8 +92,8 @@ def report(
     if suffix == ".docx":
         from harnesslab.views.report.word import word
 
-        return write_file(path, word(subject, sections(subject)))
-    return write_file(
+        return write_page(path, word(subject, sections(subject)))
+    return write_page(
         path, render("report.html", subject=subject, headline=headline, sections=sections(subject))
     )
 
