@@ -55,3 +55,14 @@ def test_a_task_file_restarts():
     inputs = {"text": "one two three"}
     run = hl.run(hl.Pipeline(steps), inputs, id="task-1", workspace="workspace", restart="count")
     assert run.outputs == {"words": ["one", "two", "three"], "count": 3}
+
+
+def test_a_recording_with_a_judge_replays():
+    unpack("0.2.0")
+    judge = hl.graders.Judge("A customer wrote: {text}\nIs “{output}” a polite reply?", max_tokens=30)
+    prompt = hl.Prompt("Reply to this customer in one short sentence: {text}", max_tokens=60)
+    cases = [hl.Case(case.id, case.inputs, None) for case in hl.read_golden("tickets.csv")]
+    recording = hl.testing.Replay("judged.jsonl")
+    frame = hl.measure(hl.Step("reply", prompt, grade=judge), cases, model=recording, progress=False).frame
+    assert frame["correct"].tolist() == [True] * 6 and set(frame["truth_from"]) == {"judge"}
+    assert frame["output"][3] == "The box came empty."

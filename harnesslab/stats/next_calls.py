@@ -123,7 +123,7 @@ def _parts(task: Task, group: Group) -> list[_Part]:
 def _options(
     group: Group, parts: list[_Part], noise: _Noise, calls: int, case_cost: float, missing: int
 ) -> Iterator[tuple[Option, _Noise]]:
-    """Each way to spend the calls on one group, with its noise afterwards. It lacks `missing` cases of others."""
+    """Each way to spend the calls on a group that lacks `missing` cases, with its noise afterwards."""
     cases, shares = len(group.cases), group.weights / group.weights.sum()
 
     def with_more(count: int) -> _Noise:
