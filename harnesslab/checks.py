@@ -4,7 +4,6 @@ from harnesslab.harness.checks import (
     all_of,
     between,
     each_once,
-    figures,
     figures_from,
     matches,
     mentions_all,
@@ -12,6 +11,7 @@ from harnesslab.harness.checks import (
     same_count,
 )
 from harnesslab.harness.prompt import unfenced
+from harnesslab.harness.reading import figures
 from harnesslab.running.mutants import blind_spots
 from harnesslab.running.trial import try_checks
 

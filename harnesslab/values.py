@@ -10,6 +10,8 @@ from typing import Any
 import pandas as pd
 from pydantic_core import to_jsonable_python
 
+_NARROW_FLOATS = {"float16": "f2", "float32": "f4", "float[pyarrow]": "f4"}
+
 
 class Opaque(ValueError):
     """A value has no JSON form."""
@@ -45,6 +47,16 @@ def plain(value: Any, *, strict: bool = False) -> Any:
     return to_jsonable_python(value, fallback=unusual, bytes_mode="base64", by_alias=True)
 
 
+def widened(frame: pd.DataFrame) -> pd.DataFrame:
+    """The frame with each float32 as the decimal that it shows. A cast turns 0.1 into 0.10000000149."""
+    frame = frame.copy(deep=False)
+    for n, dtype in enumerate(frame.dtypes):
+        if numpy_type := _NARROW_FLOATS.get(str(dtype).lower()):
+            narrow = frame.iloc[:, n].to_numpy(numpy_type, na_value=float("nan"))
+            frame.isetitem(n, narrow.astype(str).astype(float))
+    return frame
+
+
 def as_text(value: Any) -> str:
     """Text as it is, anything else as JSON."""
     try:
@@ -52,6 +64,14 @@ def as_text(value: Any) -> str:
     except (RecursionError, ValueError):  # It contains itself.
         return repr(value)
     return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+
+
+def words_in(value: Any) -> str:
+    """All the text and numbers in a value, without JSON's quoting."""
+    data = plain(value)
+    if isinstance(data, dict | list):
+        return "\n".join(map(words_in, data.values() if isinstance(data, dict) else data))
+    return str(data)
 
 
 def digest(data: Any) -> str:

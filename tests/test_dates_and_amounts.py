@@ -28,7 +28,7 @@ def test_spellings_of_a_date(spelling):
 
 
 @pytest.mark.parametrize(
-    "output", ["", None, "January 2026", "25 January", "not 2026-01-25", "2026-01-25 or 26", "2026-25-01"]
+    "output", ["January 2026", "25 January", "not 2026-01-25", "2026-01-25 or 26", "2026-25-01"]
 )
 def test_what_is_not_one_date(output):
     assert graders.date()(output, "2026-01-25") is False
@@ -94,15 +94,18 @@ def test_spellings_of_an_amount(spelling, number):
     assert not any(grade(spelling, other) for other in (-number, number * 100, number + 0.01))
 
 
+@pytest.mark.parametrize("null", ["", None, float("nan")])
+def test_null_matches_only_null(null):
+    for grade, value in ((graders.date(), "2026-01-25"), (graders.amount(), 80)):
+        assert (grade(null, value), grade(value, null), grade(None, null)) == (False, False, True)
+
+
 @pytest.mark.parametrize(
     "output",
     [
-        "",
         "$",
         ".",
-        None,
         True,
-        float("nan"),
         "about 80",
         "80%",
         "80k",

@@ -42,7 +42,7 @@ def test_only_what_changed_is_called_again(server):
     measure(STEP, cases, model=server.model())
     measure(STEP, [*cases[:0:-1], replace(cases[0], inputs={"text": "edited"})], model=server.model())
     assert [said(body) for body in server.requests[5:]] == ["edited"]
-    measure(replace(STEP, run=hl.Prompt("{text}!")), cases, model=server.model())
+    measure(replace(STEP, run=hl.Prompt("{text}!"), grade=hl.graders.text), cases, model=server.model())
     measure(STEP, cases, model=server.model(temperature=1))
     measure(STEP, cases, model=server.model("another"))
     assert len(server.requests) == 21
@@ -131,7 +131,7 @@ def test_a_recording_of_two_models_needs_a_choice(server):
     assert len(server.requests) == 2
 
 
-@pytest.mark.parametrize("content", ["", '{"format": "harnesslab-recording", "version": 2}', "[1"])
+@pytest.mark.parametrize("content", ["", '{"format": "harnesslab-recording", "version": 3}', "[1"])
 def test_a_bad_recording_is_named(content):
     Path("r.jsonl").write_text(content)
     with pytest.raises(hl.InputError, match=r"r\.jsonl, line 1"):

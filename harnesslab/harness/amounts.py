@@ -5,6 +5,8 @@ from decimal import Decimal
 from numbers import Number
 from typing import NamedTuple
 
+from harnesslab.harness.words import with_plain_minus
+
 _DOLLARS = "USD CAD AUD NZD SGD HKD TWD MXN ARS CLP COP BRL"
 _SIGNS = {
     _DOLLARS: "$ dollar dollars",
@@ -58,7 +60,7 @@ def readings(value: object, decimal: str | None = None) -> set[Amount]:
         return {Amount(number)} if number.is_finite() else set()
     if not isinstance(value, str):
         return set()
-    text = re.sub("[\u2212\u2013]", "-", " ".join(value.split()))
+    text = with_plain_minus(" ".join(value.split()))
     named = [_CODES.get(sign.lower(), frozenset([sign])) for sign in _CURRENCY.findall(text)]
     currencies = frozenset.intersection(*named) if named else frozenset()
     text = re.sub(r"(?<=\d)[.,]--?$", "", _CURRENCY.sub("\t", text).strip())  # "12,-" is twelve.

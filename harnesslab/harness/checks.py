@@ -10,14 +10,14 @@ from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
-from harnesslab.harness.graders import as_number
-from harnesslab.harness.verdict import Decision, Verdict, as_verdict
-from harnesslab.values import as_text, comparable, plain
+from harnesslab.harness.combined import Combined, Deciding, Parts, combined
+from harnesslab.harness.reading import as_number, figures
+from harnesslab.harness.verdict import Check, Verdict
+from harnesslab.harness.words import folded, mentions
+from harnesslab.values import as_text, comparable, plain, words_in
 
 Source = str | Callable[[Any], Any]
 SyncCheck = Callable[[Any, Any], Verdict]
-_FIGURE = re.compile(r"(?:(?<![\w.,)%])-)?\d+(?:[.,]\d+)*")
-_GROUPED = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 
 
 def _get(source: Source, inputs: Mapping[str, Any]) -> Any:
@@ -40,14 +40,16 @@ def _same(value: Any) -> Any:
     return value
 
 
-def all_of(*checks: Callable[[Any, Any], Decision]) -> SyncCheck:
+def _all_of(checks: Parts, output: Any, inputs: Any) -> Deciding:
+    for check in checks.values():
+        if not (verdict := (yield check(output, inputs))):
+            return verdict
+    return Verdict(True)
+
+
+def all_of(*checks: Check) -> Combined:
     """Every check passes. The first rejection is the verdict, so later checks can rely on earlier ones."""
-
-    def check(output: Any, inputs: Any) -> Verdict:
-        verdicts = (as_verdict(one(output, inputs)) for one in checks)
-        return next((verdict for verdict in verdicts if not verdict), Verdict(True))
-
-    return check
+    return combined(_all_of, {str(n): check for n, check in enumerate(checks)})
 
 
 def one_of(allowed: Iterable[Any] | Source) -> SyncCheck:
@@ -128,33 +130,16 @@ def each_once(source: Source, *, items: Callable[[Any], Any] = _same) -> SyncChe
     return check
 
 
-def _words(value: Any) -> str:
-    """All the text and numbers in a value, without JSON's quoting."""
-    data = plain(value)
-    if isinstance(data, dict | list):
-        return "\n".join(map(_words, data.values() if isinstance(data, dict) else data))
-    return str(data)
-
-
 def mentions_all(source: Source) -> SyncCheck:
     """The output names every item, as whole words in any letter case."""
 
     def check(output: Any, inputs: Any) -> Verdict:
-        text = _words(output)
+        text = folded(words_in(output))
         names = [as_text(item).strip() for item in _listed(source, inputs)]
-        missing = [name for name in names if not re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text, re.I)]
+        missing = [name for name in names if not mentions(text, folded(name))]
         return Verdict(not missing, f"it does not mention {_some(missing)}")
 
     return check
-
-
-def figures(value: Any) -> dict[Decimal | str, str]:
-    """The numbers written in a value, each with its spelling. 1,250.50 and 1250.5 are one number."""
-    found: dict[Decimal | str, str] = {}
-    for text in _FIGURE.findall(_words(value)):
-        number = as_number(text.replace(",", "") if _GROUPED.fullmatch(text) else text)
-        found[text if number is None else number] = text
-    return found
 
 
 def figures_from(*sources: Source) -> SyncCheck:

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from harnesslab.harness.graders import as_number, exact, structure
+from harnesslab.harness.graders import exact
+from harnesslab.harness.reading import as_number, structure
 from harnesslab.values import as_text, plain
 
 Place = tuple[str | int, ...]

@@ -1,34 +1,31 @@
 """A model as a grader or as a check."""
 
-import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from harnesslab.errors import InputError
+from harnesslab.harness.combined import Combined, combined
 from harnesslab.harness.inputs import Inputs
 from harnesslab.harness.meter import CURRENT
-from harnesslab.harness.prompt import Prompt
-from harnesslab.harness.verdict import Verdict
+from harnesslab.harness.prompt import Prompt, without_reasoning
+from harnesslab.harness.verdict import Check, Grader, Verdict
+from harnesslab.harness.yes_or_no import verdict_in
 from harnesslab.models.base import Model
-
-# This goes into requests, so changing it needs a new version of the recording format.
-_FORMAT = 'Start your reply with "yes" or "no", and then give your reason in one sentence.'
-# "No doubt it is right" and "Yes and no" are no verdicts.
-_END = r"(?! *(?:/|or |and ) *(?:yes|no)\b|-\w)(?:(?! *\w)| +(?=(?:i|it|the|this|that|they|because|as)\b))"
-_VERDICT = re.compile(rf"\W*(?:(?:answer|verdict)\W+)?(?:(yes)|no)\b{_END}\W*(.*)", re.IGNORECASE | re.DOTALL)
+from harnesslab.models.replay import ASK_FOR_VERDICT
+from harnesslab.values import spelling
 
 
 class NoVerdict(Exception):
-    """A judge said neither yes nor no."""
+    """A judge said neither yes nor no, or both."""
 
 
 @dataclass(frozen=True)
 class Judge:
     """Asks a model a question about an output, to which yes means that it is right.
 
-    Use it as a step's `grade` or `check`. A grader's verdicts are not the truth: results call it
-    uncalibrated until a sample of them is labelled, with `hl.labels`.
+    Use it as a step's `grade` or `check`, or as a part of one. A grader's verdicts are not the truth:
+    results call it uncalibrated until a sample of them is labelled, with `hl.labels`.
 
     Parameters
     ----------
@@ -45,24 +42,58 @@ class Judge:
     max_tokens: int | None = None
 
     def __post_init__(self) -> None:
-        if "{output}" not in self.question:
+        if not spelling("output", self.names):
             raise InputError("A judge's question must show it the output, as {output}.")
 
     @property
     def _prompt(self) -> Prompt:
-        return Prompt(f"{self.question}\n\n{_FORMAT}", max_tokens=self.max_tokens)
+        return Prompt(f"{self.question}\n\n{ASK_FOR_VERDICT}", max_tokens=self.max_tokens)
+
+    @property
+    def names(self) -> list[str]:
+        return self._prompt.names
 
     @property
     def needs_expected(self) -> bool:
-        return "expected" in self._prompt.names
+        return bool(spelling("expected", self.names))
 
     async def __call__(self, output: Any, inputs: Mapping[str, Any]) -> Verdict:
         if (meter := CURRENT.get()) is None:
             raise InputError("A judge runs as a step's grade or check, or through hl.labels.judge.")
         given = Inputs({**inputs, "output": output})
-        for name in (name for name in self._prompt.names if name not in given):
+        for name in (name for name in self.names if name not in given):
             raise InputError(f"The judge's question has {{{name}}}, and its step has no such input.")
         reply = await meter.call(self._prompt.request(given), self.model)
-        if not (found := _VERDICT.match(reply.text)):
-            raise NoVerdict(f"the judge said neither yes nor no: {reply.text[:80]!r}")
-        return Verdict(bool(found[1]), found[2].strip())
+        answer = without_reasoning(reply.text)
+        if (verdict := verdict_in(answer)) is None:
+            raise NoVerdict(f"the judge said neither yes nor no: {answer[:80]!r}")
+        return verdict
+
+
+def judges_in(check: Check | None) -> Iterator[Judge]:
+    """A check's or grader's judges, at any depth."""
+    if isinstance(check, Judge):
+        yield check
+    elif isinstance(check, Combined):
+        for part in check.parts.values():
+            yield from judges_in(part)
+
+
+def seeing(grader: Grader, inputs: Mapping[str, Any]) -> Grader:
+    """The grader as a function of (output, expected), in which each judge is also shown the step's inputs."""
+    if isinstance(grader, Combined) and any(judges_in(grader)):
+        return combined(grader.rule, {name: seeing(part, inputs) for name, part in grader.parts.items()})
+    return _Seeing(grader, inputs) if isinstance(grader, Judge) else grader
+
+
+@dataclass(frozen=True)
+class _Seeing:
+    judge: Judge
+    inputs: Mapping[str, Any]
+
+    @property
+    def needs_expected(self) -> bool:
+        return self.judge.needs_expected
+
+    async def __call__(self, output: Any, expected: Any) -> Verdict:
+        return await self.judge(output, {**self.inputs, "expected": expected})

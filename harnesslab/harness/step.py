@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from harnesslab.errors import InputError, require_count, require_positive
-from harnesslab.harness.graders import exact
+from harnesslab.harness.graders import default_grader, exact
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.verdict import Check, Grader
 from harnesslab.models.base import Model
@@ -54,7 +54,8 @@ class Step:
     check
         `check(output, inputs)` returns a bool or a `Verdict`. It never sees the expected answer.
     grade
-        `grade(output, expected)` returns a bool. It exists only in the lab.
+        `grade(output, expected)` returns a bool. It exists only in the lab. The default is `exact`,
+        but a measurement is refused if that would reject most right outputs for their form alone.
     retries
         Further attempts after a rejection.
     retry
@@ -84,7 +85,7 @@ class Step:
     run: Work
     _: KW_ONLY
     check: Check | None = None
-    grade: Grader = exact
+    grade: Grader = default_grader
     retries: int = 0
     retry: Literal["feedback", "blind"] = "feedback"
     fallback: Work | Model | None = None
@@ -126,7 +127,7 @@ class Step:
             raise InputError(
                 "a check never sees the expected answer, so its question cannot have {expected}."
             )
-        if self.check == self.grade:
+        if self.check == (exact if self.grade is default_grader else self.grade):
             raise InputError("the check cannot be its own grader: that makes recall 100% by construction.")
         if self.model is not None and not isinstance(self.model, Model):
             raise InputError(f"model must be a model such as hl.OpenAIModel(...), not {self.model!r}.")

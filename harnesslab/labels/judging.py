@@ -6,8 +6,10 @@ from typing import Any
 from harnesslab.attempts import Attempts
 from harnesslab.cases import Case, inputs_from
 from harnesslab.errors import InputError, RunStopped
-from harnesslab.harness.judge import Judge
+from harnesslab.harness.graders import needs_answer
+from harnesslab.harness.judge import judges_in
 from harnesslab.harness.step import Step
+from harnesslab.harness.verdict import Grader
 from harnesslab.labels.sampling import Steps, unlabelled, with_inputs
 from harnesslab.running.measure import measure
 
@@ -18,17 +20,19 @@ def _logged(inputs: Mapping[str, Any]) -> Any:
     return inputs[_OUTPUT]
 
 
-def judge(attempts: Attempts, by: Judge, *, steps: Steps = None, **options: Any) -> Attempts:
+def judge(attempts: Attempts, by: Grader, *, steps: Steps = None, **options: Any) -> Attempts:
     """The attempts with the judge's verdict on each output that has no grade. No step is run again.
 
     The `options` are those of `measure`, such as `model`, `store` and `max_cost`.
     """
-    if not isinstance(by, Judge):
-        raise InputError("judge takes the attempts and an hl.graders.Judge.")
+    if not any(judges_in(by)):
+        raise InputError(
+            "judge takes the attempts and an hl.graders.Judge, or a grader that has one as a part."
+        )
     is_open, frame = unlabelled(attempts, steps), attempts.frame.copy()
     rows = with_inputs(frame)[is_open]
-    if by.needs_expected and rows["expected"].isna().any():
-        raise InputError("The judge's prompt has {expected}, and some of these attempts have no such answer.")
+    if needs_answer(by) and rows["expected"].isna().any():
+        raise InputError("This grader needs {expected}, and some of these attempts have no such answer.")
     rows = rows.fillna({"input": "", "output": "", "expected": ""})
     cases = [
         Case(

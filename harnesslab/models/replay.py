@@ -13,8 +13,22 @@ from harnesslab.models.base import Call, Model, Place, Reply, Request
 from harnesslab.models.prices import Price, with_cost
 from harnesslab.values import digest
 
-# The version also covers the wording that `Prompt` adds to requests, since replies are found by it.
-HEADER = {"format": "harnesslab-recording", "version": 1}
+# The version also covers the wording that prompts and judges add to requests, since replies are found by it.
+HEADER = {"format": "harnesslab-recording", "version": 2}
+ASK_FOR_VERDICT = (
+    'Start your reply with a line that is exactly "Verdict: yes" or "Verdict: no", in English. '
+    "Then give your reason in one sentence."
+)
+_ASK_FOR_VERDICT_1 = 'Start your reply with "yes" or "no", and then give your reason in one sentence.'
+
+
+def wordings(call: Call) -> list[Call]:
+    """The call, and for a judge's also the call that format 1 made in its place."""
+    match call.request.get("messages"):
+        case [{"content": str(question)} as turn] if question.endswith(ASK_FOR_VERDICT):
+            former = {**turn, "content": question.removesuffix(ASK_FOR_VERDICT) + _ASK_FOR_VERDICT_1}
+            return [call, replace(call, request={**call.request, "messages": [former]})]
+    return [call]
 
 
 def filled(record: Place | Reply) -> dict[str, Any]:
@@ -53,7 +67,7 @@ class Replay(Model):
         number = 1
         try:
             with Path(path).open(encoding="utf-8-sig") as lines:
-                if json.loads(next(lines, "null")) != HEADER:
+                if json.loads(next(lines, "null")) not in (HEADER, HEADER | {"version": 1}):
                     raise ValueError(f"it does not start with {json.dumps(HEADER)}")
                 for line in lines:
                     number += 1
@@ -74,11 +88,16 @@ class Replay(Model):
 
     def recorded(self, call: Call, model: Model) -> tuple[Request, Reply]:
         """The settings with which `model` got this call, and what it answered."""
-        found = [
-            (settings, reply)
-            for settings, reply in self._replies.get((call.place, digest(call.request)), [])
-            if (self.settings.items() <= settings.items() if model is self else model.settings == settings)
-        ]
+        for worded in wordings(call):
+            found = [
+                (settings, reply)
+                for settings, reply in self._replies.get((call.place, digest(worded.request)), [])
+                if (
+                    self.settings.items() <= settings.items() if model is self else model.settings == settings
+                )
+            ]
+            if found:
+                break
         where = f"step {call.place.step!r}, case {call.place.case!r}"
         if not found:
             raise InputError(

@@ -1,21 +1,26 @@
 """Which of a case's expected answers belongs to which step."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from difflib import get_close_matches
 from os import PathLike
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from harnesslab.cases import Case
-from harnesslab.errors import InputError
+from harnesslab.errors import InputError, choices
 from harnesslab.files.golden import Golden, as_cases
-from harnesslab.harness.judge import Judge
+from harnesslab.harness.graders import needs_answer
+from harnesslab.harness.judge import judges_in
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.step import Step
-from harnesslab.values import plain, spelling
+from harnesslab.values import plain, spelling, widened
 
 
 def _needs_no_answer(step: Step) -> bool:
-    return isinstance(step.grade, Judge) and not step.grade.needs_expected
+    return not needs_answer(step.grade)
 
 
 def _keys(case: Case) -> tuple[str, ...]:
@@ -58,13 +63,39 @@ def _require_labels(cases: Sequence[Case], pipeline: Pipeline, *, end_to_end: bo
             )
 
 
+def _require_judges_inputs(pipeline: Pipeline, case: Case) -> None:
+    for step in pipeline.steps:
+        known = [*case.inputs, *sorted(pipeline.upstream[step.name]), "output", "expected"]
+        for judge in (*judges_in(step.check), *judges_in(step.grade)):
+            for name in (name for name in judge.names if not spelling(name, known)):
+                raise InputError(
+                    f"Step {step.name!r}: the judge's question has {{{name}}}, and case {case.id!r} has no "
+                    f"such input. {choices(name, known)}"
+                )
+
+
+def _with_lists(case: Case, names: Sequence[str]) -> Case:
+    """The case with those of its inputs as lists, where a table gave them as arrays."""
+    arrays = {
+        name: widened(pd.Series(list(cell)).to_frame())[0].tolist()
+        for name, cell in case.inputs.items()
+        if isinstance(cell, np.ndarray) and cell.ndim and spelling(name, names)
+    }
+    return replace(case, inputs={**case.inputs, **arrays}) if arrays else case
+
+
 def cases_for(pipeline: Pipeline, golden: Golden, *, end_to_end: bool) -> list[Case]:
     """The golden set's cases, if they have the inputs and the answers that the pipeline needs."""
     graded = pipeline.steps[-1:] if end_to_end else pipeline.steps
+    if isinstance(golden, pd.DataFrame):
+        golden = widened(golden)
     cases = as_cases(golden, needs_answers=not all(map(_needs_no_answer, graded)))
+    if lists := [step.each for step in pipeline.steps if step.each]:
+        cases = [_with_lists(case, lists) for case in cases]
     origin = f" in {golden}" if isinstance(golden, str | PathLike) else ""
     for names, case in {tuple(case.inputs): case for case in reversed(cases)}.items():
         pipeline.require_inputs(names, f"case {case.id!r}{origin}")
+        _require_judges_inputs(pipeline, case)
     _require_labels(cases, pipeline, end_to_end=end_to_end)
     return cases
 

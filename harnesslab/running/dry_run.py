@@ -1,7 +1,7 @@
 """The calls and the cost of a measurement, before any is made."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
 from os import PathLike
@@ -12,13 +12,16 @@ from harnesslab.cases import Case
 from harnesslab.errors import require_count
 from harnesslab.files.golden import Golden
 from harnesslab.harness.attempt import Job, decide
-from harnesslab.harness.judge import Judge
+from harnesslab.harness.combined import Combined
+from harnesslab.harness.judge import Judge, judges_in
 from harnesslab.harness.pipeline import Pipeline, as_pipeline
 from harnesslab.harness.prompt import Prompt
+from harnesslab.harness.reading import loose_structure
 from harnesslab.harness.step import Step
+from harnesslab.harness.verdict import Check
 from harnesslab.models import tokens
 from harnesslab.models.base import Call, Model, Place, Reply
-from harnesslab.models.replay import Replay
+from harnesslab.models.replay import Replay, wordings
 from harnesslab.models.transport import NoAnswer
 from harnesslab.running.answers import cases_for, labels_of
 from harnesslab.running.blocking import block_on
@@ -103,27 +106,39 @@ class _Counting(Gateway):
         job = Job(self, replace(step, check=None), inputs, case.id, repeat)
         if not isinstance(step.run, Prompt) or (await job.attempt(1)).exception:
             self._unknown[step.name] = None
-        for role, judge in (("check", step.check), ("grader", step.grade)):
-            if isinstance(judge, Judge):
-                place = Place(f"{step.name}: {role}", case.id, repeat)
-                await decide(self, place, judge, answer, {**inputs, "expected": answer})
+        for role, check in (("check", step.check), ("grader", step.grade)):
+            place = Place(f"{step.name}: {role}", case.id, repeat)
+            for judge, part in self._questions(step, check, answer):
+                await decide(self, place, judge, part, {**inputs, "expected": part})
+
+    def _questions(self, step: Step, check: Check | None, answer: Any) -> Iterator[tuple[Judge, Any]]:
+        """Each judge, with the part of the answer that it is asked about."""
+        if isinstance(check, Judge):
+            yield check, answer
+        elif isinstance(check, Combined) and check.__name__ in ("all_of", "fields"):
+            by_field = loose_structure(answer) if check.__name__ == "fields" else None
+            for name, part in check.parts.items():
+                shown = by_field.get(name, "") if isinstance(by_field, Mapping) else answer
+                yield from self._questions(step, part, shown)
+        elif any(judges_in(check)):  # It is asked about pairs of elements, until they match.
+            self._unknown[f"{step.name}'s judge"] = None
 
     def _add(self, step: Step, answer: Any, store: Store | None) -> None:
         """Count the calls of that first attempt, and the retries that may follow each."""
         asked, self._asked = self._asked, []
-        found = store.get([key_of(*one) for one in asked]) if store and asked else [None] * len(asked)
         items = max(1, sum(call.place.step == step.name for _, call in asked) // step.votes)
         shortest = tokens.tokens_in(answer) // items + 1
-        for (model, call), record in zip(asked, found, strict=True):
+        for model, call in asked:
+            is_stored = bool(store and any(store.get([key_of(model, worded) for worded in wordings(call)])))
             given = tokens.input_tokens(call.request)
             longest = tokens.reply_limit(model, call.request) or shortest + tokens.LONG_REPLY
             again = [model] * (step.retries + (self._blind and step.can_reject))
             if step.fallback is not None:
                 again.append(step.fallback if isinstance(step.fallback, Model) else model)
-            self._stored += record is not None
+            self._stored += is_stored
             self._calls[1] += len(again)
             self._cost[1] += sum(_cost(other, given + longest, longest) for other in again)
-            for side, written in enumerate((min(shortest, longest), longest) if record is None else ()):
+            for side, written in enumerate(() if is_stored else (min(shortest, longest), longest)):
                 self._calls[side] += 1
                 self._cost[side] += _cost(model, given, written)
 

@@ -15,7 +15,7 @@ from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
 from harnesslab.keys import redacted
 from harnesslab.models.base import Call, Model, Reply, Request
-from harnesslab.models.replay import Replay
+from harnesslab.models.replay import Replay, wordings
 from harnesslab.models.tokens import LIMITS
 from harnesslab.models.transport import NoAnswer
 from harnesslab.running.commits import Commits
@@ -65,8 +65,8 @@ class Gateway:
         self.settings: dict[str, set[str]] = defaultdict(set)
         """For each step, the request parameters that it used, as JSON."""
         self._noted: set[tuple[str, str | None, str]] = set()
-        self._is_replaying = REPLAYING in os.environ
-        self._store_path, self._fresh, self._is_free = store, fresh and not self._is_replaying, is_free
+        self.is_replaying = REPLAYING in os.environ
+        self._store_path, self._fresh, self._is_free = store, fresh and not self.is_replaying, is_free
         self._gaps: dict[str, str] = {}
         self._slots = asyncio.Semaphore(concurrency)
         self._stack = AsyncExitStack()
@@ -90,7 +90,7 @@ class Gateway:
 
     def prepare(self, steps: Iterable[Step]) -> None:
         """Refuse, before any call, a missing model, key or price."""
-        if isinstance(self.model, Replay) or self._is_replaying:
+        if isinstance(self.model, Replay) or self.is_replaying:
             return
         for step in steps:
             model = step.model or self.model
@@ -130,16 +130,18 @@ class Gateway:
         self._note(call, model, model.settings)
         if model.endpoint is None:
             return await model.send(call)
-        commits, key = self._commits, key_of(model, call)
-        if commits and not self._fresh and (record := await commits.get(key)):
-            stored = commits.store.reply_in(record)
-            self.reused += 1
-            self.oldest_reused = min(filter(None, (self.oldest_reused, stored.at)), default=None)
-            return model.priced(stored)
+        commits, keys = self._commits, [key_of(model, worded) for worded in wordings(call)]
+        for key in keys:
+            if commits and not self._fresh and (record := await commits.get(key)):
+                stored = commits.store.reply_in(record)
+                self.reused += 1
+                self.oldest_reused = min(filter(None, (self.oldest_reused, stored.at)), default=None)
+                return model.priced(stored)
         if self._closed:
             raise RunStopped("The run has ended.")
-        if self._is_replaying:
-            raise self._as_before(call, commits.store.gap(key) if commits else None)
+        if self.is_replaying:
+            gaps = filter(None, map(commits.store.gap, keys) if commits else ())
+            raise self._as_before(call, min(gaps, key=lambda gap: gap == "cap", default=None))
         if self._is_free:
             raise InputError(
                 f"{self._store_path} has no reply for step {call.place.step!r}, case {call.place.case!r} "
@@ -154,7 +156,7 @@ class Gateway:
         async def paid() -> Reply:
             reply = await self._sender.reply(model, call)
             if commits:
-                await commits.put((key, model.endpoint, record_of(model, call, reply)))
+                await commits.put((keys[0], model.endpoint, record_of(model, call, reply)))
             return reply
 
         try:
@@ -162,7 +164,7 @@ class Gateway:
                 return await self.spending.pay((call.place.step, model.name), paid)
         except (NoAnswer, CapReached) as error:
             reason = "cap" if isinstance(error, CapReached) else redacted(str(error))
-            self._gaps[key] = reason.encode(errors="replace").decode()
+            self._gaps[keys[0]] = reason.encode(errors="replace").decode()
             raise
         finally:
             self._tasks.discard(task)

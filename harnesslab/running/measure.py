@@ -151,6 +151,4 @@ def measure(
         frame["case"].drop_duplicates().map({case.id: case.note for case in cases}).drop_duplicates()
     )
     frame["setup"] = frame["step"].drop_duplicates().map(setups_of(run, golden, cases, seed))
-    if end_to_end:
-        frame["result"] = frame["step"].isin(run.results())
     return Attempts.of(frame)

@@ -12,14 +12,16 @@ from harnesslab.cases import Case
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.attempt import Attempt, Job, decide, together
 from harnesslab.harness.episode import Episode, run_episode
-from harnesslab.harness.graders import exact
+from harnesslab.harness.forms import Graded, require_fitting_grader
+from harnesslab.harness.graders import default_grader, exact, is_common, right_output
 from harnesslab.harness.inputs import EVERYTHING
-from harnesslab.harness.judge import Judge
+from harnesslab.harness.judge import NoVerdict, judges_in, seeing
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.step import Step
 from harnesslab.harness.tool_loop import Trace
+from harnesslab.harness.verdict import Decision
 from harnesslab.keys import redacted
-from harnesslab.models.base import Truth
+from harnesslab.models.base import Reply, Truth
 from harnesslab.running.answers import answer_for, labels_of
 from harnesslab.running.gateway import Gateway
 from harnesslab.running.rows import Row, input_shown, row_of, transcript
@@ -29,6 +31,8 @@ from harnesslab.running.typed import golden_output, like
 from harnesslab.values import as_text
 
 SAME_CRASHES = 10
+FORMS_SEEN = 200
+"""The cases whose outputs show whether the default grader fits."""
 
 
 @dataclass(slots=True)
@@ -40,6 +44,8 @@ class _Slot:
     golden: dict[str, Any]
     left: int
     rows: list[Row] = field(default_factory=list)
+    read: dict[int, dict[str, set[str]]] = field(default_factory=dict)
+    """For each repeat of a whole task, what each step read in it."""
 
 
 def _first(output: Any) -> Any:
@@ -48,11 +54,28 @@ def _first(output: Any) -> Any:
 
 def _traces_to_unwrap(step: Step, output: Any, label: Any) -> list[Trace]:
     """The common graders compare a tool loop's answer, unless the label has the fields of a trace."""
-    if not isinstance(_first(output), Trace) or getattr(step.grade, "__module__", None) != exact.__module__:
+    if not isinstance(_first(output), Trace) or not is_common(step.grade):
         return []
     if isinstance(wanted := _first(label), Mapping) and wanted and wanted.keys() <= Trace.model_fields.keys():
         return []
     return [one for one in output if isinstance(one, Trace)] if isinstance(output, list) else [output]
+
+
+def _require_both_verdicts(step: Step, rows: Sequence[Row]) -> None:
+    """A judge that is understood only when it says one thing would make a share of 0% or 100%."""
+    for role, judge, column in (("check", step.check, "check_passed"), ("grader", step.grade, "correct")):
+        if not any(judges_in(judge)):
+            continue
+        no_verdict = f"{role} crashed: {NoVerdict.__name__}: "
+        unread = [row["error"] for row in rows if (row["error"] or "").startswith(no_verdict)]
+        verdicts = [row[column] for row in rows if row[column] is not None]
+        if len(unread) > len(verdicts) and len(set(verdicts)) == 1:
+            raise InputError(
+                f"Step {step.name!r}: {len(unread)} of its judge's replies have no verdict, and the other "
+                f"outputs all {'pass' if verdicts[0] else 'fail'}, so their share would mislead. In one, "
+                f"{unread[0].removeprefix(no_verdict)}. Give the Judge a model that follows its "
+                "instructions, or more max_tokens."
+            )
 
 
 class Measurement:
@@ -85,6 +108,13 @@ class Measurement:
         self._samples: dict[str, Any] = {}
         """Each step's latest output, which shows its type."""
         self.read: dict[str, set[str]] = defaultdict(set)
+        self._always_read: dict[str, set[str]] = {}
+        self._by_default: dict[str, dict[str, Graded | None]] = {
+            step.name: dict.fromkeys(case.id for case in cases[:FORMS_SEEN])
+            for step in pipeline.steps
+            if step.grade is default_grader
+        }
+        """The first outputs of each step that has the default grader, by case."""
 
     async def run(self, concurrency: int) -> None:
         queue = ((slot, n + 1) for slot in self._slots for n in range(self.repeats))
@@ -103,6 +133,15 @@ class Measurement:
 
         async with self.gateway.opened():
             await together(worker() for _ in range(concurrency))
+        if not self.gateway.is_replaying:  # A replay shows what the run found.
+            self._require_fair_grades()
+
+    def _require_fair_grades(self) -> None:
+        for name, by_case in self._by_default.items():
+            require_fitting_grader(name, list(filter(None, by_case.values())))
+        for step in self.pipeline.steps:
+            rows = [row for slot in self._slots for row in slot.rows if row["step"] == step.name]
+            _require_both_verdicts(step, rows)
 
     def _is_settled(self) -> bool:
         """Judge the cases in their random order, and not as they finish: the easy ones finish first."""
@@ -111,7 +150,7 @@ class Measurement:
         while not stopping.verdict and stopping.cases < len(self._slots):
             if (slot := self._slots[stopping.cases]).left:
                 break
-            stopping.add(slot.rows, self.results() if self.end_to_end else self._graded)
+            stopping.add(slot.rows, self._results(slot, 1) if self.end_to_end else self._graded)
         return bool(stopping.verdict)
 
     async def _step_by_step(self, slot: _Slot, repeat: int) -> None:
@@ -142,12 +181,15 @@ class Measurement:
     async def _whole(self, slot: _Slot, repeat: int) -> None:
         outputs: dict[str, Any] = {}
         wrong: set[str] = set()
+        read = slot.read[repeat] = {}
         for step in self.pipeline.steps:
             upstream_right = not wrong & self.pipeline.upstream[step.name]
             episode, correct = await self._episode(slot, repeat, step, outputs, upstream_right=upstream_right)
+            read[step.name] = names = episode.job.read
             if not episode.passes_on:
                 return
             outputs[step.name] = episode.last.output
+            self._always_read[step.name] = self._always_read.get(step.name, names) & names
             if correct is False:
                 wrong.add(step.name)
 
@@ -155,7 +197,8 @@ class Measurement:
         self, slot: _Slot, repeat: int, step: Step, outputs: Mapping[str, Any], *, upstream_right: bool
     ) -> tuple[Episode, bool | None]:
         case = slot.case
-        truth = Truth(slot.labels[step.name], upstream_right) if step.name in slot.labels else None
+        label = slot.labels.get(step.name)
+        truth = Truth(right_output(step.grade, label), upstream_right) if step.name in slot.labels else None
         job = Job(
             self.gateway, step, self.pipeline.inputs_of(step, case.inputs, outputs), case.id, repeat, truth
         )
@@ -167,16 +210,16 @@ class Measurement:
             row = row_of(episode, attempt)
             row["tags"], row["correct"] = ", ".join(case.tags), None
             if truth:
-                row |= await self._grade(attempt, job, truth.expected, case)
+                row |= await self._grade(attempt, job, label, case)
             has_failed = row["correct"] is False or attempt.rejected_by or row["error"]
             if has_failed or row.get("truth_from") == "judge":  # Somebody will read these.
                 row["input"] = input_shown(episode, is_whole=row.get("truth_from") == "judge")
-                row["expected"] = None if not truth or truth.expected is None else as_text(truth.expected)
+                row["expected"] = None if label is None else as_text(label)
             if has_failed or attempt.place.attempt > 1:
                 row["transcript"] = transcript(attempt)
             slot.rows.append(row)
         if self.on_episode:
-            await self.on_episode(episode, row["correct"], truth and truth.expected)
+            await self.on_episode(episode, row["correct"], label)
         return episode, row["correct"]
 
     async def _grade(self, attempt: Attempt, job: Job, label: Any, case: Case) -> Row:
@@ -191,13 +234,16 @@ class Measurement:
         if traces:
             output = [trace.answer for trace in traces] if isinstance(output, list) else traces[0].answer
         expected = answer_for(output, label, case, step, alone=len(self.pipeline.steps) == 1)
-        if step.grade is exact and type(output) is type(expected) is str:  # Not worth a thread.
-            return {"correct": exact(output, expected), "truth_from": "grader"}
-        place = replace(attempt.place, step=f"{step.name}: grader")
-        against = {**job.inputs, "expected": expected} if isinstance(step.grade, Judge) else expected
-        verdict, replies = await decide(self.gateway, place, step.grade, output, against)
+        verdict: Decision | str
+        if step.grade in (exact, default_grader) and type(output) is type(expected) is str:
+            verdict, replies = exact(output, expected), list[Reply]()  # Not worth a thread.
+        else:
+            place, grade = replace(attempt.place, step=f"{step.name}: grader"), seeing(step.grade, job.inputs)
+            verdict, replies = await decide(self.gateway, place, grade, output, expected)
         if isinstance(verdict, str):
             return {"error": attempt.error or redacted(f"grader crashed: {verdict}")}
+        if job.repeat == attempt.place.attempt == 1 and case.id in self._by_default.get(step.name, ()):
+            self._by_default[step.name][case.id] = Graded(output, expected, job.inputs, bool(verdict))
         return {"correct": bool(verdict), "truth_from": "judge" if replies else "grader"}
 
     def _note_crash(self, step: Step, crash: Exception) -> None:
@@ -210,16 +256,21 @@ class Measurement:
                 f"cases, so its code is probably broken:\n\n{trace}"
             ) from crash
 
-    def results(self) -> set[str]:
-        """The steps by which a whole task is judged: the graded ones that no graded step builds on."""
+    def _results(self, slot: _Slot, repeat: int) -> set[str]:
+        """The steps by which one whole task is judged: the graded ones that no graded step built on in it.
+
+        Where the task broke off, the remaining steps count as reading what they read in every other task.
+        """
         if self.pipeline.results is not None:
             return set(self.pipeline.results)
-        graded, used = self._graded, set[str]()
+        used: set[str] = set()
         for step in reversed(self.pipeline.steps):
+            always = self._always_read.get(step.name, self.read[step.name])
+            names = always.union(slot.read[repeat].get(step.name, ()))
             # Taking all the inputs at once does not show that a step builds on any one of them.
-            if step.name in graded | used and EVERYTHING not in self.read[step.name]:
-                used |= self.read[step.name] & self.pipeline.upstream[step.name]
-        return graded - used
+            if (step.name in slot.labels or step.name in used) and EVERYTHING not in names:
+                used |= names & self.pipeline.upstream[step.name]
+        return self._graded - used
 
     def take_rows(self) -> list[Row]:
         """Hand over the rows of the cases before the first unfinished one.
@@ -229,4 +280,8 @@ class Measurement:
         unfinished = next((n for n, slot in enumerate(self._slots) if slot.left), len(self._slots))
         count = self.stopping.cases if self.stopping and self.stopping.verdict else unfinished
         slots, self._slots = self._slots[:count], []
+        for slot in slots if self.end_to_end else ():
+            results = {repeat: self._results(slot, repeat) for repeat in slot.read}
+            for row in slot.rows:
+                row["result"] = row["step"] in results[row["repeat"]]
         return [row for slot in slots for row in slot.rows]

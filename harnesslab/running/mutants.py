@@ -15,11 +15,13 @@ from harnesslab.errors import InputError
 from harnesslab.files.golden import Golden
 from harnesslab.harness.attempt import decide
 from harnesslab.harness.differences import differences, field_of
-from harnesslab.harness.graders import structure
+from harnesslab.harness.graders import right_output
 from harnesslab.harness.inputs import Inputs, copied
+from harnesslab.harness.judge import seeing
 from harnesslab.harness.mutations import MUTATIONS, places, with_part
 from harnesslab.harness.pipeline import Pipeline, as_pipeline
 from harnesslab.harness.prompt import Malformed, Prompt
+from harnesslab.harness.reading import structure
 from harnesslab.harness.step import Step
 from harnesslab.harness.verdict import Check, Verdict
 from harnesslab.keys import redacted
@@ -62,6 +64,8 @@ class _Subject:
     case: str
     inputs: Mapping[str, Any]
     label: Any
+    answer: Any
+    """The label, or the first of those that it accepts."""
     data: Any
     read: Reader
 
@@ -76,17 +80,15 @@ class _Mutator:
         place = Place(f"{self.step.name}: mutant", case)
         return (await decide(self.gateway, place, judge, copied(output), beside))[0]
 
-    async def _reader(self, step: Step, case: str, label: Any) -> Reader | None:
+    async def _reader(self, step: Step, case: str, label: Any, inputs: Mapping[str, Any]) -> Reader | None:
         """The first by which the golden answer is right."""
+        grade = seeing(step.grade, inputs)
         for read in _readers(step):
             try:
-                output = read(copied(label))
+                output = read(copied(right_output(step.grade, label)))
             except Exception:  # A user's parser may raise anything on what is no reply.
                 continue
-            if (
-                isinstance(verdict := await self._judged(case, step.grade, output, label), Verdict)
-                and verdict
-            ):
+            if isinstance(verdict := await self._judged(case, grade, output, label), Verdict) and verdict:
                 return read
         return None
 
@@ -96,20 +98,25 @@ class _Mutator:
         return await self._judged(case, self.step.check, output, Inputs(inputs))
 
     async def subject(self, case: Case) -> _Subject | None:
-        labels, outputs = labels_of(case, self.pipeline), {}
-        for name in sorted(self.pipeline.upstream[self.step.name]):
-            read = await self._reader(self.pipeline[name], case.id, labels[name])
-            outputs[name] = read(labels[name]) if read else labels[name]
+        labels, outputs = labels_of(case, self.pipeline), dict[str, Any]()
+        for step in self.pipeline.steps:
+            if step.name in self.pipeline.upstream[self.step.name]:
+                label, inputs = labels[step.name], self.pipeline.inputs_of(step, case.inputs, outputs)
+                read = await self._reader(step, case.id, label, inputs)
+                answer = right_output(step.grade, label)
+                outputs[step.name] = read(answer) if read else answer
         label, inputs = labels[self.step.name], self.pipeline.inputs_of(self.step, case.inputs, outputs)
-        if not (read := await self._reader(self.step, case.id, label)):
+        answer = right_output(self.step.grade, label)
+        if not (read := await self._reader(self.step, case.id, label, inputs)):
             self.left_out[case.id] = "its expected answer is no output that the grader accepts"
-        elif isinstance(verdict := await self._checked(case.id, read(label), inputs), str):
+        elif isinstance(verdict := await self._checked(case.id, read(answer), inputs), str):
             self.left_out[case.id] = redacted(f"the check crashed on its expected answer: {verdict}")
         elif not verdict:
             self.left_out[case.id] = "the check rejects its expected answer"
         else:
-            data = structure(label) if isinstance(label, str) and structure(label) != label else read(label)
-            return _Subject(case.id, inputs, label, plain(data), read)
+            is_json = isinstance(answer, str) and structure(answer) != answer
+            data = structure(answer) if is_json else read(answer)
+            return _Subject(case.id, inputs, label, answer, plain(data), read)
         return None
 
     async def offer(self, subject: _Subject, name: str, mutants: Iterator[tuple[str, Any]]) -> None:
@@ -120,7 +127,8 @@ class _Mutator:
                 output = subject.read(mutant)
             except _UNREADABLE:
                 return self.rows.append(row | {"caught": True, "by": "schema"})
-            grade = await self._judged(subject.case, self.step.grade, output, subject.label)
+            grader = seeing(self.step.grade, subject.inputs)
+            grade = await self._judged(subject.case, grader, output, subject.label)
             if isinstance(grade, Verdict) and not grade:
                 verdict = await self._checked(subject.case, output, subject.inputs)
                 if isinstance(verdict, str):
@@ -138,7 +146,7 @@ def _built_in(
 
 
 def _own(mutation: Mutation, subject: _Subject) -> Iterator[tuple[str, Any]]:
-    if (mutant := mutation(copied(subject.read(subject.label)), Inputs(subject.inputs))) is not None:
+    if (mutant := mutation(copied(subject.read(subject.answer)), Inputs(subject.inputs))) is not None:
         yield differences(mutant, subject.data)[0][0], plain(mutant)
 
 

@@ -1,5 +1,6 @@
 """An expected answer in the type of its step's real outputs."""
 
+from datetime import date, datetime
 from functools import cache, partial
 from types import GenericAlias
 from typing import Any, get_origin, get_type_hints
@@ -9,6 +10,7 @@ from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 from harnesslab.cases import Case
 from harnesslab.errors import InputError
 from harnesslab.harness.adapt import Adapted
+from harnesslab.harness.graders import right_output
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
@@ -17,6 +19,7 @@ from harnesslab.harness.tool_loop import ToolLoop, Trace
 
 def golden_output(step: Step, label: Any, case: Case, pipeline: Pipeline) -> Any:
     """An expected answer in the type that later steps get from a real run."""
+    label = right_output(step.grade, label)
     if not isinstance(step.run, Prompt) or not step.run.output or step.run.parse:
         return label
     if not any(step.name in upstream for upstream in pipeline.upstream.values()):
@@ -65,6 +68,10 @@ def like(output: Any, label: Any, *, is_right: bool) -> Any:
 
     A CSV cell is text, and a later step must not be measured on "False" where production gives it False.
     """
+    if isinstance(label, datetime) and type(output) is date:
+        return label.date()
+    if isinstance(label, date) and isinstance(output, str):
+        return output if is_right else label.isoformat().removesuffix("T00:00:00")
     if isinstance(output, str):
         return str(label) if is_right and isinstance(label, int | float) else label
     kind: Any = type(output)

@@ -1,0 +1,142 @@
+"""Noticing that the default grader rejects a step's outputs for their form alone."""
+
+import keyword
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from harnesslab.errors import InputError
+from harnesslab.harness import graders
+from harnesslab.harness.reading import loose_structure, structure
+from harnesslab.harness.words import bare, mentions
+from harnesslab.keys import redacted
+from harnesslab.values import as_text
+
+_DENIAL = re.compile(r"\b(not|no|non|never|neither|nor|or|cannot|wrong|\w+n t)\b|[不没非]")
+_LONGEST_LEAD_IN = 100
+"""In characters. A longer output may hold the answer by chance."""
+
+
+class Graded(NamedTuple):
+    output: Any
+    expected: Any
+    inputs: Mapping[str, Any]
+    is_exact: bool
+
+
+class _Candidate(NamedTuple):
+    name: str
+    grade: Callable[[Any, Any], Any]
+    is_form: Callable[[Graded], bool] = lambda graded: True
+    """Whether all that the grader overlooks in this output is form."""
+
+    def passes(self, graded: Graded) -> bool:
+        try:
+            return (graded.is_exact or self.is_form(graded)) and bool(
+                self.grade(graded.output, graded.expected)
+            )
+        except Exception:  # A grader that cannot read these values does not fit them.
+            return False
+
+
+def _has_no_order(graded: Graded) -> bool:
+    is_list = [isinstance(loose_structure(value), list | tuple) for value in graded[:2]]
+    return isinstance(graded.output, set | frozenset) or is_list[0] != is_list[1]
+
+
+def _has_no_times(graded: Graded) -> bool:
+    return not all(":" in as_text(value).replace("00:00:00", "") for value in graded[:2])
+
+
+def _only_states_it(graded: Graded, answers: set[str]) -> bool:
+    """Whether the words around the answer neither deny it, nor offer another, nor repeat an input."""
+    if not isinstance(loose_structure(graded.output), str):
+        return False
+    rest = said = bare(graded.output)
+    if any(isinstance(value, str) and bare(value) == said for value in graded.inputs.values()):
+        return False
+    for answer in graders.accepted_answers(graded.expected):
+        rest = rest.replace(bare(as_text(answer)), " ")
+    if len(rest) > _LONGEST_LEAD_IN or _DENIAL.search(rest):
+        return False
+    return not any(answer in rest and mentions(rest, answer) for answer in answers)
+
+
+def _candidates(sample: Sequence[Graded]) -> Iterator[_Candidate]:
+    """The stricter graders come first."""
+    yield _Candidate("hl.graders.exact", graders.exact)
+    yield _Candidate("hl.graders.numeric()", graders.numeric())
+    yield _Candidate("hl.graders.text", graders.text)
+    yield _Candidate("hl.graders.any_of", graders.any_of)
+    yield _Candidate("hl.graders.any_of(hl.graders.text)", graders.any_of(graders.text))
+    yield _Candidate("hl.graders.any_of(hl.graders.numeric())", graders.any_of(graders.numeric()))
+    yield _Candidate("hl.graders.same_set", graders.same_set, _has_no_order)
+    yield _Candidate("hl.graders.same_set(hl.graders.text)", graders.same_set(graders.text), _has_no_order)
+    yield _Candidate("hl.graders.amount()", graders.amount())
+    yield _Candidate("hl.graders.amount(decimal='.')", graders.amount(decimal="."))
+    yield _Candidate("hl.graders.amount(decimal=',')", graders.amount(decimal=","))
+    yield _Candidate("hl.graders.date()", graders.date(), _has_no_times)
+    yield _Candidate("hl.graders.date(day_first=True)", graders.date(day_first=True), _has_no_times)
+    yield _Candidate("hl.graders.date(day_first=False)", graders.date(day_first=False), _has_no_times)
+    yield from _by_field(sample)
+    # A single letter or digit in a sentence is seldom meant as another answer.
+    answers = {answer for graded in sample if len(answer := bare(as_text(graded.expected))) > 1}
+
+    def states_it(graded: Graded) -> bool:
+        return _only_states_it(graded, answers)
+
+    yield _Candidate("hl.graders.contains", graders.contains, states_it)
+    yield _Candidate("hl.graders.any_of(hl.graders.contains)", graders.any_of(graders.contains), states_it)
+
+
+def _by_field(sample: Sequence[Graded]) -> Iterator[_Candidate]:
+    """`fields` with the best grader for each field, if the outputs have fields."""
+    records = [
+        graded._replace(output=given, expected=wanted)
+        for graded in sample
+        if isinstance(given := structure(graded.output), Mapping)
+        and isinstance(wanted := loose_structure(graded.expected), Mapping)
+    ]
+    if not records:
+        return
+    chosen = {}
+    for name in records[0].expected:
+        if isinstance(name, str) and all(name in record.expected for record in records):
+            column = [
+                Graded(given[name], wanted[name], inputs, graders.exact(given[name], wanted[name]))
+                for given, wanted, inputs, _ in records
+                if name in given
+            ]
+            if (best := _best(column)).grade is not graders.exact:
+                chosen[name] = best
+    arguments = ", ".join(
+        f"{name}={best.name}"
+        if name.isidentifier() and not keyword.iskeyword(name)
+        else f"**{{{name!r}: {best.name}}}"
+        for name, best in chosen.items()
+    )
+    grade = graders.fields(**{name: best.grade for name, best in chosen.items()})
+    yield _Candidate(f"hl.graders.fields({arguments})", grade)
+
+
+def _best(sample: Sequence[Graded]) -> _Candidate:
+    return max(_candidates(sample), key=lambda candidate: sum(map(candidate.passes, sample)))
+
+
+def require_fitting_grader(step: str, sample: Sequence[Graded]) -> None:
+    """Refuse if form alone fails two outputs or more, a tenth of all, and twice as many as pass."""
+    rejected = [graded for graded in sample if not graded.is_exact]
+    passed = len(sample) - len(rejected)
+    least = max(2 * passed, len(sample) / 10, 2)
+    if len(rejected) < least:
+        return
+    best = _best(sample)
+    by_form = list(filter(best.passes, rejected))
+    if len(by_form) >= least:
+        output, expected = (redacted(as_text(value)) for value in by_form[0][:2])
+        raise InputError(
+            f"Step {step!r}: the default grader passes {passed} of the first {len(sample)} outputs, and "
+            f"rejects {len(by_form)} only for their form, such as {output!r:.200} for {expected!r:.200}. "
+            f"Give the step grade={best.name}, which accepts those; or, if the form matters, "
+            "grade=hl.graders.exact. Live replies are stored, so measuring again does not pay for them."
+        )
