@@ -48,6 +48,9 @@ def writing(path: str | PathLike[str]) -> Iterator[Path]:
 @contextmanager
 def replacing(path: str | PathLike[str]) -> Iterator[Path]:
     """A draft to write to, which takes the file's place and permissions only if all goes well."""
+    if expanded(path).is_char_device() or expanded(path).is_fifo():  # Such as /dev/stdout.
+        yield expanded(path)
+        return
     require_writable(path)
     with writing(path) as named:
         file = named.resolve()

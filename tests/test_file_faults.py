@@ -58,6 +58,19 @@ def test_a_legacy_encoding_is_read_and_named(encoding, text):
     assert notes(hl.read_attempts("a.csv", encoding=encoding)) == ""
 
 
+def test_an_encoding_is_detected_after_a_long_plain_start():
+    rows = "".join(f"plain text number {n},a\n" for n in range(20_000))
+    Path("g.csv").write_bytes(f"text,expected\n{rows}Где моя посылка? Верните деньги.,a\n".encode("cp1251"))
+    assert hl.read_golden("g.csv")[-1].inputs == {"text": "Где моя посылка? Верните деньги."}
+
+
+def test_a_missing_score_with_no_id_is_still_a_case():
+    scores = pd.DataFrame({"score": [0.9, None, 0.1]})
+    scores.to_csv("s.csv", index=False)
+    for source in (scores, "s.csv"):
+        assert hl.read_attempts(source, truth="score>0.5").frame["correct"].isna().tolist() == [0, 1, 0]
+
+
 def test_encoding_overrides_the_guess():
     Path("g.csv").write_bytes("text,expected\nGröße,a\nGröße,a\n".encode("cp850"))
     Path("one.csv").write_bytes("text,expected\nGröße,a\n".encode("cp850"))
@@ -145,7 +158,7 @@ def test_scores_with_no_id_are_one_case_a_row():
     assert first["case"].tolist() == second["case"].tolist()[::-1]
 
 
-@pytest.mark.parametrize("column", ["task_id", "question", "step", "epoch"])
+@pytest.mark.parametrize("column", ["task_id", "qid", "question", "step", "epoch"])
 def test_rows_that_may_belong_together_need_their_case(column):
     with pytest.raises(hl.InputError, match=f"no column 'case', and its column '{column}'"):
         hl.read_attempts(write("s.csv", f"{column},correct\n1,1\n1,1\n2,0\n"))

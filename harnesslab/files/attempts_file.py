@@ -26,8 +26,8 @@ VERSION_COLUMN, VERSION = "harnesslab_format", "1"
 # before a leading quote mark or white space, so that reading can undo it exactly.
 _NEEDS_GUARD = r"^(?=[=+\-@'\s])"
 _GROUPING = re.compile(
-    r"(^|[_.])(id|uuid|idx|index|key|case|task|question|query|inputs?|prompt|text|ticket|sample|example|item"
-    r"|problem|doc|document|name|variant|model|step|repeat|attempt|epoch|trial|run|seed)$|^(q|task|case)id$"
+    r"(^|[_.])(idx|index|key|case|task|question|query|inputs?|prompt|text|ticket|sample|example|item"
+    r"|problem|doc|document|name|variant|model|step|repeat|attempt|epoch|trial|run|seed)$|(?<!val)(?<!pa)id$"
 )
 
 
@@ -173,8 +173,8 @@ def _cases(frame: pd.DataFrame, name: str) -> "pd.Series[Any]":
             )
         if distinct == len(frame) and frame[column].astype("str").str.strip().str.len().gt(0).all():
             ids.append(column)
-    if "id" in ids:
-        return frame.pop("id")
+    if named := [column for column in ids if column.endswith("id")]:
+        return frame.pop("id" if "id" in named else named[0])
     if ids:  # So that two tables are paired by their cases, in whatever order those are.
         return frame[ids[0]].map(lambda value: digest(str(value))[:16])
     return pd.Series([f"row {number + 1}" for number in range(len(frame))], index=frame.index)
@@ -206,8 +206,11 @@ def _read_table(
             )
     frame = pd.DataFrame(table.rows, columns=keys, index=list(table.lines), dtype=object)
     table.rows.clear()  # The frame has them now, and a large file should not be held twice.
+    has_cases = "case" in keys or "case" in theirs
     if not table.delimited:
-        frame = frame.map(_cell).dropna(how="all") if len(frame) else frame
+        frame = frame.map(_cell).dropna(how="all") if has_cases else frame.map(_cell)
+    elif len(keys) == 1 and not has_cases:  # Among scores alone, a blank line is a case with no score.
+        frame = frame.reindex(range(table.lines[0], table.lines[-1] + 1))
     if VERSION_COLUMN in frame:
         if versions := set(frame.pop(VERSION_COLUMN).astype(str)) - {VERSION}:
             raise InputError(f"{table.name} is in format {max(versions)!r}, which needs a newer harnesslab.")
@@ -219,7 +222,7 @@ def _read_table(
     for ours, rule in rules.items():
         if rule.test:
             frame[ours] = _passed(frame[ours], rule, table.where)
-    if "case" not in frame:
+    if not has_cases:
         frame["case"] = _cases(frame, table.name)
         notes.append(f"{Path(table.name).name} has no column `case`, so each row was taken as a case.")
     return (frame if truth else frame.assign(correct=None, truth_from=None)), table.where, notes

@@ -57,8 +57,10 @@ def decode(path: Path, encoding: str | None = None) -> Decoded:
 
     data, note = read_bytes(path), None
     if encoding is None:
+        # chardet weighs only the start of what it is given, and plain ASCII tells it nothing.
+        plain = 0 if data.isascii() else len(data) - len(data.lstrip(bytes(range(128))))
         guess = chardet.detect(
-            data,
+            data[plain - plain % 1024 :],
             encoding_era=chardet.EncodingEra.MODERN_WEB,
             max_bytes=len(data) + 1,
             prefer_superset=True,
@@ -72,7 +74,7 @@ def decode(path: Path, encoding: str | None = None) -> Decoded:
             )
     try:
         text = data.decode(encoding).removeprefix("\ufeff")
-    except LookupError:
+    except (LookupError, TypeError):
         raise InputError(f"There is no encoding {encoding!r}. Use a name such as utf-8 or cp1251.") from None
     except UnicodeError as error:
         line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
