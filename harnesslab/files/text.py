@@ -1,6 +1,7 @@
 """A user's file as bytes and as text."""
 
 import gzip
+import io
 import zlib
 from os import PathLike
 from pathlib import Path
@@ -57,10 +58,10 @@ def decode(path: Path, encoding: str | None = None) -> Decoded:
 
     data, note = read_bytes(path), None
     if encoding is None:
-        # chardet weighs only the start of what it is given, and plain ASCII tells it nothing.
-        plain = 0 if data.isascii() else len(data) - len(data.lstrip(bytes(range(128))))
+        # Lines of plain ASCII would outvote the others. UTF-16, with its NULs, cannot be cut into lines.
+        telling = data if b"\0" in data else b"".join(line for line in io.BytesIO(data) if not line.isascii())
         guess = chardet.detect(
-            data[plain - plain % 1024 :],
+            telling,
             encoding_era=chardet.EncodingEra.MODERN_WEB,
             max_bytes=len(data) + 1,
             prefer_superset=True,

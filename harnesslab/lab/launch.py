@@ -74,7 +74,6 @@ def _kernel_logging_to(log: Path) -> type:
 
 def launch(notebook: Path, typed: Iterable[tuple[str, str]], out: Path | None, *, resume: bool) -> Path:
     """Run a notebook in the working directory, and return its output folder."""
-    notebook, out = expanded(notebook), out and expanded(out)
     parameters = values_for(declared(notebook), typed)
     doomed = [(out / name).resolve() for name in RESULTS] if out else []
     for name, value in parameters.items():

@@ -5,7 +5,6 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from harnesslab.disk import expanded
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.files.text import read_text
 from harnesslab.lab.folders import RunFile
@@ -30,7 +29,6 @@ def _differences(old: Any, new: Any, place: str = "") -> list[str]:
 
 def replay(original: Path, out: Path | None) -> Path:
     """Run the folder's own notebook with no model call. Raises `RunStopped` if the summary differs."""
-    original, out = expanded(original), out and expanded(out)
     run = RunFile.of(original)
     if not (run.notebook and run.is_finished and (original / "summary.json").is_file()):
         raise InputError(f"{original} is not a finished run of `harnesslab run` with a summary.")

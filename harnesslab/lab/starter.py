@@ -3,7 +3,6 @@
 import shutil
 from pathlib import Path
 
-from harnesslab.disk import expanded
 from harnesslab.errors import InputError
 
 _PACKAGE = Path(__file__).parents[1]
@@ -14,7 +13,6 @@ _IGNORED = ".harnesslab/\nreports/\n__pycache__/\n.ipynb_checkpoints/\n"
 
 def write_starter(folder: Path) -> None:
     """Copy the notebooks, pipelines and golden sets into `folder`. Nothing is written if one is there."""
-    folder = expanded(folder)
     source = (
         _PACKAGE / "starter" if (_PACKAGE / "starter").is_dir() else _PACKAGE.parent
     )  # A wheel, or a checkout.

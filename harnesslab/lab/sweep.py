@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from harnesslab.disk import expanded, write_file
+from harnesslab.disk import write_file
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.lab.folders import RunFile, summary_of, task_of
 from harnesslab.lab.grid import Typed, read_grid
@@ -72,7 +72,6 @@ def sweep(notebook: Path, grid: Path, fixed: Typed, out: Path | None, *, jobs: i
     """A run's folder is named by its parameters, so a resumed sweep finds it even if the grid has grown."""
     from harnesslab.views import runs as views
 
-    notebook, out = expanded(notebook), out and expanded(out)
     known = declared(notebook)
     values_for(known, fixed.items())
     runs = read_grid(grid, known, fixed)
