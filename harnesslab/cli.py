@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import harnesslab as hl
+from harnesslab.disk import expanded
 from harnesslab.errors import InputError, RunStopped
 
 if TYPE_CHECKING:
@@ -21,11 +22,7 @@ CRASHED, INTERRUPTED = 4, 130
 """Exit codes. Python and click would give 1, which from a gate means that a bar was missed."""
 
 
-def _path(text: str) -> Path:
-    return Path(text).expanduser()
-
-
-PATH = click.types.FuncParamType(_path)
+PATH = click.types.FuncParamType(expanded)
 NO_CASE_TEXT = click.option(
     "--no-case-text", is_flag=True, help="Leave out the cases' texts, ids and tags, and the prompts."
 )

@@ -304,7 +304,9 @@ def test_a_key_in_the_data_is_graded_and_reused_but_not_saved(server, monkeypatc
         assert attempts.frame["correct"].tolist() == [True, False]
     assert (len(server.requests), attempts.frame["expected"][1]) == (2, '{"token": "[key]"}')
     save_everything(attempts)
-    hl.run(STEP, {"text": key}, model=server.model(), workspace="work")
+    replayed = measure(STEP, cases, model=hl.testing.Replay("recording.jsonl"))
+    assert replayed.frame["correct"].tolist() == [True, False]
+    hl.write_attempts(hl.run(STEP, {"text": key}, model=server.model(), workspace="work").attempts, "run.csv")
     assert files_with(key[:5]) == files_with(key[-6:]) == files_with(json.dumps(key)[-7:-1]) == []
     log = pd.DataFrame({"case": ["a"], "correct": [0], "output": [key], "extra": [f"={key}"]})
     assert hl.read_attempts(log).frame.loc[0, ["output", "extra"]].tolist() == ["[key]", "=[key]"]
@@ -354,6 +356,7 @@ def test_paths_start_at_home(server, monkeypatch, tmp_path):
     attempts = measure(STEP, echo_cases(2), model=server.model(), store="~/s.sqlite")
     hl.write_attempts(attempts, "~/a.csv")
     hl.testing.export_recording("~/s.sqlite", "~/r.jsonl")
+    assert len(measure(STEP, echo_cases(2), model=hl.testing.Replay("~/r.jsonl"))) == 2
     assert hl.labels.sample(hl.read_attempts("~/a.csv", truth="none"), "~/l.xlsx").is_file()
     assert command("init", "~/lab").exit_code == 0
     assert os.listdir() == ["home"]  # noqa: PTH208

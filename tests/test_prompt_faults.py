@@ -398,3 +398,24 @@ def test_a_socket_s_timeout_on_an_executor_is_no_mistake():
     with ThreadPoolExecutor() as pool:
         frame = measure(hl.Step("s", silent), CASE, executor=pool).frame
     assert frame["error"].tolist() == ["provider failed: TimeoutError after 8 sends"]
+
+
+def test_a_right_answer_keeps_its_reasoning_in_the_transcript():
+    model = hl.testing.ScriptedModel("<think>money</think>billing")
+    cases = [hl.Case("a", {"text": "x"}, "billing")]
+    [row] = measure(hl.Step("route", hl.Prompt("{text}")), cases, model=model).frame.itertuples()
+    assert (row.correct, row.output, "<think>money" in row.transcript) == (True, "billing", True)
+
+
+def test_a_field_that_one_case_lacks_is_refused_before_any_call(server):
+    cases = [hl.Case(n, {"order": {"id": n} if n else {}}, "x") for n in range(30)]
+    with pytest.raises(hl.InputError, match="case '0'"):
+        measure(hl.Step("s", hl.Prompt("{order.id}")), cases, model=server.model())
+    assert not server.requests
+
+
+def test_a_step_is_not_blamed_for_a_field_that_a_golden_answer_lacks():
+    steps = [hl.Step("order", lambda inputs: {"sum": 1}), hl.Step("s", hl.Prompt("{order.id}"))]
+    with pytest.raises(hl.InputError, match="Step 's', case 'a'"):
+        cases = [hl.Case("a", {"text": "x"}, {"order": {"sum": 1}, "s": "x"})]
+        measure(hl.Pipeline(steps), cases, model=hl.testing.ScriptedModel("x"))

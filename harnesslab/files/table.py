@@ -14,6 +14,7 @@ from harnesslab.files.parquet import read_parquet
 from harnesslab.files.rows import ABSENT, IsHeader, Table, from_records, require_distinct
 from harnesslab.files.text import decode, kind_of, read_bytes
 from harnesslab.files.yaml_text import yaml_records
+from harnesslab.values import widened
 
 __all__ = ["ABSENT", "IsHeader", "Source", "Table", "read_table"]
 
@@ -29,7 +30,7 @@ _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 def read_table(source: Source, is_header: IsHeader, encoding: str | None = None) -> Table:
     """Read a table. `is_header` knows the header row, which settles the separator, sheet and titles."""
     if isinstance(source, pd.DataFrame):
-        table = _from_frame(source)
+        table = _from_frame(widened(source))
     else:
         table = _from_file(Path(source), is_header, encoding)
     if not table.rows:

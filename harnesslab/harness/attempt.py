@@ -7,6 +7,9 @@ from collections.abc import Awaitable, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+import numpy as np
+import pandas as pd
+
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.context import Context
 from harnesslab.harness.inputs import Inputs, JoinedInputs
@@ -17,7 +20,7 @@ from harnesslab.harness.template import Unfilled
 from harnesslab.harness.verdict import Check, Verdict, as_verdict
 from harnesslab.models.base import Model, Place, Reply, Truth
 from harnesslab.models.transport import INTERRUPTIONS, SENDS, NoAnswer, deliver
-from harnesslab.values import comparable, digest, spelling
+from harnesslab.values import comparable, digest, spelling, widened
 
 T = TypeVar("T")
 STOPS = (InputError, RunStopped)
@@ -140,6 +143,8 @@ class Job:
             items = Inputs(self.inputs, self.read)[root]
             for name in path:
                 items = items[name] if isinstance(items, Mapping) else getattr(items, name)
+            if isinstance(items, np.ndarray) and items.ndim:
+                items = widened(pd.DataFrame({"items": list(items)}))["items"].tolist()
             if not isinstance(items, list | tuple):
                 raise TypeError(f"each={each!r} must name a list, not a {type(items).__name__}")
         except (LookupError, AttributeError, TypeError) as error:

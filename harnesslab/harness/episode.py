@@ -35,9 +35,9 @@ async def run_episode(job: Job, *, blind: bool = False) -> Episode:
     already_blind = step.retries and step.retry == "blind"
     if blind and first.rejected_by and not (first.fatal or already_blind or step.side_effects):
         probe = await job.attempt(2, "blind", first)
-    arms = [step.retry] * step.retries + ["fallback"] * (step.fallback is not None)
-    for number, arm in enumerate(arms, start=2):
+    for number in range(2, step.max_attempts + 1):
         if not attempts[-1].rejected_by or attempts[-1].fatal:
             break
+        arm = step.retry if number <= 1 + step.retries else "fallback"
         attempts.append(await job.attempt(number, arm, attempts[-1]))
     return Episode(job, attempts, probe)

@@ -8,7 +8,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from harnesslab.disk import expanded
 from harnesslab.errors import InputError
+from harnesslab.keys import unmasked
 from harnesslab.models.base import Call, Model, Place, Reply, Request
 from harnesslab.models.prices import Price, with_cost
 from harnesslab.values import digest
@@ -66,13 +68,13 @@ class Replay(Model):
         self._replies: dict[tuple[Place, str], list[tuple[Request, Reply]]] = defaultdict(list)
         number = 1
         try:
-            with Path(path).open(encoding="utf-8-sig") as lines:
+            with expanded(path).open(encoding="utf-8-sig") as lines:
                 if json.loads(next(lines, "null")) not in (HEADER, HEADER | {"version": 1}):
                     raise ValueError(f"it does not start with {json.dumps(HEADER)}")
                 for line in lines:
                     number += 1
                     if line.strip():
-                        self._add(json.loads(line), price)
+                        self._add(json.loads(unmasked(line)), price)
         except OSError as error:
             raise InputError(f"{path}: cannot read the recording: {error.strerror}.") from None
         except (ValueError, LookupError, TypeError) as error:

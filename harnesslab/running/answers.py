@@ -1,13 +1,9 @@
 """Which of a case's expected answers belongs to which step."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from difflib import get_close_matches
 from os import PathLike
 from typing import Any
-
-import numpy as np
-import pandas as pd
 
 from harnesslab.cases import Case
 from harnesslab.errors import InputError, choices
@@ -16,7 +12,7 @@ from harnesslab.harness.graders import needs_answer
 from harnesslab.harness.judge import judges_in
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.step import Step
-from harnesslab.values import plain, spelling, widened
+from harnesslab.values import plain, spelling
 
 
 def _needs_no_answer(step: Step) -> bool:
@@ -74,28 +70,16 @@ def _require_judges_inputs(pipeline: Pipeline, case: Case) -> None:
                 )
 
 
-def _with_lists(case: Case, names: Sequence[str]) -> Case:
-    """The case with those of its inputs as lists, where a table gave them as arrays."""
-    arrays = {
-        name: widened(pd.Series(list(cell)).to_frame())[0].tolist()
-        for name, cell in case.inputs.items()
-        if isinstance(cell, np.ndarray) and cell.ndim and spelling(name, names)
-    }
-    return replace(case, inputs={**case.inputs, **arrays}) if arrays else case
-
-
 def cases_for(pipeline: Pipeline, golden: Golden, *, end_to_end: bool) -> list[Case]:
     """The golden set's cases, if they have the inputs and the answers that the pipeline needs."""
     graded = pipeline.steps[-1:] if end_to_end else pipeline.steps
-    if isinstance(golden, pd.DataFrame):
-        golden = widened(golden)
     cases = as_cases(golden, needs_answers=not all(map(_needs_no_answer, graded)))
-    if lists := [step.each for step in pipeline.steps if step.each]:
-        cases = [_with_lists(case, lists) for case in cases]
     origin = f" in {golden}" if isinstance(golden, str | PathLike) else ""
     for names, case in {tuple(case.inputs): case for case in reversed(cases)}.items():
         pipeline.require_inputs(names, f"case {case.id!r}{origin}")
         _require_judges_inputs(pipeline, case)
+    for case in cases if pipeline.reads_into(cases[0].inputs) else ():
+        pipeline.require_values(case.inputs, f"case {case.id!r}{origin}")
     _require_labels(cases, pipeline, end_to_end=end_to_end)
     return cases
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from harnesslab.cases import Case
+from harnesslab.disk import expanded
 from harnesslab.errors import require_count
 from harnesslab.files.golden import Golden
 from harnesslab.harness.attempt import Job, decide
@@ -159,6 +160,6 @@ def dry_run(
     at the most as long as `max_tokens`, or else 1,000 tokens more.
     """
     require_count("repeats", repeats, 1)
-    pipeline, path = as_pipeline(work), Path(store or default_store()).expanduser()
+    pipeline, path = as_pipeline(work), expanded(store or default_store())
     cases = cases_for(pipeline, golden, end_to_end=end_to_end)
     return block_on(lambda: _Counting(model, blind=blind).count(pipeline, cases, repeats, path))

@@ -17,7 +17,9 @@ from harnesslab.harness.graders import default_grader, exact, is_common, right_o
 from harnesslab.harness.inputs import EVERYTHING
 from harnesslab.harness.judge import NoVerdict, judges_in, seeing
 from harnesslab.harness.pipeline import Pipeline
+from harnesslab.harness.prompt import without_reasoning
 from harnesslab.harness.step import Step
+from harnesslab.harness.template import Unfilled
 from harnesslab.harness.tool_loop import Trace
 from harnesslab.harness.verdict import Decision
 from harnesslab.keys import redacted
@@ -157,7 +159,9 @@ class Measurement:
         outputs: dict[str, Any] = {}
         for step in self.pipeline.steps:
             episode, correct = await self._episode(slot, repeat, step, outputs, upstream_right=True)
-            if episode.attempts[0].exception:
+            if isinstance(crash := episode.attempts[0].exception, Unfilled):  # Its inputs are golden answers.
+                raise InputError(f"Step {step.name!r}, case {slot.case.id!r}: {crash}")
+            if crash:
                 self._require_fit(episode.job, outputs)
             if step is self.pipeline.steps[-1]:
                 return
@@ -215,7 +219,10 @@ class Measurement:
             if has_failed or row.get("truth_from") == "judge":  # Somebody will read these.
                 row["input"] = input_shown(episode, is_whole=row.get("truth_from") == "judge")
                 row["expected"] = None if label is None else as_text(label)
-            if has_failed or attempt.place.attempt > 1:
+            has_reasoning = any(
+                without_reasoning(reply.text).strip() != reply.text.strip() for reply in attempt.replies
+            )
+            if has_failed or attempt.place.attempt > 1 or has_reasoning:
                 row["transcript"] = transcript(attempt)
             slot.rows.append(row)
         if self.on_episode:

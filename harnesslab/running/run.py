@@ -3,16 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from harnesslab.attempts import Attempts
 from harnesslab.cases import id_from
+from harnesslab.cells import encodable
+from harnesslab.disk import expanded
 from harnesslab.errors import InputError, RunStopped, require_count
 from harnesslab.harness.attempt import Job
 from harnesslab.harness.episode import run_episode
 from harnesslab.harness.pipeline import Pipeline, as_pipeline
 from harnesslab.harness.step import Step
+from harnesslab.keys import known_keys, without
 from harnesslab.models.base import Model
 from harnesslab.running.blocking import block_on
 from harnesslab.running.gateway import Gateway
@@ -83,7 +85,7 @@ def run(
     task = id_from(inputs) if id is None else str(id).strip()
     if not task:
         raise InputError("The task's id is blank.")
-    folder = None if workspace is None else Path(workspace).expanduser()
+    folder = None if workspace is None else expanded(workspace)
     saved = Workspace(folder, task, inputs) if folder else None
     start = 0 if restart is None else list(pipeline.upstream).index(pipeline[restart].name)
     if restart and not saved:
@@ -112,5 +114,5 @@ def run(
 
     escalation = block_on(steps)
     frame = frame_of(rows, pipeline.steps).assign(correct=None, mode="end_to_end")
-    frame.loc[0, "input"] = as_text(inputs)
+    frame.loc[0, "input"] = encodable(without(known_keys(), as_text(inputs)))
     return Run(task, outputs, escalation, Attempts.of(frame))

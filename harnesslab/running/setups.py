@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from harnesslab.cases import Case
-from harnesslab.disk import file_hash
+from harnesslab.disk import expanded, file_hash
 from harnesslab.harness.inputs import EVERYTHING
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
@@ -41,7 +41,7 @@ def _golden_set(golden: object, cases: Sequence[Case]) -> GoldenSet:
             content.update(encode([case.id, inputs, plain(case.expected, strict=True)]).encode())
         found.hash = content.hexdigest()[:12]
     if isinstance(golden, str | PathLike):
-        found.name, found.sha256 = Path(golden).name, file_hash(Path(golden).expanduser())
+        found.name, found.sha256 = Path(golden).name, file_hash(expanded(golden))
     return found
 
 

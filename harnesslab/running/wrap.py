@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from harnesslab.errors import InputError
 from harnesslab.harness.meter import CURRENT, Meter
-from harnesslab.keys import redact
+from harnesslab.keys import keys_in, redact, remember
 from harnesslab.models.base import Call, Limits, Reply
 from harnesslab.models.loop_faults import refusal_for
 from harnesslab.models.prices import Price
@@ -105,6 +105,7 @@ def wrap(
     limits = Limits(timeout=3600, deadline=3600, **pace)  # The client has a timeout of its own.
     copy = partial(type(original).copy, original)
     wrapped, once = copy(), copy(max_retries=0)  # Our transport does the sending again.
+    remember(wrapped, [str(original.api_key), *keys_in([original.default_headers, original.default_query])])
     unmetered = wrapped.post
 
     def post(path: str, **arguments: Any) -> Any:

@@ -5,7 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from harnesslab.disk import write_file
+from harnesslab.disk import expanded, write_file
 from harnesslab.errors import InputError, require_count, require_share
 from harnesslab.stats.comparison import Comparison
 from harnesslab.stats.compose import Parts
@@ -19,7 +19,7 @@ def write_page(
     path: str | PathLike[str], content: str | bytes, suffixes: Sequence[str] = (".html", ".htm", ".docx")
 ) -> Path:
     """Write a page. It replaces only a file with one of the `suffixes`, or one that begins as it does."""
-    file = Path(path).expanduser()
+    file = expanded(path)
     if file.is_file() and file.suffix.lower() not in suffixes:
         with file.open("rb") as old:
             opening = old.read(4)
