@@ -12,17 +12,19 @@ from weakref import WeakKeyDictionary
 SHORTEST = 8
 """Shorter values are placeholders, such as "none", and would match words."""
 _SECRET_VARIABLE = re.compile(
-    r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL)S?(?![A-Z])|(^|_)(AUTH|PASS|PAT)$"
+    r"(KEY|TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL)S?(?![A-Z])|(^|_)(AUTH|PASS|PAT)$|_PWD$|WEBHOOK(_URL)?$"
 )
 _ORDINARY_VARIABLE = re.compile(
-    r"_(PATH|FILE|DIR|SOCK|URL|URI|ENDPOINT|NAME|TYPE|ENV|VAR|HEADER|PREFIX|FIELD|COLUMN|LIMIT|BUDGET|TTL)$"
+    r"_(PATH|FILE|DIR|SOCK|(?<!WEBHOOK_)URL|URI|ENDPOINT|NAME|TYPE|ENV|VAR|HEADER|PREFIX|FIELD|COLUMN|LIMIT|BUDGET|TTL)$"
     r"|(^|_)(PUBLIC|SORT|PARTITION|FOREIGN|CACHE|PROJECT)_KEY$|(^|_)(MAX|MIN|NUM)_(\w+_)?TOKENS"
 )
 _SECRET_FIELD = re.compile(
-    r"(?i)(api|access|subscription|private).?key|secret|passw(or)?d|credential|authorization|cookie|signature"
-    r"|(access|auth|api|bearer|ad|hf|session).?token$|^(key|token|auth|sig)$"
+    r"(?i)(api|access|account|subscription|private).?key|secret|passw(or)?d|credential|authorization|cookie|signature"
+    r"|(access|auth|api|bearer|ad|hf|session).?token$|^(key|token|auth|sig|pwd)$"
 )
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/\s]+)@")
+_URL_TOKEN = re.compile(r"https?://((?=[\w-]*\d)[\w-]{16,}):?@")
+_SETTING = re.compile(r"(?:^|[;, ])([\w-]+)=((?:Bearer |Basic )?[^;,\s]+)")
 _PATH = re.compile(r"(~|\.\.?|/[a-z]+|/Users|[A-Z]:)[/\\].*")
 _WORD = re.compile(r"[A-Za-z][a-z]{,11}")
 _given: WeakKeyDictionary[object, list[str]] = WeakKeyDictionary()
@@ -44,7 +46,7 @@ def keys_in(data: object, name: str = "") -> Iterator[str]:
     elif isinstance(data, str) and data and _SECRET_FIELD.search(name):
         yield data
     elif isinstance(data, str) and re.fullmatch(r"\s*[\w+]+://\S+\s*", data):
-        yield from map(unquote, _URL_PASSWORD.findall(data))
+        yield from map(unquote, _URL_PASSWORD.findall(data) + _URL_TOKEN.findall(data))
         yield from keys_in(dict(parse_qsl(data.strip().partition("?")[2])))
 
 
@@ -53,8 +55,10 @@ def _from_environment(variables: Iterable[tuple[str, str]]) -> Iterator[str]:
         if _SECRET_VARIABLE.search(name.upper()) and not _ORDINARY_VARIABLE.search(name.upper()):
             if not _PATH.fullmatch(value):
                 yield value
-        elif "://" in value:
+        else:
             yield from keys_in(value)
+            settings = _SETTING.findall(value)  # As in a connection string or a list of headers.
+            yield from keys_in({field: one for field, one in settings if not _PATH.fullmatch(one)})
 
 
 def known_keys(*more: str, words: bool = False) -> tuple[str, ...]:

@@ -53,6 +53,12 @@ class Decoded(NamedTuple):
     """Names the encoding, if that was a guess."""
 
 
+def _is_mostly_utf8(data: bytes) -> bool:
+    lines = data.decode(errors="replace").split("\n")
+    damaged = sum("\ufffd" in line for line in lines)
+    return sum(not line.isascii() for line in lines) > 2 * damaged
+
+
 def decode(path: Path, encoding: str | None = None) -> Decoded:
     import chardet
 
@@ -68,6 +74,8 @@ def decode(path: Path, encoding: str | None = None) -> Decoded:
             compat_names=False,
         )
         encoding = guess["encoding"] or "utf-8"
+        if not encoding.startswith("utf") and _is_mostly_utf8(telling):
+            encoding = "utf-8"  # To read a few stray bytes, any other would garble all the rest.
         if not (encoding.startswith("utf") or data.isascii()):
             note = (
                 f"{path.name} is not UTF-8, and its encoding was guessed to be {encoding}. "

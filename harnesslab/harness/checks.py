@@ -14,6 +14,7 @@ from harnesslab.harness.combined import Combined, Deciding, Parts, combined
 from harnesslab.harness.reading import as_number, figures
 from harnesslab.harness.verdict import Check, Verdict
 from harnesslab.harness.words import folded, mentions
+from harnesslab.keys import redacted
 from harnesslab.values import as_text, comparable, plain, words_in
 
 Source = str | Callable[[Any], Any]
@@ -27,7 +28,7 @@ def _get(source: Source, inputs: Mapping[str, Any]) -> Any:
 def _listed(source: Source, inputs: Mapping[str, Any]) -> list[Any]:
     items = _get(source, inputs)
     if isinstance(items, str):
-        raise TypeError(f"the check needs a list of items, but got the text {items!r:.60}")
+        raise TypeError(f"the check needs a list of items, but got the text {redacted(repr(items)):.60}")
     return list(items)
 
 

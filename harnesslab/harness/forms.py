@@ -44,6 +44,10 @@ def _has_no_order(graded: Graded) -> bool:
     return isinstance(graded.output, set | frozenset) or is_list[0] != is_list[1]
 
 
+def _is_rounding(graded: Graded) -> bool:
+    return isinstance(graded.output, float) and abs(graded.output - float(graded.expected)) < 1e-6
+
+
 def _has_no_times(graded: Graded) -> bool:
     return not all(":" in as_text(value).replace("00:00:00", "") for value in graded[:2])
 
@@ -66,6 +70,7 @@ def _candidates(sample: Sequence[Graded]) -> Iterator[_Candidate]:
     """The stricter graders come first."""
     yield _Candidate("hl.graders.exact", graders.exact)
     yield _Candidate("hl.graders.numeric()", graders.numeric())
+    yield _Candidate("hl.graders.numeric(relative=1e-9)", graders.numeric(relative=1e-9), _is_rounding)
     yield _Candidate("hl.graders.text", graders.text)
     yield _Candidate("hl.graders.any_of", graders.any_of)
     yield _Candidate("hl.graders.any_of(hl.graders.text)", graders.any_of(graders.text))
@@ -79,6 +84,7 @@ def _candidates(sample: Sequence[Graded]) -> Iterator[_Candidate]:
     yield _Candidate("hl.graders.date(day_first=True)", graders.date(day_first=True), _has_no_times)
     yield _Candidate("hl.graders.date(day_first=False)", graders.date(day_first=False), _has_no_times)
     yield from _by_field(sample)
+    yield from _by_one_field(sample)
     # A single letter or digit in a sentence is seldom meant as another answer.
     answers = {answer for graded in sample if len(answer := bare(as_text(graded.expected))) > 1}
 
@@ -117,6 +123,25 @@ def _by_field(sample: Sequence[Graded]) -> Iterator[_Candidate]:
     )
     grade = graders.fields(**{name: best.grade for name, best in chosen.items()})
     yield _Candidate(f"hl.graders.fields({arguments})", grade)
+
+
+def _by_one_field(sample: Sequence[Graded]) -> Iterator[_Candidate]:
+    """For outputs that hold the answer beside other fields, such as a reason."""
+    first = next((graded for graded in sample if isinstance(structure(graded.output), Mapping)), None)
+    if first is None:
+        return
+
+    def field(name: str) -> str:
+        if isinstance(first.output, str):
+            return f"json.loads(output)[{name!r}]"
+        return f"output[{name!r}]" if isinstance(first.output, Mapping) else f"output.{name}"
+
+    for name in structure(first.output):
+
+        def grade(output: Any, expected: Any, name: str = name) -> bool:
+            return graders.text(structure(output)[name], expected)
+
+        yield _Candidate(f"lambda output, expected: hl.graders.text({field(name)}, expected)", grade)
 
 
 def _best(sample: Sequence[Graded]) -> _Candidate:

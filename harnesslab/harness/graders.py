@@ -27,6 +27,7 @@ from harnesslab.values import as_text, comparable, digest, fold, trimmed, words_
 Compare = Callable[[Any, Any], bool]
 Reading = TypeVar("Reading")
 _BOOLS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
+_YES_OR_NO = {"yes": True, "true": True, "no": False, "false": False}
 _PADDED = re.compile(r"[+-]?0\d")
 _NOT_GIVEN: Any = object()
 
@@ -111,6 +112,8 @@ def text(output: Any, expected: Any) -> bool:
     if any(isinstance(side, Mapping | list | tuple) for side in (given, wanted)):
         return False
     if not isinstance(wanted, str) and exact(bare(as_text(given)), wanted):
+        return True
+    if {_YES_OR_NO.get(bare(as_text(side))) for side in (given, wanted)} in ({True}, {False}):
         return True
     return any(bare(as_text(given), gap) == bare(as_text(wanted), gap) for gap in (" ", ""))
 
@@ -234,6 +237,8 @@ def _matches_some(grade: Grader, pairs: Sequence[tuple[Any, Any]]) -> Deciding:
 def accepted_answers(expected: Any) -> Sequence[Any]:
     """The answers that `any_of` reads in a list, or in a cell that has a list or bars."""
     data = loose_structure(_unwrapped(expected))
+    if isinstance(data, Mapping):  # As SQuAD and TriviaQA hold them.
+        data = structure(data.get("text" if "answer_start" in data else "aliases"))
     if isinstance(data, list | tuple):
         return data
     if isinstance(data, str) and "|" in data:

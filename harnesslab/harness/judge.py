@@ -11,6 +11,7 @@ from harnesslab.harness.meter import CURRENT
 from harnesslab.harness.prompt import Prompt, without_reasoning
 from harnesslab.harness.verdict import Check, Grader, Verdict
 from harnesslab.harness.yes_or_no import verdict_in
+from harnesslab.keys import redacted
 from harnesslab.models.base import Model
 from harnesslab.models.replay import ASK_FOR_VERDICT
 from harnesslab.values import spelling
@@ -66,7 +67,7 @@ class Judge:
         reply = await meter.call(self._prompt.request(given), self.model)
         answer = without_reasoning(reply.text)
         if (verdict := verdict_in(answer)) is None:
-            raise NoVerdict(f"the judge said neither yes nor no: {answer[:80]!r}")
+            raise NoVerdict(f"the judge said neither yes nor no: {redacted(answer)[:80]!r}")
         return verdict
 
 

@@ -25,6 +25,7 @@ _FENCED = re.compile(
 )
 _TAGS = ("think", "thinking", "thought", "reasoning", "reflection", "scratchpad", "seed:think")
 _REASONING = {f"<{tag}>": f"</{tag}>" for tag in _TAGS} | {"[think]": "[/think]", "◁think▷": "◁/think▷"}
+_REASONING["<|channel|>analysis"] = "<|channel|>final<|message|>"
 _BLOCKS = "|".join(rf"{re.escape(start)}.*?(?:{re.escape(end)}|\Z)" for start, end in _REASONING.items())
 _LEADING_BLOCKS = re.compile(rf"(?:\s*(?:{_BLOCKS}))+\s*", re.DOTALL | re.IGNORECASE)
 # Some chat templates put the opening tag in the prompt. A tag in quotes is only being talked about.

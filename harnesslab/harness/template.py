@@ -25,6 +25,8 @@ _PLACEHOLDER = re.compile(
     rf"(?:!(?P<conversion>[rsa]))?(?::(?!{_NUMBER}|\s*$)(?P<format>{_FORMAT}))?\s*"
 )
 _EXPRESSION = re.compile(r"\s*(?:\w+\()?(\w+)\s*(?:[.\[|!=)]|: [\d.,]+[df%]\s*$)")
+_INDIRECT = re.compile(r"""\s*(?:(?:inputs?|row|case|vars)(?:\.|\[["'])|["'].*["']\.join\()(\w+)""")
+_OTHER_STYLE = re.compile(r"\$(\w+)|%\((\w+)\)s")
 _CONVERSIONS: dict[str, Callable[[Any], str]] = {"r": repr, "s": str, "a": ascii}
 
 
@@ -130,13 +132,20 @@ def placeholders(templates: tuple[str, ...], names: tuple[str, ...]) -> Mapping[
     shown = {placeholder.name for placeholder in exact.values()}
     others = {text: _loose(text, braced[text], names, shown) for text in braced if text not in exact}
     filled = exact | {text: placeholder for text, placeholder in others.items() if placeholder}
-    for text in others:
-        if text not in filled and _was_meant(text, braced[text], names, filled):
-            raise InputError(
-                f"{text} in a prompt would be sent as it is typed. A placeholder is an input's name, as in "
-                f"{{name}}, {{name.field}} or {{name:.2f}}; Prompt(fields=...) computes any other text. "
-                f"{choices(braced[text].strip(), names)}"
-            )
+    failed = {
+        text: braced[text].strip()
+        for text in others
+        if text not in filled and _was_meant(text, braced[text], names, filled)
+    }
+    if not filled:
+        styled = _OTHER_STYLE.finditer("\n".join(templates))
+        failed |= {match[0]: name for match in styled if (name := match[1] or match[2]) in names}
+    for text, name in failed.items():
+        raise InputError(
+            f"{text} in a prompt would be sent as it is typed. A placeholder is an input's name, as in "
+            f"{{name}}, {{name.field}} or {{name:.2f}}; Prompt(fields=...) computes any other text. "
+            f"{choices(name, names)}"
+        )
     return filled
 
 
@@ -164,6 +173,8 @@ def _loose(text: str, content: str, names: Sequence[str], shown: set[str]) -> Pl
 def _was_meant(text: str, content: str, names: Sequence[str], filled: Mapping[str, Placeholder]) -> bool:
     """Whether braces that name no input are a failed placeholder, and not a part of the prompt's text."""
     unused = {_squeezed(name) for name in names} - {_squeezed(used.name) for used in filled.values()}
+    if (indirect := _INDIRECT.match(content)) and _squeezed(indirect[1]) in unused:
+        return True
     if not (parsed := _PLACEHOLDER.fullmatch(content)):
         expression = _EXPRESSION.match(content)
         return expression is not None and _squeezed(expression[1]) in unused

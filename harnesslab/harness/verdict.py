@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from harnesslab.errors import InputError
+from harnesslab.keys import redacted
 
 
 def _as_bool(result: object) -> bool:
@@ -20,7 +21,7 @@ def _as_bool(result: object) -> bool:
             f"A check or grader gave {result!r}, and a score is not a verdict. "
             "Compare it with a threshold, as in score >= 0.8."
         )
-    raise TypeError(f"it returned {result!r:.80}, not True, False or a Verdict")
+    raise TypeError(f"it returned {redacted(repr(result)):.80}, not True, False or a Verdict")
 
 
 @dataclass(frozen=True)

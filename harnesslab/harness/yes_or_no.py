@@ -17,6 +17,11 @@ _LABEL = r"""(?<![\w"'\u2018\u201c])(?:(?P<final>final (?:verdict|answer))|verdi
 _LABELLED = re.compile(rf"(?:{_LABEL})[\s*_\"]*[-:=>\n\u2014]\W*(?:{_WORD}|{_ALONE})", re.IGNORECASE)
 _SECOND_THOUGHTS = re.compile(r"\b(at first (sight|glance)|on second thought|wait[,.!])", re.IGNORECASE)
 _QUOTED = re.compile(r"""(["\u201c][^"\u201d\n]*["\u201d]|['`\u2018]\w+[.,]?['`\u2019])(?=.*\w)""")
+_CONCLUSION = re.compile(
+    r"(?:^\W*(?:x\W+)?|\b(?:actually|so|correction|(?:my|so the) (?:answer|verdict) is)\W+)"
+    r"(\w+ *(?:[^\w ]|$).?)",
+    re.IGNORECASE | re.MULTILINE,
+)
 _NEW_SENTENCE = re.compile(r"(^|[.!?\n])\W*((so|my|the|overall)\W+)*\Z", re.IGNORECASE)
 
 
@@ -46,7 +51,12 @@ def verdict_in(reply: str) -> Verdict | None:
         return None
     before, after = reply[: word.start()], reply[word.end() :]
     reason = re.sub(r"^\W+", "", after).strip()
-    if _SECOND_THOUGHTS.search(after) or _is_contradicted(word, after.split("\n")[0] if labelled else after):
+    if labelled:  # A reason may use either word, but not as a conclusion or as another option.
+        line, _, later = after.partition("\n")
+        rest = "\n".join([line, *_CONCLUSION.findall(_QUOTED.sub("", later))])
+    else:
+        rest = after
+    if _SECOND_THOUGHTS.search(after) or _is_contradicted(word, rest):
         return None
     # A verdict that closes the reply overrules a first word, and a final one overrules any other.
     rivals = [*labelled, opening if reason else None]

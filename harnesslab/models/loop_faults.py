@@ -17,6 +17,7 @@ _OTHER_THREAD = re.compile(
     r"RuntimeError: (?:There is no current event loop|no running event loop"
     r"|This event loop is already running|asyncio\.run\(\) cannot be called|Cannot run the event loop while"
     r"|main thread is not in main loop|can't start new thread)|ValueError: \w+ only works in main thread"
+    r"|ValueError: generator already executing|RuntimeError: Already borrowed"
     r"|ProgrammingError: SQLite objects created in a thread|error: [Cc]annot switch to a different thread"
 )
 
@@ -52,6 +53,7 @@ def refusal_for(error: BaseException) -> InputError | None:
         return InputError(
             "A function depends on the thread or event loop that it runs in. Sync functions run in worker "
             "threads, and async ones in the library's event loop. Open connections inside the function, "
+            "use concurrency=1 for an object that threads cannot share, "
             "await async work in an async function, and limit time with Budget(seconds=), not with "
             f"signals. Python said: {message:.300}"
         )
