@@ -236,6 +236,8 @@ def report(
     **source: Any,
 ) -> None:
     """Write the report for the attempts in FILE."""
+    if out.resolve() in [path.resolve() for path in (file, baseline, whole) if path]:
+        raise InputError(f"{out}: the report would overwrite the attempts.")
     task = _task(file, **source)
     whole_source = source | {"mode": "end_to_end"} if source["mode"] else source
     written = hl.report(
