@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from harnesslab.stats.chain import OUTCOMES
+from harnesslab.stats.flow import OUTCOMES
 from harnesslab.stats.interval import Array, clopper_pearson
 from simulation import POLICIES, Setting
 from trials import misses, precision, rates_of

@@ -10,13 +10,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from harnesslab.stats.dependence import Correlation
-from harnesslab.stats.diagnosis import Diagnosis
+from harnesslab.analysis.cases.correlation import Correlation
+from harnesslab.analysis.cases.tags import Slices
+from harnesslab.analysis.steps.diagnosis import Diagnosis
+from harnesslab.analysis.steps.rates import Share, after_catch, rate
+from harnesslab.analysis.steps.repeats import Repeats
 from harnesslab.stats.difference import Difference
 from harnesslab.stats.episodes import Episodes
-from harnesslab.stats.rates import Share, after_catch, rate
-from harnesslab.stats.repeats import Repeats
-from harnesslab.stats.tags import Slices
 from simulation import POLICIES, Setting
 from trials import Job, misses, precision, study
 

@@ -13,15 +13,15 @@ import numpy as np
 import pandas as pd
 
 import harnesslab as hl
-from harnesslab.stats.chain import OUTCOMES
+from harnesslab.analysis.fixes.ranking import Fix, Goal, Ranking
+from harnesslab.analysis.task import Task
+from harnesslab.stats.change import Change, closer
 from harnesslab.stats.difference import Difference
-from harnesslab.stats.fixes.change import Change, closer
-from harnesslab.stats.fixes.paths import Paths
-from harnesslab.stats.fixes.ranking import Fix, Goal, Ranking
 from harnesslab.stats.fixes.scenario import Scenario
+from harnesslab.stats.flow import OUTCOMES
 from harnesslab.stats.interval import Array
 from harnesslab.stats.outcomes import CORRECT, ESCALATED, SILENT
-from harnesslab.stats.task import Task
+from harnesslab.stats.paths import Paths
 from simulation import POLICIES, Setting
 from trials import DRAWS, Job, misses, precision, study
 

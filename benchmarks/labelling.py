@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 import harnesslab as hl
+from harnesslab.analysis.task import Task
 from harnesslab.labels.weighting import strata_of
-from harnesslab.stats.task import Task
 from trials import DRAWS, Job, misses, study
 
 MOST_MISSES = 0.07

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from harnesslab.stats.chain import Chain
+from harnesslab.analysis.designs.steps_alone import grouped
 from harnesslab.stats.episodes import Episodes, Turn
 from harnesslab.stats.estimate import Precision
-from harnesslab.stats.grouping import grouped
+from harnesslab.stats.flow import Chain
 from harnesslab.stats.interval import Array
 from harnesslab.stats.outcomes import Mask
 from harnesslab.stats.sequence import is_above

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import harnesslab as hl
-from harnesslab.disk import expanded
+from harnesslab.data.disk import expanded
 from harnesslab.errors import InputError, RunStopped
 
 if TYPE_CHECKING:
-    from harnesslab.stats.task import Task
+    from harnesslab.analysis.task import Task
 
 CRASHED, INTERRUPTED = 4, 130
 """Exit codes. Python and click would give 1, which from a gate means that a bar was missed."""
@@ -49,7 +49,7 @@ class _Commands(click.Group):
         except (click.ClickException, click.exceptions.Exit):
             raise
         except Exception:
-            from harnesslab.keys import redacted
+            from harnesslab.data.keys import redacted
 
             click.echo(redacted(traceback.format_exc()), err=True)
             ctx.exit(CRASHED)
@@ -135,10 +135,10 @@ def replay(folder: Path, out: Path | None) -> None:
 @click.option("-o", "--out", type=PATH, metavar="OUT", help="The HTML file. Default: history.html in DIR.")
 def history(places: tuple[Path, ...], out: Path | None) -> None:
     """Chart the runs in DIR, or in reports/, and mark where the golden set, a prompt or the model changed."""
+    from harnesslab.analysis.report.write import write_page
     from harnesslab.lab import folders
-    from harnesslab.stats.history import by_series
+    from harnesslab.lab.history import by_series
     from harnesslab.views import runs, text
-    from harnesslab.views.report.write import write_page
 
     places = places or (Path("reports"),)
     panels = [runs.history(*series) for series in by_series(folders.past_runs(list(places))).items()]
@@ -278,10 +278,10 @@ def gate(
     **source: Any,
 ) -> None:
     """Exit 0 if the attempts in FILE clear every bar, 1 if they miss one, and 3 if they cannot tell yet."""
-    from harnesslab.stats.gate import EXIT_CODES
+    from harnesslab.analysis.compare.gate import EXIT_CODES
+    from harnesslab.analysis.report.write import write_page
     from harnesslab.views import gate as gate_view
     from harnesslab.views import text
-    from harnesslab.views.report.write import write_page
 
     if min_correct is None and max_silent is None and baseline is None:
         raise InputError("A gate needs a bar: --min-correct, --max-silent or --baseline.")

@@ -1,7 +1,12 @@
 """The names of the top level."""
 
-from harnesslab.attempts import Attempts
-from harnesslab.cases import Case
+from harnesslab.analysis.compare.compare import compare
+from harnesslab.analysis.compare.validate import validate
+from harnesslab.analysis.compose import compose
+from harnesslab.analysis.report.write import report
+from harnesslab.analysis.steps.assumed import Assumed
+from harnesslab.data.attempts import Attempts
+from harnesslab.data.cases import Case
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.files.attempts_file import read_attempts, write_attempts
 from harnesslab.files.golden import read_golden
@@ -17,11 +22,6 @@ from harnesslab.models.prices import Price
 from harnesslab.running.measure import measure
 from harnesslab.running.run import run
 from harnesslab.running.wrap import wrap
-from harnesslab.stats.assumed import Assumed
-from harnesslab.stats.compare import compare
-from harnesslab.stats.compose import compose
-from harnesslab.stats.validate import validate
-from harnesslab.views.report.write import report
 
 __all__ = [
     "Assumed",

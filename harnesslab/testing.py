@@ -2,13 +2,13 @@
 
 from typing import Any
 
+from harnesslab.analysis.compare.gate import gate
+from harnesslab.analysis.compose import Parts
+from harnesslab.analysis.task import Task
 from harnesslab.models.replay import Replay
 from harnesslab.models.scripted import ScriptedModel
 from harnesslab.models.simulated import SimulatedModel
 from harnesslab.running.store import export_recording
-from harnesslab.stats.compose import Parts
-from harnesslab.stats.gate import gate
-from harnesslab.stats.task import Task
 
 __all__ = ["Replay", "ScriptedModel", "SimulatedModel", "assert_reliable", "export_recording", "gate"]
 

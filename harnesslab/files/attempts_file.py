@@ -10,16 +10,16 @@ from typing import Any
 
 import pandas as pd
 
-from harnesslab.attempts import COLUMNS, EPISODE, Attempts
-from harnesslab.cells import FREE_TEXT, cleaned, encodable
-from harnesslab.disk import replacing
+from harnesslab.data.attempts import COLUMNS, EPISODE, Attempts
+from harnesslab.data.cells import FREE_TEXT, cleaned, encodable
+from harnesslab.data.disk import replacing
+from harnesslab.data.values import as_text, digest, fold
 from harnesslab.errors import InputError, choices
 from harnesslab.files.logs.reading import read_log
 from harnesslab.files.logs.scores import Rule
 from harnesslab.files.nested import holder_of, with_fields
 from harnesslab.files.table import ABSENT, Source, Table, read_table
 from harnesslab.files.text import kind_of, require_replaceable
-from harnesslab.values import as_text, digest, fold
 
 VERSION_COLUMN, VERSION = "harnesslab_format", "1"
 # A spreadsheet runs text that starts with = + - or @. Our files put a quote mark before it, and

@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from harnesslab.cases import Case, id_from, is_blank, split_tags
+from harnesslab.data.cases import Case, id_from, is_blank, split_tags
+from harnesslab.data.values import fold, spelling
 from harnesslab.errors import InputError, choices
 from harnesslab.files.label_sheet import cases_in, is_sheet
 from harnesslab.files.nested import holder_of, with_fields
 from harnesslab.files.table import ABSENT, Source, read_table
-from harnesslab.values import fold, spelling
 
 
 def _blank(cell: Any) -> bool:

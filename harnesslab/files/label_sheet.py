@@ -7,12 +7,12 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from harnesslab import cells
-from harnesslab.cases import Case, inputs_from
-from harnesslab.disk import replacing
+from harnesslab.data import cells
+from harnesslab.data.cases import Case, inputs_from
+from harnesslab.data.disk import replacing
+from harnesslab.data.values import fold
 from harnesslab.errors import InputError
 from harnesslab.files.table import ABSENT, Source, Table, read_table
-from harnesslab.values import fold
 
 VERSION_COLUMN, VERSION = "harnesslab_labels", "1"
 CELL = 4000

@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from harnesslab.data.values import fold, spelling
 from harnesslab.files.rows import ABSENT, IsHeader, Table, from_records
 from harnesslab.files.yaml_text import Located
-from harnesslab.values import fold, spelling
 
 _LIST_NAMES = {"cases", "test_cases", "tests", "examples", "samples", "data", "items", "records", "rows"}
 _LIST_NAMES |= {"attempts", "results"}

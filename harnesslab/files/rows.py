@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from harnesslab.data.values import fold
 from harnesslab.errors import InputError
-from harnesslab.values import fold
 
 TITLE_ROWS = 30
 MAX_CELLS = 100_000_000

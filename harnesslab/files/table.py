@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from harnesslab.data.values import widened
 from harnesslab.errors import InputError
 from harnesslab.files.delimited import read_delimited
 from harnesslab.files.json_text import json_records
@@ -14,7 +15,6 @@ from harnesslab.files.parquet import read_parquet
 from harnesslab.files.rows import ABSENT, IsHeader, Table, from_records, require_distinct
 from harnesslab.files.text import decode, kind_of, read_bytes
 from harnesslab.files.yaml_text import yaml_records
-from harnesslab.values import widened
 
 __all__ = ["ABSENT", "IsHeader", "Source", "Table", "read_table"]
 

@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
-from harnesslab.disk import expanded
+from harnesslab.data.disk import expanded
 from harnesslab.errors import InputError
 
 MAX_BYTES = 1_000_000_000

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
+from harnesslab.data.values import comparable, digest, spelling, widened
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.context import Context
 from harnesslab.harness.inputs import Inputs, JoinedInputs
@@ -20,7 +21,6 @@ from harnesslab.harness.template import Unfilled
 from harnesslab.harness.verdict import Check, Verdict, as_verdict
 from harnesslab.models.base import Model, Place, Reply, Truth
 from harnesslab.models.transport import INTERRUPTIONS, SENDS, NoAnswer, deliver
-from harnesslab.values import comparable, digest, spelling, widened
 
 T = TypeVar("T")
 STOPS = (InputError, RunStopped)

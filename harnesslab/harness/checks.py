@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
+from harnesslab.data.keys import redacted
+from harnesslab.data.values import as_text, comparable, plain, words_in
 from harnesslab.harness.combined import Combined, Deciding, Parts, combined
 from harnesslab.harness.reading import as_number, figures
 from harnesslab.harness.verdict import Check, Verdict
 from harnesslab.harness.words import folded, mentions
-from harnesslab.keys import redacted
-from harnesslab.values import as_text, comparable, plain, words_in
 
 Source = str | Callable[[Any], Any]
 SyncCheck = Callable[[Any, Any], Verdict]

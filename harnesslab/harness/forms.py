@@ -5,12 +5,12 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from harnesslab.data.keys import redacted
+from harnesslab.data.values import as_text
 from harnesslab.errors import InputError
 from harnesslab.harness import graders
 from harnesslab.harness.reading import loose_structure, structure
 from harnesslab.harness.words import bare, mentions
-from harnesslab.keys import redacted
-from harnesslab.values import as_text
 
 _DENIAL = re.compile(r"\b(not|no|non|never|neither|nor|or|cannot|wrong|\w+n t)\b|[不没非]")
 _LONGEST_LEAD_IN = 100

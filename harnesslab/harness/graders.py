@@ -7,6 +7,7 @@ from decimal import Decimal
 from functools import partial
 from typing import Any, Literal, TypeVar
 
+from harnesslab.data.values import as_text, comparable, digest, fold, trimmed, words_in
 from harnesslab.errors import InputError, require_amount
 from harnesslab.harness import amounts, dates
 from harnesslab.harness.combined import Combined, Deciding, Parts, combined, is_async
@@ -22,7 +23,6 @@ from harnesslab.harness.reading import (
 )
 from harnesslab.harness.verdict import Grader
 from harnesslab.harness.words import bare, mentions
-from harnesslab.values import as_text, comparable, digest, fold, trimmed, words_in
 
 Compare = Callable[[Any, Any], bool]
 Reading = TypeVar("Reading")

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from harnesslab.values import spelling
+from harnesslab.data.values import spelling
 
 EVERYTHING = "*"
 """Among the names that a step has read: it took all its inputs at once, as `**inputs` does."""

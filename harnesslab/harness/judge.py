@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from harnesslab.data.keys import redacted
+from harnesslab.data.values import spelling
 from harnesslab.errors import InputError
 from harnesslab.harness.combined import Combined, combined
 from harnesslab.harness.inputs import Inputs
@@ -11,10 +13,8 @@ from harnesslab.harness.meter import CURRENT
 from harnesslab.harness.prompt import Prompt, without_reasoning
 from harnesslab.harness.verdict import Check, Grader, Verdict
 from harnesslab.harness.yes_or_no import verdict_in
-from harnesslab.keys import redacted
 from harnesslab.models.base import Model
 from harnesslab.models.replay import ASK_FOR_VERDICT
-from harnesslab.values import spelling
 
 
 class NoVerdict(Exception):

@@ -10,13 +10,13 @@ from dataclasses import replace
 from types import FunctionType
 from typing import Any, Protocol
 
+from harnesslab.data.values import as_text, digest
 from harnesslab.errors import InputError
 from harnesslab.harness.prompt import asks_for_reasoning, without_reasoning
 from harnesslab.harness.step import Budget
 from harnesslab.models.base import Call, Model, Place, Reply, Request, Truth
 from harnesslab.models.loop_faults import refusal_for
 from harnesslab.models.transport import CallTimeout
-from harnesslab.values import as_text, digest
 
 Messages = str | Sequence[Mapping[str, Any]]
 

@@ -5,12 +5,12 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import takewhile
 from typing import Any
 
+from harnesslab.data.values import fold, spelling
 from harnesslab.errors import InputError, choices, require_known
 from harnesslab.harness.inputs import JoinedInputs
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
 from harnesslab.harness.template import Placeholder, Unfilled
-from harnesslab.values import fold, spelling
 
 
 class Pipeline:

@@ -14,10 +14,10 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from harnesslab.data.values import as_text
 from harnesslab.errors import InputError, require_count
 from harnesslab.harness.inputs import Inputs
 from harnesslab.harness.template import Placeholder, fill, placeholders, required_names
-from harnesslab.values import as_text
 
 _FENCED = re.compile(
     r"([`~])\1{2,}+[ \t]*(?:[a-z][\w+-]*[ \t]*\r?\n(?!\s*\1+\Z)|json)?(.*?)(?<!\1)\1{3,}",

@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
+from harnesslab.data.values import Opaque, plain, words_in
 from harnesslab.harness.prompt import unfenced
 from harnesslab.harness.words import with_plain_minus
-from harnesslab.values import Opaque, plain, words_in
 
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,4})?")
 _FIGURE = re.compile(r"(?:(?<![\w.,)%])-[$€£]?|(?<=[\u3040-\u9fff])-)?\d+(?:[.,]\d+)*")

@@ -13,8 +13,8 @@ from difflib import get_close_matches
 from functools import lru_cache
 from typing import Any
 
+from harnesslab.data.values import as_text, fold, spelling
 from harnesslab.errors import InputError, choices
-from harnesslab.values import as_text, fold, spelling
 
 _BRACED = re.compile(r"\{\{([^{}\n]+)\}\}|\{([^{}\n]+)\}")
 _PART = re.compile(r"""\.(\w+)|\[["']?([\w -]+)["']?\]""")

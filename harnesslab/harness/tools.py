@@ -12,14 +12,14 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, PydanticUserError, ValidationError, create_model
 
+from harnesslab.data.keys import redacted
+from harnesslab.data.values import as_text, plain
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.inputs import copied
 from harnesslab.harness.meter import Meter, finished, guarded, is_pending
 from harnesslab.harness.prompt import problem
-from harnesslab.keys import redacted
 from harnesslab.models.loop_faults import refusal_for
 from harnesslab.models.transport import is_dropped
-from harnesslab.values import as_text, plain
 
 _START = re.compile(r"^[ \t]*[`*]*(?:(?:action|call|tool):[ \t`*]*)?(\w+)\(", re.MULTILINE | re.IGNORECASE)
 _END = re.compile(r"\)(?=[`*.; \t\r]*(?:#.*)?$)", re.MULTILINE)

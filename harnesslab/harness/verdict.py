@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from harnesslab.data.keys import redacted
 from harnesslab.errors import InputError
-from harnesslab.keys import redacted
 
 
 def _as_bool(result: object) -> bool:

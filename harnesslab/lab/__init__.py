@@ -1,11 +1,11 @@
 """Notebooks as experiments: what they call to load and save, and what runs them."""
 
+from harnesslab.analysis.report.write import require_goal
 from harnesslab.lab.loading import load, load_module, locate
 from harnesslab.lab.models import pick_model
 from harnesslab.lab.saving import folder, save
 from harnesslab.running.spending import Allowance
 from harnesslab.views.notebook import Table, side_by_side
-from harnesslab.views.report.write import require_goal
 
 __all__ = [
     "Allowance",

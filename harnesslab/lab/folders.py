@@ -7,15 +7,15 @@ from typing import Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
-from harnesslab.attempts import Attempts
-from harnesslab.disk import file_hash, write_file
+from harnesslab.analysis.compose import compose
+from harnesslab.analysis.task import Task
+from harnesslab.data.attempts import Attempts
+from harnesslab.data.disk import file_hash, write_file
+from harnesslab.data.provenance import Record
 from harnesslab.errors import InputError
 from harnesslab.files.attempts_file import read_attempts
 from harnesslab.files.text import read_text
-from harnesslab.provenance import Record
-from harnesslab.stats.compose import compose
-from harnesslab.stats.history import PastRun, Summary
-from harnesslab.stats.task import Task
+from harnesslab.lab.history import PastRun, Summary
 
 
 class RunFile(BaseModel):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from harnesslab.disk import expanded, file_hash, require_writable
+from harnesslab.data.disk import expanded, file_hash, require_writable
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.lab.folders import RunFile
 from harnesslab.lab.loading import NOTEBOOK_FOLDER

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from harnesslab.disk import expanded, file_hash
+from harnesslab.data.disk import expanded, file_hash
 from harnesslab.errors import InputError
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.step import Step

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from harnesslab.data.keys import SHORTEST, keys_in, known_keys
 from harnesslab.errors import InputError, choices
-from harnesslab.keys import SHORTEST, keys_in, known_keys
 from harnesslab.models.client_options import CLIENT_OPTIONS
 
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}

@@ -6,15 +6,15 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from harnesslab.disk import expanded, require_writable, write_file
+from harnesslab.analysis.report.write import report
+from harnesslab.analysis.task import Task
+from harnesslab.data.disk import expanded, require_writable, write_file
+from harnesslab.data.provenance import records_of
 from harnesslab.files.attempts_file import write_attempts
 from harnesslab.lab.folders import RunFile
 from harnesslab.lab.loading import located
 from harnesslab.models.served import address
-from harnesslab.provenance import records_of
 from harnesslab.running.store import RUN_FOLDER
-from harnesslab.stats.task import Task
-from harnesslab.views.report.write import report
 
 
 def new_folder(name: str) -> Path:

@@ -9,15 +9,15 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from harnesslab.disk import write_file
+from harnesslab.analysis.compare.compare import compare
+from harnesslab.analysis.compare.contest import Contest
+from harnesslab.data.disk import write_file
+from harnesslab.data.values import digest
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.lab.folders import RunFile, summary_of, task_of
 from harnesslab.lab.grid import Typed, read_grid
 from harnesslab.lab.launch import output_folder
 from harnesslab.lab.parameters import declared, values_for
-from harnesslab.stats.compare import compare
-from harnesslab.stats.contest import Contest
-from harnesslab.values import digest
 from harnesslab.views.sheet import Sheet
 
 _LIMITS = ("max_cost", "max_calls", "concurrency")

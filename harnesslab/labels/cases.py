@@ -6,13 +6,13 @@ from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 
-from harnesslab.attempts import Attempts
-from harnesslab.cases import LOGGED, Case, id_from, inputs_from
-from harnesslab.disk import expanded, replacing
+from harnesslab.data.attempts import Attempts
+from harnesslab.data.cases import LOGGED, Case, id_from, inputs_from
+from harnesslab.data.disk import expanded, replacing
+from harnesslab.data.values import fold, plain
 from harnesslab.errors import InputError
 from harnesslab.files.golden import read_golden
 from harnesslab.files.text import read_bytes
-from harnesslab.values import fold, plain
 
 
 def from_failures(attempts: Attempts, path: str | PathLike[str] | None = None) -> list[Case]:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from harnesslab.attempts import Attempts
-from harnesslab.cases import Case, inputs_from
+from harnesslab.data.attempts import Attempts
+from harnesslab.data.cases import Case, inputs_from
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.graders import needs_answer
 from harnesslab.harness.judge import judges_in

@@ -8,11 +8,11 @@ from typing import Any
 import ipywidgets
 from IPython.display import HTML
 
-from harnesslab.attempts import Attempts
-from harnesslab.cases import inputs_from
+from harnesslab.data.attempts import Attempts
+from harnesslab.data.cases import inputs_from
+from harnesslab.data.values import as_text
 from harnesslab.files.label_sheet import read_sheet, save_label
 from harnesslab.labels.weighting import apply, rows_of
-from harnesslab.values import as_text
 from harnesslab.views.pages import render
 from harnesslab.views.widgets import Interactive
 

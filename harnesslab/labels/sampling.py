@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from harnesslab.attempts import Attempts
-from harnesslab.disk import expanded
+from harnesslab.data.attempts import Attempts
+from harnesslab.data.disk import expanded
+from harnesslab.data.values import digest
 from harnesslab.errors import InputError, require_count, require_known, require_share
 from harnesslab.files.label_sheet import Label, read_sheet, write_sheet
-from harnesslab.values import digest
 
 if TYPE_CHECKING:
     from harnesslab.labels.labeller import Labeller

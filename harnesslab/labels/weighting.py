@@ -5,7 +5,7 @@ from os import PathLike
 
 import pandas as pd
 
-from harnesslab.attempts import Attempts
+from harnesslab.data.attempts import Attempts
 from harnesslab.errors import InputError
 from harnesslab.files.label_sheet import Label, reached, read_sheet
 from harnesslab.labels.sampling import fingerprint, pools, unlabelled

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from harnesslab.data.keys import keys_in
 from harnesslab.errors import InputError
-from harnesslab.keys import keys_in
 
 _AS_HEADER = {
     "organization": ("OpenAI-Organization", ""),

@@ -8,15 +8,15 @@ from contextlib import asynccontextmanager
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
+from harnesslab.data.keys import keys_in, redact, remember
+from harnesslab.data.values import digest
 from harnesslab.errors import InputError, require_count
-from harnesslab.keys import keys_in, redact, remember
 from harnesslab.models.base import Call, Limits, Reply, Request, Send
 from harnesslab.models.client_options import CLIENT_OPTIONS, pop_client_options, pop_mappings
 from harnesslab.models.prices import Price
 from harnesslab.models.responses import read_response, request_of
 from harnesslab.models.served import ServedModel, address, read_body, read_chat
 from harnesslab.models.tokens import reply_limit
-from harnesslab.values import digest
 
 OPENAI = "https://api.openai.com/v1"
 _KEY_HEADER = r"(?i)auth|key|token|secret|cookie"

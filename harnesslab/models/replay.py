@@ -8,12 +8,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from harnesslab.disk import expanded
+from harnesslab.data.disk import expanded
+from harnesslab.data.keys import unmasked
+from harnesslab.data.values import digest
 from harnesslab.errors import InputError
-from harnesslab.keys import unmasked
 from harnesslab.models.base import Call, Model, Place, Reply, Request
 from harnesslab.models.prices import Price, with_cost
-from harnesslab.values import digest
 
 # The version also covers the wording that prompts and judges add to requests, since replies are found by it.
 HEADER = {"format": "harnesslab-recording", "version": 2}

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from harnesslab.data.values import as_text, digest
 from harnesslab.errors import InputError, require_share
 from harnesslab.models.base import Call, Model, Reply
-from harnesslab.values import as_text, digest
 
 
 class SimulatedModel(Model):

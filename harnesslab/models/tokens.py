@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from harnesslab.data.values import as_text
 from harnesslab.models.base import Model, Reply, Request
-from harnesslab.values import as_text
 
 CHARACTERS_A_TOKEN, TOKENS_A_MESSAGE = 4, 4
 LONG_REPLY = 1000

@@ -8,8 +8,8 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any, TypeVar
 
+from harnesslab.data.keys import redact
 from harnesslab.errors import InputError, RunStopped
-from harnesslab.keys import redact
 from harnesslab.models.loop_faults import is_from_another_loop, refusal_for
 
 T = TypeVar("T")

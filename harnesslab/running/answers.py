@@ -5,14 +5,14 @@ from difflib import get_close_matches
 from os import PathLike
 from typing import Any
 
-from harnesslab.cases import Case
+from harnesslab.data.cases import Case
+from harnesslab.data.values import plain, spelling
 from harnesslab.errors import InputError, choices
 from harnesslab.files.golden import Golden, as_cases
 from harnesslab.harness.graders import needs_answer
 from harnesslab.harness.judge import judges_in
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.step import Step
-from harnesslab.values import plain, spelling
 
 
 def _needs_no_answer(step: Step) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from queue import SimpleQueue
 from typing import Any
 
-from harnesslab.disk import require_writable
+from harnesslab.data.disk import require_writable
 from harnesslab.errors import InputError
 from harnesslab.running.store import Store
 

@@ -8,8 +8,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from harnesslab.cases import Case
-from harnesslab.disk import expanded
+from harnesslab.data.cases import Case
+from harnesslab.data.disk import expanded
 from harnesslab.errors import require_count
 from harnesslab.files.golden import Golden
 from harnesslab.harness.attempt import Job, decide

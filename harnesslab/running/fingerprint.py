@@ -10,9 +10,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from harnesslab.data.values import plain
 from harnesslab.harness.prompt import Prompt
 from harnesslab.models.base import Model
-from harnesslab.values import plain
 
 
 def described(thing: Any, seen: frozenset[int] = frozenset()) -> Any:

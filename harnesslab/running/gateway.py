@@ -10,10 +10,10 @@ from functools import cached_property
 from os import PathLike
 from typing import Any, ClassVar
 
+from harnesslab.data.keys import redacted
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
-from harnesslab.keys import redacted
 from harnesslab.models.base import Call, Model, Reply, Request
 from harnesslab.models.replay import Replay, wordings
 from harnesslab.models.tokens import LIMITS

@@ -4,7 +4,8 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any
 
-from harnesslab.attempts import Attempts
+from harnesslab.data.attempts import Attempts
+from harnesslab.data.values import digest
 from harnesslab.errors import InputError, RunStopped, require_count
 from harnesslab.files.golden import Golden
 from harnesslab.harness.pipeline import Pipeline, as_pipeline
@@ -20,7 +21,6 @@ from harnesslab.running.setups import setups_of
 from harnesslab.running.spending import Allowance
 from harnesslab.running.stopping import StopAt, Stopping
 from harnesslab.running.store import default_store
-from harnesslab.values import digest
 
 
 def harmless(step: Step) -> Step:

@@ -8,7 +8,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from harnesslab.cases import Case
+from harnesslab.data.cases import Case
+from harnesslab.data.keys import redacted
+from harnesslab.data.values import as_text
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.attempt import Attempt, Job, decide, together
 from harnesslab.harness.episode import Episode, run_episode
@@ -22,7 +24,6 @@ from harnesslab.harness.step import Step
 from harnesslab.harness.template import Unfilled
 from harnesslab.harness.tool_loop import Trace
 from harnesslab.harness.verdict import Decision
-from harnesslab.keys import redacted
 from harnesslab.models.base import Reply, Truth
 from harnesslab.running.answers import answer_for, labels_of
 from harnesslab.running.gateway import Gateway
@@ -30,7 +31,6 @@ from harnesslab.running.rows import Row, input_shown, row_of, transcript
 from harnesslab.running.spending import CapReached
 from harnesslab.running.stopping import Stopping
 from harnesslab.running.typed import golden_output, like
-from harnesslab.values import as_text
 
 SAME_CRASHES = 10
 FORMS_SEEN = 200

@@ -10,7 +10,10 @@ from typing import Any
 import pandas as pd
 from pydantic import PydanticUserError
 
-from harnesslab.cases import Case
+from harnesslab.analysis.steps.blind_spots import BlindSpots
+from harnesslab.data.cases import Case
+from harnesslab.data.keys import redacted
+from harnesslab.data.values import as_text, plain
 from harnesslab.errors import InputError
 from harnesslab.files.golden import Golden
 from harnesslab.harness.attempt import decide
@@ -24,7 +27,6 @@ from harnesslab.harness.prompt import Malformed, Prompt
 from harnesslab.harness.reading import structure
 from harnesslab.harness.step import Step
 from harnesslab.harness.verdict import Check, Verdict
-from harnesslab.keys import redacted
 from harnesslab.models.base import Model, Place
 from harnesslab.running.answers import cases_for, labels_of
 from harnesslab.running.blocking import block_on
@@ -32,8 +34,6 @@ from harnesslab.running.gateway import Gateway
 from harnesslab.running.store import default_store
 from harnesslab.running.trial import named
 from harnesslab.running.typed import as_type, output_type
-from harnesslab.stats.blind_spots import BlindSpots
-from harnesslab.values import as_text, plain
 
 Mutation = Callable[[Any, Any], Any]
 Reader = Callable[[Any], Any]

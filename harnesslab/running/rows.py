@@ -6,14 +6,14 @@ from typing import Any
 
 import pandas as pd
 
-from harnesslab.cells import FREE_TEXT, cleaned
+from harnesslab.data.cells import FREE_TEXT, cleaned
+from harnesslab.data.keys import known_keys, redacted, without
+from harnesslab.data.values import as_text
 from harnesslab.harness.attempt import Attempt
 from harnesslab.harness.episode import Episode
 from harnesslab.harness.inputs import may_have_used
 from harnesslab.harness.step import Step
-from harnesslab.keys import known_keys, redacted, without
 from harnesslab.models.base import Reply
-from harnesslab.values import as_text
 
 Row = dict[str, Any]
 INPUT_SHOWN, TRANSCRIPT_SHOWN = 2000, 30_000  # A spreadsheet's cell holds 32,767 characters.

@@ -5,22 +5,22 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
-from harnesslab.attempts import Attempts
-from harnesslab.cases import id_from
-from harnesslab.cells import encodable
-from harnesslab.disk import expanded
+from harnesslab.data.attempts import Attempts
+from harnesslab.data.cases import id_from
+from harnesslab.data.cells import encodable
+from harnesslab.data.disk import expanded
+from harnesslab.data.keys import known_keys, without
+from harnesslab.data.values import as_text
 from harnesslab.errors import InputError, RunStopped, require_count
 from harnesslab.harness.attempt import Job
 from harnesslab.harness.episode import run_episode
 from harnesslab.harness.pipeline import Pipeline, as_pipeline
 from harnesslab.harness.step import Step
-from harnesslab.keys import known_keys, without
 from harnesslab.models.base import Model
 from harnesslab.running.blocking import block_on
 from harnesslab.running.gateway import Gateway
 from harnesslab.running.rows import Row, frame_of, row_of
 from harnesslab.running.workspace import Workspace
-from harnesslab.values import as_text
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from contextlib import AsyncExitStack
 from datetime import UTC, datetime
 from functools import lru_cache
 
+from harnesslab.data.keys import redacted
 from harnesslab.errors import InputError, RunStopped
-from harnesslab.keys import redacted
 from harnesslab.models import tokens
 from harnesslab.models.base import Call, Model, Reply, Send
 from harnesslab.models.loop_faults import is_from_another_loop

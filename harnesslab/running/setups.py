@@ -15,16 +15,16 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from harnesslab.cases import Case
-from harnesslab.disk import expanded, file_hash
+from harnesslab.data.cases import Case
+from harnesslab.data.disk import expanded, file_hash
+from harnesslab.data.keys import redacted
+from harnesslab.data.provenance import GoldenSet, Setup
+from harnesslab.data.values import Opaque, digest, fold, plain
 from harnesslab.harness.inputs import EVERYTHING
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
-from harnesslab.keys import redacted
-from harnesslab.provenance import GoldenSet, Setup
 from harnesslab.running.fingerprint import described
 from harnesslab.running.measurement import Measurement
-from harnesslab.values import Opaque, digest, fold, plain
 
 PROMPT_SHOWN = 4000
 _PACKAGES = ("harnesslab-reliability", "numpy", "pandas", "scipy", "openai", "pydantic", "genai-prices")

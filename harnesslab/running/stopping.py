@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from harnesslab.cases import LOGGED, split_tags
+from harnesslab.data.cases import LOGGED, split_tags
 from harnesslab.errors import InputError, choices, require_share
 from harnesslab.running.rows import Row
 from harnesslab.stats.sequence import is_above

@@ -9,14 +9,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from harnesslab.disk import expanded, replacing
+from harnesslab.data.disk import expanded, replacing
+from harnesslab.data.keys import masked, unmasked
+from harnesslab.data.values import digest
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.files.text import require_replaceable
-from harnesslab.keys import masked, unmasked
 from harnesslab.models.base import Call, Model, Reply
 from harnesslab.models.client_options import CLIENT_OPTIONS
 from harnesslab.models.replay import HEADER, filled, write_recording
-from harnesslab.values import digest
 
 APPLICATION_ID, VERSION = 0x484C4142, 1
 ROWS_AT_ONCE = 300

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from harnesslab.attempts import Attempts
+from harnesslab.analysis.steps.check_trial import CURRENT, MOST_CHECKS, CheckTrial
+from harnesslab.data.attempts import Attempts
+from harnesslab.data.keys import redacted
 from harnesslab.errors import InputError, require_count
 from harnesslab.files.golden import Golden
 from harnesslab.harness.attempt import decide
@@ -18,7 +20,6 @@ from harnesslab.harness.inputs import Inputs, copied
 from harnesslab.harness.pipeline import Pipeline, as_pipeline
 from harnesslab.harness.step import Step
 from harnesslab.harness.verdict import Check
-from harnesslab.keys import redacted
 from harnesslab.models.base import Model
 from harnesslab.running.answers import cases_for
 from harnesslab.running.blocking import block_on
@@ -27,7 +28,6 @@ from harnesslab.running.measure import harmless
 from harnesslab.running.measurement import Measurement
 from harnesslab.running.rows import frame_of
 from harnesslab.running.store import default_store
-from harnesslab.stats.checks import CURRENT, MOST_CHECKS, CheckTrial
 
 Checks = Check | Sequence[Check] | Mapping[str, Check]
 _CONCURRENCY = 8

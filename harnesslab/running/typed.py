@@ -7,7 +7,7 @@ from typing import Any, get_origin, get_type_hints
 
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
-from harnesslab.cases import Case
+from harnesslab.data.cases import Case
 from harnesslab.errors import InputError
 from harnesslab.harness.adapt import Adapted
 from harnesslab.harness.graders import right_output

@@ -8,13 +8,13 @@ from typing import Any
 
 from pydantic import PydanticUserError, TypeAdapter
 
-from harnesslab.disk import replacing, require_writable
+from harnesslab.data.disk import replacing, require_writable
+from harnesslab.data.keys import masked, unmasked
+from harnesslab.data.values import digest, plain
 from harnesslab.errors import InputError
 from harnesslab.harness.inputs import may_have_used
 from harnesslab.harness.step import Step
-from harnesslab.keys import masked, unmasked
 from harnesslab.running.typed import output_type
-from harnesslab.values import digest, plain
 
 HEADER = {"format": "harnesslab-task", "version": 1}
 

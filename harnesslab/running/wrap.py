@@ -6,16 +6,16 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, TypeVar
 
+from harnesslab.data.keys import keys_in, redact, remember
+from harnesslab.data.values import plain
 from harnesslab.errors import InputError
 from harnesslab.harness.meter import CURRENT, Meter
-from harnesslab.keys import keys_in, redact, remember
 from harnesslab.models.base import Call, Limits, Reply
 from harnesslab.models.loop_faults import refusal_for
 from harnesslab.models.prices import Price
 from harnesslab.models.served import ServedModel, read_body, read_chat, read_usage
 from harnesslab.running.gateway import Gateway
 from harnesslab.running.remote import REFUSALS
-from harnesslab.values import plain
 
 Client = TypeVar("Client")
 _PATHS = ("/chat/completions", "/responses", "/embeddings", "/completions")

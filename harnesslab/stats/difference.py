@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from harnesslab.stats.chain import NAMES, OUTCOMES, UNITS, Chain
 from harnesslab.stats.estimate import Estimate, as_dict
 from harnesslab.stats.fixes.joint import Joint
 from harnesslab.stats.fixes.scenario import Scenario
+from harnesslab.stats.flow import NAMES, OUTCOMES, UNITS, Chain
 from harnesslab.stats.interval import (
     OTHER,
     SIDES,
@@ -23,8 +23,8 @@ from harnesslab.stats.interval import (
     tail,
 )
 from harnesslab.stats.outcomes import CALLS, CORRECT, COST, ESCALATED, SILENT
+from harnesslab.stats.power import cases_by_scaling, cases_for_differences
 from harnesslab.stats.significance import sign_flip
-from harnesslab.stats.sizes import cases_by_scaling, cases_for_differences
 
 Verdict = Literal["better", "worse", "cannot_tell"]
 

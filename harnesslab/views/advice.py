@@ -1,6 +1,6 @@
 """A retry diagnosis as plain advice, with its evidence."""
 
-from harnesslab.stats.diagnosis import Contrast, Diagnosis, Finding
+from harnesslab.analysis.steps.diagnosis import Contrast, Diagnosis, Finding
 from harnesslab.views.numbers import full, listed, plural, span
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import ipywidgets
 from IPython.display import HTML
 
-from harnesslab.attempts import Attempts
-from harnesslab.stats.task import Task
+from harnesslab.analysis.task import Task
+from harnesslab.data.attempts import Attempts
 from harnesslab.views import failures, origins
 from harnesslab.views.pages import render
 from harnesslab.views.widgets import Interactive

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
-from harnesslab.stats.blind_spots import BlindSpots
-from harnesslab.stats.checks import CheckTrial, Scored
+from harnesslab.analysis.steps.blind_spots import BlindSpots
+from harnesslab.analysis.steps.check_trial import CheckTrial, Scored
 from harnesslab.views.numbers import listed, plural
 from harnesslab.views.origins import source_of
 from harnesslab.views.sheet import Cell, Sheet, clipped

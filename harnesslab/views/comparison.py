@@ -7,10 +7,10 @@ from operator import eq
 import numpy as np
 import pandas as pd
 
-from harnesslab.stats.comparison import Comparison
-from harnesslab.stats.contest import Contest
+from harnesslab.analysis.compare.comparison import Comparison
+from harnesslab.analysis.compare.contest import Contest
+from harnesslab.analysis.task import Task
 from harnesslab.stats.difference import Difference, Verdict
-from harnesslab.stats.task import Task
 from harnesslab.views import origins, sentences
 from harnesslab.views.numbers import full, listed, p_value, plural
 from harnesslab.views.sheet import CELL_SHOWN, Cell, Sheet, clipped

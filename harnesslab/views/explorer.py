@@ -11,14 +11,14 @@ from typing import Any
 
 import ipywidgets
 
-from harnesslab.stats.assumed import Assumed
-from harnesslab.stats.chain import NAMES
+from harnesslab.analysis.steps.assumed import Assumed
+from harnesslab.analysis.task import Task
 from harnesslab.stats.estimate import Estimate
-from harnesslab.stats.fixes.paths import Reading
 from harnesslab.stats.fixes.scenario import Changed, Scenario
+from harnesslab.stats.flow import NAMES
 from harnesslab.stats.interval import Array
 from harnesslab.stats.outcomes import CALLS, CORRECT, COST, ESCALATED, SILENT
-from harnesslab.stats.task import Task
+from harnesslab.stats.paths import Reading
 from harnesslab.views import sentences
 from harnesslab.views.numbers import dollars, percent
 from harnesslab.views.pages import render

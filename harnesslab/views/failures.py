@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 
 import pandas as pd
 
-from harnesslab.attempts import Attempts
+from harnesslab.data.attempts import Attempts
 from harnesslab.views.sentences import OUTCOMES
 
 ENDINGS = {name: OUTCOMES[name] for name in ("silent_wrong", "escalated")} | {

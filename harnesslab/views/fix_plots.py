@@ -2,9 +2,9 @@
 
 import math
 
-from harnesslab.stats.fixes.break_even import BreakEven
-from harnesslab.stats.fixes.frontier import Frontier
-from harnesslab.stats.fixes.ranking import Ranking
+from harnesslab.analysis.fixes.break_even import BreakEven
+from harnesslab.analysis.fixes.ranking import Ranking
+from harnesslab.plan.frontier import Frontier
 from harnesslab.views import fixes
 from harnesslab.views.numbers import span, value
 from harnesslab.views.origins import source, sources

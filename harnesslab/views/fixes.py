@@ -1,10 +1,10 @@
 """Sheets for what to change: the ranking, the break-even table and the cheapest policy."""
 
-from harnesslab.stats.fixes.break_even import BreakEven
-from harnesslab.stats.fixes.change import closer
-from harnesslab.stats.fixes.frontier import Frontier, Policy
-from harnesslab.stats.fixes.options import AS_RUN, Setting
-from harnesslab.stats.fixes.ranking import Fix, Ranking
+from harnesslab.analysis.fixes.break_even import BreakEven
+from harnesslab.analysis.fixes.ranking import Fix, Ranking
+from harnesslab.plan.frontier import Frontier, Policy
+from harnesslab.plan.options import AS_RUN, Setting
+from harnesslab.stats.change import closer
 from harnesslab.views import origins, sentences
 from harnesslab.views.numbers import full, listed, percent, plural, span
 from harnesslab.views.sheet import Cell, Sheet

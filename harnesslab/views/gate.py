@@ -2,8 +2,8 @@
 
 import re
 
-from harnesslab.provenance import changes, records_of
-from harnesslab.stats.gate import Bar, Gate
+from harnesslab.analysis.compare.gate import Bar, Gate
+from harnesslab.data.provenance import changes, records_of
 from harnesslab.views import comparison, origins, sentences
 from harnesslab.views.numbers import full, listed, plural
 from harnesslab.views.sheet import Cell, Sheet

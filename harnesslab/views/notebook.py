@@ -4,29 +4,29 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from harnesslab.attempts import Attempts
-from harnesslab.stats.blind_spots import BlindSpots
-from harnesslab.stats.checks import CheckTrial, Scored
-from harnesslab.stats.comparison import Comparison
-from harnesslab.stats.contest import Contest
-from harnesslab.stats.curve import Curve
-from harnesslab.stats.dependence import Correlation
-from harnesslab.stats.diagnosis import Diagnosis
+from harnesslab.analysis.cases.correlation import Correlation
+from harnesslab.analysis.cases.tags import Slices
+from harnesslab.analysis.compare.comparison import Comparison
+from harnesslab.analysis.compare.contest import Contest
+from harnesslab.analysis.compare.gate import Gate
+from harnesslab.analysis.compare.validate import Validation
+from harnesslab.analysis.fixes.break_even import BreakEven
+from harnesslab.analysis.fixes.ranking import Ranking
+from harnesslab.analysis.steps.blind_spots import BlindSpots
+from harnesslab.analysis.steps.check_trial import CheckTrial, Scored
+from harnesslab.analysis.steps.curve import Curve
+from harnesslab.analysis.steps.diagnosis import Diagnosis
+from harnesslab.analysis.steps.judges import Agreement
+from harnesslab.analysis.steps.repeats import Repeats
+from harnesslab.analysis.steps.step import StepResult
+from harnesslab.analysis.task import Task
+from harnesslab.data.attempts import Attempts
+from harnesslab.golden.findings import Health
+from harnesslab.plan.allocation import NextCalls
+from harnesslab.plan.frontier import Frontier
+from harnesslab.plan.targets import Nines
 from harnesslab.stats.display import Displayed
 from harnesslab.stats.estimate import Estimate
-from harnesslab.stats.fixes.break_even import BreakEven
-from harnesslab.stats.fixes.frontier import Frontier
-from harnesslab.stats.fixes.ranking import Ranking
-from harnesslab.stats.gate import Gate
-from harnesslab.stats.health import Health
-from harnesslab.stats.judges import Agreement
-from harnesslab.stats.next_calls import NextCalls
-from harnesslab.stats.nines import Nines
-from harnesslab.stats.repeats import Repeats
-from harnesslab.stats.step import StepResult
-from harnesslab.stats.tags import Slices
-from harnesslab.stats.task import Task
-from harnesslab.stats.validate import Validation
 from harnesslab.views import (
     checks,
     comparison,

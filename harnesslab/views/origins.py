@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from harnesslab.analysis.origins import Origin, origins
+from harnesslab.analysis.steps.step import StepResult
+from harnesslab.analysis.task import Task
 from harnesslab.stats.episodes import Episodes
-from harnesslab.stats.origin import Origin, origins
-from harnesslab.stats.step import StepResult
-from harnesslab.stats.task import Task
 from harnesslab.views.numbers import dollars, percent
 
 _FACTS = {

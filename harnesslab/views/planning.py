@@ -2,8 +2,8 @@
 
 import math
 
-from harnesslab.stats.next_calls import NextCalls, Option
-from harnesslab.stats.nines import Nines
+from harnesslab.plan.allocation import NextCalls, Option
+from harnesslab.plan.targets import Nines
 from harnesslab.views import origins
 from harnesslab.views.numbers import percent, plural
 from harnesslab.views.sheet import Cell, Sheet

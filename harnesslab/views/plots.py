@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from harnesslab.analysis.steps.curve import Curve
+from harnesslab.analysis.task import Task
 from harnesslab.errors import require_count
-from harnesslab.stats.curve import Curve
-from harnesslab.stats.task import Task
 from harnesslab.views.numbers import span, value
 from harnesslab.views.origins import source, source_of, sources
 from harnesslab.views.sentences import OUTCOMES

@@ -1,7 +1,7 @@
 """Sheets for a step's retry diagnosis and its repeats."""
 
-from harnesslab.stats.diagnosis import Diagnosis, Finding
-from harnesslab.stats.repeats import Repeats
+from harnesslab.analysis.steps.diagnosis import Diagnosis, Finding
+from harnesslab.analysis.steps.repeats import Repeats
 from harnesslab.views.advice import advice, remedy
 from harnesslab.views.numbers import full, listed, p_value, percent, plural
 from harnesslab.views.origins import source_of

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
-from harnesslab.stats.contest import Contest
-from harnesslab.stats.history import PastRun, Summary
+from harnesslab.analysis.compare.contest import Contest
+from harnesslab.lab.history import PastRun, Summary
 from harnesslab.views import comparison, origins, plots, sentences
 from harnesslab.views.numbers import plural
 from harnesslab.views.pages import render

@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-from harnesslab.stats.dependence import Pair
+from harnesslab.analysis.cases.correlation import Pair
+from harnesslab.analysis.cases.tags import Slices
+from harnesslab.analysis.compare.gate import Bar, Status
+from harnesslab.analysis.steps.repeats import Repeats
+from harnesslab.analysis.steps.step import StepResult
+from harnesslab.analysis.task import Task
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate
-from harnesslab.stats.gate import Bar, Status
-from harnesslab.stats.repeats import Repeats
-from harnesslab.stats.step import StepResult
-from harnesslab.stats.tags import Slices
-from harnesslab.stats.task import Task
 from harnesslab.views.advice import advice
 from harnesslab.views.numbers import bill, dollars, full, listed, number, percent, plural, tallied
 

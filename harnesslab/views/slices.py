@@ -1,7 +1,7 @@
 """Sheets for what an average hides: weak tags, and steps that fail on the same cases."""
 
-from harnesslab.stats.dependence import Correlation
-from harnesslab.stats.tags import Slices
+from harnesslab.analysis.cases.correlation import Correlation
+from harnesslab.analysis.cases.tags import Slices
 from harnesslab.views import sentences
 from harnesslab.views.numbers import full, p_value
 from harnesslab.views.origins import source_of

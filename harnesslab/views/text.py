@@ -4,8 +4,8 @@ import re
 import textwrap
 from collections.abc import Iterable
 
-from harnesslab.stats.step import StepResult
-from harnesslab.stats.task import Task
+from harnesslab.analysis.steps.step import StepResult
+from harnesslab.analysis.task import Task
 from harnesslab.views import origins, sentences, slices
 from harnesslab.views.numbers import full, percent, plural
 

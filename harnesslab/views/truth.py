@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from harnesslab.stats.health import Health, Kind
-from harnesslab.stats.judges import Agreement
+from harnesslab.analysis.steps.judges import Agreement
+from harnesslab.golden.findings import Health, Kind
 from harnesslab.views.numbers import listed, plural
 from harnesslab.views.origins import source_of
 from harnesslab.views.sheet import Cell, Sheet, clipped

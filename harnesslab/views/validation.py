@@ -1,6 +1,6 @@
 """A prediction beside the whole runs, in words."""
 
-from harnesslab.stats.validate import Validation
+from harnesslab.analysis.compare.validate import Validation
 from harnesslab.views import origins, sentences
 from harnesslab.views.numbers import full, plural, span
 

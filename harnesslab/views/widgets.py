@@ -8,7 +8,7 @@ import ipywidgets
 from IPython.core.getipython import get_ipython
 from IPython.display import display
 
-from harnesslab.keys import redacted
+from harnesslab.data.keys import redacted
 
 
 def _has_user() -> bool:

@@ -11,7 +11,7 @@ import pandas as pd
 import harnesslab as hl
 from contracts import NARROW, SUPERVISOR, same_redline
 from contracts_at_once import PARTS
-from harnesslab.stats.task import Task
+from harnesslab.analysis.task import Task
 
 FAULTS = [
     "not JSON, or cut off",

@@ -8,8 +8,8 @@ import pandas as pd
 
 import harnesslab as hl
 from harnesslab import lab
+from harnesslab.analysis.task import Task
 from harnesslab.models.base import Model
-from harnesslab.stats.task import Task
 from trends import EXAMPLE_DIGEST, LONGEST, pipeline, under_their_themes
 
 polish = hl.Step(

@@ -14,7 +14,7 @@ import pandas as pd
 from pydantic import BaseModel
 
 import harnesslab as hl
-from harnesslab.stats.task import Task
+from harnesslab.analysis.task import Task
 from harnesslab.tools import ToolCall, ToolLoop, Trace, max_messages, max_turns
 from news_site import LOGIN_WALL, Browser, Site
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from harnesslab.cells import encodable
+from harnesslab.data.cells import encodable
+from harnesslab.data.values import as_text
 from harnesslab.models.base import Reply
 from harnesslab.models.prices import with_cost
-from harnesslab.values import as_text
 
 Record = dict[str, Any]
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import islice
 from statistics import fmean
 
+from harnesslab.data.values import digest
 from harnesslab.files.logs.entries import Entry, Record, Score, text_of
-from harnesslab.values import digest
 
 _JUDGES = ("rubric", "model-graded", "factuality", "g-eval", "relevance", "context-", "select-best", "goal-")
 _PROVIDER_FAILED = 2

@@ -8,15 +8,15 @@ from typing import Any
 
 import pandas as pd
 
-from harnesslab.cells import encodable
-from harnesslab.disk import expanded
+from harnesslab.data.cells import encodable
+from harnesslab.data.disk import expanded
+from harnesslab.data.values import fold, spelling
 from harnesslab.errors import InputError
 from harnesslab.files.json_text import json_records
 from harnesslab.files.logs import inspect_ai, langfuse, otlp, promptfoo, pydantic_evals, traces
 from harnesslab.files.logs.entries import Entry, Record, listed, text_of
 from harnesslab.files.logs.scores import Rule, rows_of
 from harnesslab.files.text import decode, kind_of
-from harnesslab.values import fold, spelling
 
 _SUFFIXES = (".eval", ".json", ".jsonl", ".ndjson")
 _READERS: dict[str, Callable[[Record], Iterable[Any]]] = {

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from harnesslab import cells
+from harnesslab.data import cells
+from harnesslab.data.values import fold, spelling
 from harnesslab.errors import InputError, choices
 from harnesslab.files.logs.entries import Entry, Record, Score
-from harnesslab.values import fold, spelling
 
 _TESTS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _RULE = re.compile(r"(.+?)\s*(>=|<=|==|>|<)\s*(.+)")

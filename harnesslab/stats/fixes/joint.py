@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from harnesslab.stats.chain import Columns, Group, picks
 from harnesslab.stats.estimate import Estimate, Precision, Unit
-from harnesslab.stats.fixes.paths import Reading
-from harnesslab.stats.fixes.rerun import HOPES
+from harnesslab.stats.flow import Columns, Group, picks
 from harnesslab.stats.interval import Array, Block, Side, leaning_draws, method, nudges, tail
 from harnesslab.stats.outcomes import CALLS, CORRECT, ESCALATED
+from harnesslab.stats.paths import Reading
+from harnesslab.stats.policy import HOPES
 
 if TYPE_CHECKING:
     from harnesslab.stats.fixes.scenario import Changed, Scenario

@@ -8,14 +8,14 @@ from itertools import product
 import numpy as np
 
 from harnesslab.stats import sequence
-from harnesslab.stats.chain import LEANS, UNITS, Chain, Group, Link
+from harnesslab.stats.change import Change
 from harnesslab.stats.estimate import Estimate, Precision
-from harnesslab.stats.fixes.change import Change
 from harnesslab.stats.fixes.joint import Joint, Measure, family
-from harnesslab.stats.fixes.paths import RIGHT, WRONG, Paths, Reading
-from harnesslab.stats.fixes.rerun import HOPES, ONLY_IF_EMPTY, Rerun
+from harnesslab.stats.flow import LEANS, UNITS, Chain, Group, Link
 from harnesslab.stats.interval import Array, Side, patterns
 from harnesslab.stats.outcomes import CALLS, CORRECT, COST, mean_by
+from harnesslab.stats.paths import RIGHT, WRONG, Paths, Reading
+from harnesslab.stats.policy import HOPES, ONLY_IF_EMPTY, Rerun
 
 MANY_CASES, _SPENDING_BINS = 5000, 64
 _LEANS = list(dict.fromkeys(lean for sides in LEANS.values() for lean in sides.values()))

@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from harnesslab.stats.assumed import Assumed
-from harnesslab.stats.chain import Chain, on_common_cases, on_paper
+from harnesslab.analysis.steps.assumed import Assumed
+from harnesslab.analysis.steps.step import StepResult, assumed_step
+from harnesslab.stats.change import Change, closer
 from harnesslab.stats.estimate import Estimate, Precision
-from harnesslab.stats.fixes.change import Change, closer
-from harnesslab.stats.fixes.paths import RIGHT
 from harnesslab.stats.fixes.scenario import Changed, Scenario
-from harnesslab.stats.step import StepResult, assumed_step
+from harnesslab.stats.flow import Chain, on_common_cases, on_paper
+from harnesslab.stats.paths import RIGHT
 
 if TYPE_CHECKING:
-    from harnesslab.stats.task import Task
+    from harnesslab.analysis.task import Task
 
 
 def scenario_after(task: "Task", name: str, change: Change) -> Scenario:

@@ -1,0 +1,1 @@
+"""What the average over cases hides."""

@@ -1,0 +1,99 @@
+"""The report as a Word file."""
+
+import io
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from harnesslab.analysis.report import headline
+from harnesslab.analysis.report.subject import Section, Subject
+from harnesslab.errors import InputError
+from harnesslab.views import numbers, origins, plots, sentences
+from harnesslab.views.sheet import Cell, Sheet
+
+
+def _clean(text: str) -> str:
+    """Without the characters that XML cannot hold."""
+    return re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]", "\ufffd", text)
+
+
+def _text(cell: Cell) -> str:
+    parts = (
+        [cell]
+        if isinstance(cell, str)
+        else [one(cell) for one in (numbers.value, numbers.span, numbers.counts)]
+    )
+    return "\n".join(filter(None, parts))
+
+
+class _Writer:
+    def __init__(self) -> None:
+        try:
+            import docx
+        except ImportError:
+            raise InputError("A Word report needs python-docx: pip install python-docx.") from None
+        self.document: Any = docx.Document()
+        self.document.core_properties.author = self.document.core_properties.comments = ""
+
+    def say(self, text: str, style: str | None = None, *, bold: bool = False) -> None:
+        if text:
+            self.document.add_paragraph(style=style).add_run(_clean(text)).bold = bold or None
+
+    def table(self, rows: Sequence[Sequence[Cell]]) -> None:
+        table = self.document.add_table(0, len(rows[0]), "Light List Accent 1")
+        for row in rows:
+            for cell, value in zip(table.add_row().cells, row, strict=True):
+                cell.text = _clean(_text(value))
+        self.document.add_paragraph()
+
+    def facts(self, facts: Mapping[str, str]) -> None:
+        for label, text in facts.items():
+            paragraph = self.document.add_paragraph()
+            paragraph.add_run(f"{label}: ").bold = True
+            paragraph.add_run(_clean(text))
+
+    def picture(self, chart: plots.Chart) -> None:
+        page = self.document.sections[0]
+        width = page.page_width - page.left_margin - page.right_margin
+        self.document.add_picture(io.BytesIO(chart.encoded("png")), width=width)
+
+    def sheet(self, sheet: Sheet) -> None:
+        for text in (sheet.lead, *sheet.gaps):
+            self.say(text, bold=True)
+        self.say(sheet.source)
+        if sheet.rows:
+            self.table([sheet.columns, *([name, *cells] for name, cells in sheet.rows.items())])
+        for note in sheet.notes:
+            self.say(note, "List Bullet")
+
+
+def word(subject: Subject, sections: Sequence[Section]) -> bytes:
+    task, volume, out = subject.task, subject.volume, _Writer()
+    out.say(subject.title, "Title")
+    out.say(headline.lead(subject), "Heading 1")
+    out.say(f"{origins.source(task)} {sentences.basis(task)}")
+    out.say(" ".join(sentences.gaps(task)), bold=True)
+    tallies = [numbers.tallied(getattr(task, name), volume) for name in sentences.OUTCOMES]
+    cards = [
+        f"{value or '?'}" + f"\ncould be {low} to {high}" * (low != high) for low, value, high in tallies
+    ]
+    out.table([list(map(str.capitalize, sentences.OUTCOMES.values())), cards])
+    if subject.target is not None:
+        out.say(headline.standing(subject, subject.target).text, bold=True)
+    out.facts(headline.answers(subject))
+    for section in sections:
+        out.say(section.title, "Heading 1")
+        out.say(section.intro)
+        if section.has_chart:
+            out.picture(plots.losses(task, volume))
+        for sheet in section.sheets:
+            out.sheet(sheet)
+        for title, points in section.points.items():
+            out.say(title, "Heading 2")
+            for point in points:
+                out.say(point, "List Bullet")
+        for title, facts in section.entries:
+            out.say(title, "Heading 2")
+            out.facts(facts)
+    out.document.save(file := io.BytesIO())
+    return file.getvalue()

@@ -1,0 +1,146 @@
+"""Several checks, scored on the same first attempts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from harnesslab.analysis.steps.rates import Share, rate
+from harnesslab.data.attempts import Attempts
+from harnesslab.errors import InputError, require_known, require_share
+from harnesslab.stats.display import Displayed
+from harnesslab.stats.episodes import Episodes, episodes_of
+from harnesslab.stats.estimate import Estimate, Precision
+from harnesslab.stats.interval import Array
+
+CURRENT = "current"
+"""The name under which a step's own check is scored."""
+MOST_CHECKS = 20
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Scored(Displayed):
+    """Checks that all have to pass, after the step's schema.
+
+    Attributes
+    ----------
+    recall, false_alarm
+        None if no attempt was wrong, or none right.
+    newly_rejected
+        First attempts that the current check accepts. Their retries are what measuring would cost.
+    """
+
+    trial: "CheckTrial"
+    names: tuple[str, ...]
+    recall: Estimate | None
+    false_alarm: Estimate | None
+    newly_rejected: int
+    is_chosen: bool = False
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CheckTrial(Displayed):
+    """What `try_checks` returns. `trial["a"]` scores one check, and `trial["a", "current"]` two together.
+
+    Attributes
+    ----------
+    rejects
+        A column for each check and a row for each of the `attempts`: 1, 0, or NaN for no verdict.
+    faults
+        The `field` and `way` in which each wrong attempt differs from its expected answer.
+    crashes
+        The first exception of each check that raised any.
+    """
+
+    attempts: Attempts
+    rejects: pd.DataFrame
+    faults: pd.DataFrame
+    crashes: Mapping[str, str]
+
+    @cached_property
+    def data(self) -> Episodes:
+        return episodes_of(self.attempts.frame["step"].iloc[0], self.attempts.frame)
+
+    def _together(self, names: tuple[str, ...]) -> Array:
+        own = self.rejects[list(names)].to_numpy()
+        by_schema = self.attempts.frame["rejected_by"].fillna("check").to_numpy() != "check"
+        return np.where((own == 1).any(axis=1) | by_schema, 1, own.sum(axis=1))
+
+    def _scored(self, names: tuple[str, ...], *, is_chosen: bool = False) -> Scored:
+        rejected, right = self._together(names), self.data.first.right
+        recall, false_alarm = (  # Where a check crashed is no random sample of the attempts.
+            rate(
+                self.data,
+                Share(rejected, one),
+                Precision(),
+                bounds_only=bool(np.isnan(rejected[one == 1]).any()),
+            )
+            for one in (1 - right, right)
+        )
+        new = int(np.sum((rejected == 1) & (self.rejects[CURRENT] != 1)))
+        return Scored(self, names, recall, false_alarm, new, is_chosen)
+
+    def __getitem__(self, names: str | tuple[str, ...]) -> Scored:
+        listed = (names,) if isinstance(names, str) else tuple(names)
+        for name in listed:
+            require_known("check", name, self.rejects.columns)
+        return self._scored(listed)
+
+    def adds(self, name: str) -> tuple[int, int]:
+        """The mistakes that only this check catches, and the false alarms that only it raises."""
+        others = tuple(self.rejects.columns.drop(self[name].names[0]))
+        alone = (self.rejects[name] == 1) & (self._together(others) != 1)
+        mistakes, alarms = (int(np.sum(alone & (self.data.first.right == one))) for one in (0, 1))
+        return mistakes, alarms
+
+    @cached_property
+    def missed(self) -> pd.DataFrame:
+        """The wrong attempts that no check rejects: a row for each `field` and `way` in which one differs."""
+        rows = self.attempts.frame[self._together(tuple(self.rejects.columns)) != 1]
+        found = (
+            self.faults.merge(rows[["case", "repeat", "output", "expected"]])
+            if len(self.faults)
+            else self.faults
+        )
+        return found.reindex(columns=["case", "repeat", "field", "way", "output", "expected"])
+
+    def best(self, max_false_alarm: float) -> Scored:
+        """The checks that catch most together, with at most that share of false alarms on these attempts.
+
+        Of equals, those with fewer false alarms win, then fewer checks. A crash counts against a check.
+        """
+        require_share("max_false_alarm", max_false_alarm)
+        names, right, rejects = list(self.rejects.columns), self.data.first.right, self.rejects.to_numpy()
+        by_schema = self._together(()) == 1
+
+        def stopped(chosen: Array, verdicts: Array) -> Array:
+            """For every subset, as the bits of its index, how many of the chosen attempts it rejects."""
+            codes = verdicts[chosen & ~by_schema] @ 2 ** np.arange(len(names))
+            passing = np.bincount(codes, minlength=2 ** len(names)).reshape([2] * len(names))
+            for axis in range(len(names)):  # Now each counts the attempts that no check outside it rejects.
+                passing = passing.cumsum(axis)
+            return np.asarray(chosen.sum() - passing.ravel()[::-1])
+
+        caught, alarms = stopped(right == 0, rejects == 1), stopped(right == 1, rejects != 0)
+        subsets = np.flatnonzero(alarms <= max_false_alarm * np.sum(right == 1) + 1e-9)
+        if not len(subsets):
+            raise InputError(f"The step's schema alone raises more false alarms than {max_false_alarm:g}.")
+        best = subsets[np.lexsort([np.bitwise_count(subsets), alarms[subsets], -caught[subsets]])[0]]
+        return self._scored(tuple(name for n, name in enumerate(names) if best >> n & 1), is_chosen=True)
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """A row for each check."""
+        rows = {}
+        for name in self.rejects.columns:
+            one, (mistakes, alarms) = self[name], self.adds(name)
+            rows[name] = {
+                "recall": one.recall and one.recall.value,
+                "false_alarm": one.false_alarm and one.false_alarm.value,
+                "own_catches": mistakes,
+                "own_false_alarms": alarms,
+                "newly_rejected": one.newly_rejected,
+            }
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("check")

@@ -1,0 +1,171 @@
+"""The table of attempts, which runs and imports fill and every statistic reads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from harnesslab.data import cells
+from harnesslab.errors import InputError, choices, require_known
+
+# Each column's parser, its type, and its value where it is absent or blank.
+COLUMNS: dict[str, tuple[Callable[[Any], Any], str, Any]] = {
+    "variant": (cells.as_name, "str", None),
+    "step": (cells.as_name, "str", "task"),
+    "case": (cells.as_name, "str", None),
+    "repeat": (cells.as_whole(0), "Int64", 1),
+    "attempt": (cells.as_whole(1), "Int64", 1),
+    "arm": (cells.as_word("feedback", "blind", "fallback"), "str", None),
+    "correct": (cells.as_truth, "boolean", None),
+    "check_passed": (cells.as_truth, "boolean", None),
+    "fatal": (cells.as_truth, "boolean", False),
+    "error": (cells.as_error, "str", None),
+    "rejected_by": (cells.as_word("check", "schema", "exception", "budget", "vote"), "str", None),
+    "flaw": (cells.as_name, "str", None),
+    "reason": (cells.as_written, "str", None),
+    "output": (cells.as_written, "str", None),
+    "expected": (cells.as_written, "str", None),
+    "input": (cells.as_written, "str", None),
+    "transcript": (cells.as_written, "str", None),
+    "max_attempts": (cells.as_whole(1), "Int64", None),
+    "on_fail": (cells.as_word("escalate", "continue"), "str", "escalate"),
+    "probe": (cells.as_truth, "boolean", False),
+    "mode": (cells.as_word("isolated", "end_to_end"), "str", None),
+    "result": (cells.as_truth, "boolean", None),
+    "partial": (cells.as_truth, "boolean", False),
+    "sequential": (cells.as_truth, "boolean", False),
+    "weight": (cells.as_number, "float64", None),
+    "stratum": (cells.as_name, "str", None),
+    "tags": (cells.as_written, "str", None),
+    "truth_from": (cells.as_word("grader", "label", "judge"), "str", None),
+    "judged": (cells.as_truth, "boolean", None),
+    "source": (cells.as_name, "str", "imported"),
+    "calls": (cells.as_number, "float64", None),
+    "reused": (cells.as_number, "float64", None),
+    "input_tokens": (cells.as_whole(0), "Int64", None),
+    "output_tokens": (cells.as_whole(0), "Int64", None),
+    "cost": (cells.as_number, "float64", None),
+    "seconds": (cells.as_number, "float64", None),
+    "model": (cells.as_name, "str", None),
+    "replied_at": (cells.as_name, "str", None),
+    "setup": (cells.as_written, "str", None),
+    "note": (cells.as_written, "str", None),
+}
+EPISODE = ["variant", "step", "case", "repeat"]
+
+
+@dataclass(frozen=True, eq=False)
+class Attempts:
+    """One row for every attempt, in `frame`. Made by `measure` or `read_attempts`."""
+
+    frame: pd.DataFrame
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, where: Callable[[Any], str] = "row {}".format) -> Attempts:
+        """Check a table and give its columns their types. `where` names a row by its index label."""
+        for name in ("case", "correct"):
+            if name not in table:
+                raise InputError(f"The attempts have no column {name!r}. {choices(name, table.columns)}")
+        if table.empty:
+            raise InputError("The table of attempts has no rows.")
+        labels, table = table.index, table.reset_index(drop=True)
+
+        def refuse(bad: pd.Series[bool], cause: str) -> None:
+            if bad.any():
+                raise InputError(f"{where(labels[bad[bad].index.min()])}: {cause}")
+
+        frame = pd.DataFrame({name: _column(table, name, refuse) for name in COLUMNS}, copy=False)
+        _require_episodes(frame, refuse)
+        return cls(pd.concat([frame, table.drop(columns=list(COLUMNS), errors="ignore")], axis=1))
+
+    @property
+    def partial(self) -> bool:
+        """Whether a spending limit ended the run before its last case."""
+        return bool(self.frame["partial"].any())
+
+    def failures(self, step: str | None = None) -> pd.DataFrame:
+        """Every attempt that was wrong, was rejected or has no verdict, for one step or for all."""
+        frame = self.frame[~self.frame["probe"]]
+        if step is not None:
+            require_known("step", step, frame["step"].unique())
+            frame = frame[frame["step"] == step]
+        failed = ~frame["correct"].fillna(True) | ~frame["check_passed"].fillna(True) | frame["error"].notna()
+        shown = [
+            "step",
+            "case",
+            "repeat",
+            "attempt",
+            "correct",
+            "check_passed",
+            "output",
+            "expected",
+            "reason",
+        ]
+        return frame.loc[failed, [*shown, "error", "input"]].reset_index(drop=True)
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __repr__(self) -> str:
+        frame = self.frame
+        return (
+            f"Attempts({len(frame):,} rows, {frame['case'].nunique():,} cases, "
+            f"steps: {', '.join(frame['step'].unique())}; {', '.join(frame['source'].unique())}"
+            f"{'; partial' if self.partial else ''})"
+        )
+
+
+Refuse = Callable[["pd.Series[bool]", str], None]
+
+
+def _column(table: pd.DataFrame, name: str, refuse: Refuse) -> pd.Series[Any]:
+    parse, dtype, default = COLUMNS[name]
+    if name not in table:
+        return pd.Series(default, index=table.index, dtype=dtype)
+    codes, distinct = pd.factorize(table[name])
+    values = []
+    for code, value in enumerate(distinct.tolist()):
+        try:
+            values.append(parse(value))
+        except ValueError as error:
+            refuse(pd.Series(codes == code), f"{name} {str(value)[:60]!r} {error}.")
+    column = pd.Series([*values, None], dtype=dtype).iloc[codes].reset_index(drop=True)
+    if name == "case" or (name == "step" and column.notna().any()):
+        refuse(column.isna(), f"{name} is blank.")
+    if name in ("variant", "step"):
+        first = column.groupby(column.str.casefold()).transform("first")
+        refuse(column.notna() & (column != first), f"this {name} is also written in another letter case.")
+    return column if default is None else column.fillna(default)
+
+
+def _require_episodes(frame: pd.DataFrame, refuse: Refuse) -> None:
+    """Refuse rows that do not line up as a first attempt and its retries."""
+    has_variant = frame["variant"].notna()
+    refuse(~has_variant & has_variant.groupby(frame["step"]).transform("any"), "variant is blank.")
+    episode = frame.groupby([*EPISODE, "mode"], dropna=False, sort=False).ngroup()
+    rows = frame[["attempt", "arm", "probe", "check_passed", "error", "max_attempts"]].assign(episode=episode)
+    refuse(
+        rows.duplicated(["episode", "attempt", "arm", "probe"]),
+        "an earlier row has the same variant, step, case, repeat and attempt. If the case was run "
+        "more than once, number the runs in a column `repeat`; number retries in `attempt`.",
+    )
+    rows = rows[~rows["probe"]].sort_values(["episode", "attempt"], kind="stable")
+    refuse(
+        rows.duplicated(["episode", "attempt"]),
+        "this attempt is there in two arms. Mark the one that does not count with probe=1.",
+    )
+    refuse(
+        rows["attempt"] != rows.groupby("episode").cumcount() + 1,
+        "an earlier attempt of this case is missing. Attempts count 1, 2, 3, with no gaps.",
+    )
+    refuse((rows["attempt"] > rows["max_attempts"]).fillna(False), "attempt is above max_attempts.")
+    checked = frame["check_passed"].notna().groupby(frame["step"]).transform("any")
+    accepted = rows["check_passed"].fillna(~checked) & rows["error"].isna()
+    refuse(
+        accepted & rows.duplicated("episode", keep="last"),
+        "this attempt has a retry, but no check rejected it. Give its check_passed as 0, or if the "
+        "tries are independent runs, number them in `repeat` and not in `attempt`.",
+    )

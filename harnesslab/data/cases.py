@@ -1,0 +1,94 @@
+"""One whole task with its known answer."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from harnesslab.data.cells import encodable
+from harnesslab.data.values import Opaque, digest, fold, plain, trimmed
+from harnesslab.errors import InputError
+
+TUNE, REPORT = "split:tune", "split:report"
+"""The tags that `split` gives to its two parts."""
+LOGGED = "logged:failure"
+"""The tag of a case that was chosen for having failed. `compose` keeps it out of the rates."""
+
+
+@dataclass(frozen=True)
+class Case:
+    """One task of a golden set.
+
+    Parameters
+    ----------
+    id
+        Unique within the set. It is kept as text.
+    inputs
+        What the steps are given, by name.
+    expected
+        The right answer. For a pipeline, a mapping from step names to answers.
+    tags
+        Labels that are copied to the case's attempts.
+    note
+        What a result should say about how the case was read, such as a guessed encoding.
+    """
+
+    id: str
+    inputs: Mapping[str, Any]
+    expected: Any
+    tags: tuple[str, ...] = ()
+    note: str | None = field(default=None, repr=False, compare=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if type(self.inputs) is not dict and not isinstance(self.inputs, Mapping):
+            raise InputError(
+                f"Case {self.id!r}: inputs must map names to values, such as {{'text': ...}}, "
+                f"not be a {type(self.inputs).__name__}."
+            )
+        object.__setattr__(self, "id", encodable(trimmed(self.id)))
+        object.__setattr__(self, "tags", (self.tags,) if isinstance(self.tags, str) else tuple(self.tags))
+
+
+@lru_cache(1024)
+def split_tags(text: str) -> tuple[str, ...]:
+    """The tags in a cell: separated by commas, semicolons or bars, or written as a list.
+
+    Examples
+    --------
+    >>> split_tags("hard; long"), split_tags('["hard", "long"]')
+    (('hard', 'long'), ('hard', 'long'))
+    """
+    if listed := re.fullmatch(r"\s*\[(.*)\]\s*", text):
+        text = re.sub(r"""(^|,)\s*["']|["']\s*(?=,|$)""", r"\1", listed[1])
+    return tuple(filter(None, map(trimmed, re.split("[,;|]", text))))
+
+
+def is_blank(answer: Any) -> bool:
+    is_nan = isinstance(answer, float) and answer != answer
+    return answer is None or is_nan or (isinstance(answer, str) and not answer.strip())
+
+
+def inputs_from(text: str) -> dict[str, Any]:
+    """A logged input as a case's inputs: the fields of a JSON object, or else one named `input`."""
+    with suppress(ValueError, RecursionError):
+        if isinstance(data := json.loads(text), dict) and data:
+            return data
+    return {"input": text}
+
+
+@lru_cache(64)
+def _in_order(names: tuple[str, ...]) -> list[tuple[str, str]]:
+    return [(fold(name), name) for name in sorted(names, key=fold)]
+
+
+def id_from(inputs: Mapping[str, Any]) -> str:
+    """An id that stays the same when rows or columns are reordered."""
+    try:
+        return digest([[key, plain(inputs[name], strict=True)] for key, name in _in_order(tuple(inputs))])[
+            :16
+        ]
+    except Opaque as error:
+        raise InputError(f"An id cannot be derived from the inputs, because {error}. Give an id.") from None

@@ -1,0 +1,114 @@
+"""What a step was measured with. A run saves it as JSON in the column `setup` of the step's first row."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+from pydantic import BaseModel, ValidationError
+
+from harnesslab.data.attempts import Attempts
+
+
+class GoldenSet(BaseModel):
+    """`hash` is of the cases, in any order and file format; `sha256` is of the file's bytes."""
+
+    name: str | None = None
+    cases: int
+    hash: str | None
+    sha256: str | None = None
+
+
+class Setup(BaseModel):
+    """`prompt_hash` covers a step's prompt or function, and `policy_hash` its check, grader and policy.
+
+    Of the inputs that it was given, it looked at `reads` and not at `unread`. Those that it `builds_on`
+    are earlier steps' outputs. `damaged` counts the cases whose text was blank or garbled.
+    """
+
+    date: str
+    golden: GoldenSet
+    prompt: str | None
+    prompt_hash: str
+    policy: str
+    policy_hash: str
+    settings: list[dict[str, Any]]
+    seed: int
+    repeats: int
+    reads: list[str]
+    unread: list[str]
+    builds_on: list[str]
+    damaged: int
+    packages: dict[str, str]
+    commit: str | None
+
+
+class Record(BaseModel):
+    """A step's set-up if it is known, and its models as the server named them."""
+
+    setup: Setup | None
+    models: list[str]
+
+
+Records = Mapping[str, Record]
+
+
+def _setup(cells: Sequence[str]) -> Setup | None:
+    try:
+        return Setup.model_validate_json(cells[0]) if len(cells) == 1 else None
+    except ValidationError:
+        return None
+
+
+def records_of(attempts: Attempts | None) -> dict[str, Record]:
+    if attempts is None:
+        return {}
+    return {
+        str(step): Record(
+            setup=_setup(list(rows["setup"].dropna().unique())),
+            models=sorted({one for names in rows["model"].dropna().unique() for one in names.split(", ")}),
+        )
+        for step, rows in attempts.frame[["step", "setup", "model"]].groupby("step", sort=False)
+    }
+
+
+def _parts(record: Record) -> dict[str, Any]:
+    if (setup := record.setup) is None:
+        return {"model": record.models}
+    return {
+        "golden set": setup.golden.hash,
+        "prompt": setup.prompt_hash,
+        "model": record.models,
+        "settings": [{name: own[name] for name in own if name != "model"} for own in setup.settings],
+        "check or policy": setup.policy_hash,
+    }
+
+
+def changes(before: Records, after: Records) -> dict[str, list[str]]:
+    """What is known to have changed, such as "prompt", each with the steps in which it did."""
+    found: dict[str, list[str]] = {}
+    for name in (name for name in after if name in before):
+        old = _parts(before[name])
+        for kind, value in _parts(after[name]).items():
+            if value and old.get(kind) and value != old[kind]:
+                found.setdefault(kind, []).append(name)
+    if before and after and (others := sorted(before.keys() ^ after.keys())):
+        found["steps"] = others
+    return found
+
+
+def stale_replies(attempts: Attempts) -> int:
+    """The attempts that reused a live model's reply when it was over a day old.
+
+    The model behind a name can change, so they say little about today's.
+    """
+    frame = attempts.frame
+    reused = frame.loc[(frame["source"] == "live") & (frame["reused"] > 0), ["step", "replied_at"]]
+    if reused.empty:
+        return 0
+    now, day = pd.Timestamp.now("UTC"), pd.Timedelta(days=1)
+    measured = {  # A run records only its date.
+        step: min(now, pd.Timestamp(record.setup.date, tz="UTC") + day) if record.setup else now
+        for step, record in records_of(attempts).items()
+    }
+    replied = pd.to_datetime(reused["replied_at"], utc=True, format="ISO8601", errors="coerce")
+    return int((reused["step"].map(measured) - replied > day).sum())

@@ -1,0 +1,95 @@
+"""What may be wrong with a golden set."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import pandas as pd
+
+from harnesslab.data.attempts import Attempts
+from harnesslab.data.cases import Case, is_blank
+from harnesslab.data.values import as_text, comparable, digest, fold
+from harnesslab.stats.display import Displayed
+
+LOPSIDED, FEWEST = 0.8, 10
+Kind = Literal["same id", "duplicate", "conflict", "empty", "lopsided", "always fails"]
+
+
+class Finding(NamedTuple):
+    kind: Kind
+    cases: list[str]
+    detail: str
+
+
+def _answers(case: Case) -> Mapping[str, Any]:
+    return case.expected if isinstance(case.expected, Mapping) and case.expected else {"": case.expected}
+
+
+def _repeated(cases: Sequence[Case]) -> Iterator[Finding]:
+    """Inputs count as the same if they differ only in letter case and white space."""
+    alike: dict[str, list[Case]] = defaultdict(list)
+    for case in cases:
+        texts = sorted(
+            (fold(name), fold(as_text(comparable(one))).split()) for name, one in case.inputs.items()
+        )
+        alike[digest(texts)].append(case)
+    for group in (group for group in alike.values() if len(group) > 1):
+        answers = {
+            digest(comparable(one.expected)): as_text(one.expected)
+            for one in group
+            if not is_blank(one.expected)
+        }
+        kind: Kind = "conflict" if len(answers) > 1 else "duplicate"
+        yield Finding(kind, [case.id for case in group], " | ".join(answers.values()))
+    kinds = Counter(name for group in alike.values() for name in {case.id for case in group})
+    for name, count in Counter(case.id for case in cases).items():
+        if kinds[name] > 1:
+            yield Finding("same id", [name], f"{count} cases")
+
+
+def _by_answer(cases: Sequence[Case]) -> Iterator[Finding]:
+    names = dict.fromkeys(name for case in cases if not is_blank(case.expected) for name in _answers(case))
+    for name in names or [""]:
+        answers = [(case.id, _answers(case).get(name)) for case in cases]
+        if empty := [case for case, answer in answers if is_blank(answer)]:
+            yield Finding("empty", empty, name)
+        counts = Counter(as_text(comparable(answer)) for _, answer in answers if not is_blank(answer))
+        for answer, count in counts.most_common(1):
+            if counts.total() >= FEWEST and count >= LOPSIDED * counts.total():
+                where = f"{name}: " * bool(name)
+                yield Finding("lopsided", [], f"{where}{answer[:80]} in {count:,} of {counts.total():,}")
+
+
+def _always_failed(runs: Sequence[Attempts], ids: set[str]) -> Iterator[Finding]:
+    """The cases that each variant got wrong, and that no attempt got right."""
+    frame = pd.concat(
+        one.frame.assign(variant=f"{n} " + one.frame["variant"].fillna("")) for n, one in enumerate(runs)
+    )
+    frame = frame[frame["correct"].notna() & frame["error"].isna() & frame["case"].isin(ids)]
+    for step, rows in frame.groupby("step", sort=False):
+        variants, by_case = rows["variant"].nunique(), rows.groupby("case")
+        is_failed = ~by_case["correct"].any() & (by_case["variant"].nunique() == variants) & (variants > 1)
+        for case, own in rows[rows["case"].map(is_failed)].groupby("case"):
+            outputs = own["output"].dropna().unique()
+            same = f", always with {outputs[0][:80]}" if len(outputs) == 1 else ""
+            yield Finding("always fails", [str(case)], f"{step}: wrong in all {variants} variants{same}")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Health(Displayed):
+    """What `health` returns. `variants` counts those in which the cases were looked up."""
+
+    cases: int
+    variants: int
+    findings: Sequence[Finding]
+
+    @classmethod
+    def of(cls, cases: Sequence[Case], runs: Sequence[Attempts]) -> "Health":
+        failed = _always_failed(runs, {case.id for case in cases}) if runs else ()
+        variants = sum(max(1, one.frame["variant"].nunique()) for one in runs)
+        return cls(len(cases), variants, [*_repeated(cases), *_by_answer(cases), *failed])
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        return pd.DataFrame(self.findings, columns=list(Finding._fields))

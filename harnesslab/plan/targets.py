@@ -1,0 +1,97 @@
+"""The march of nines: what a target for the task asks of equal, independent steps."""
+
+import math
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from harnesslab.analysis.steps.assumed import Assumed
+from harnesslab.analysis.task import Task
+from harnesslab.errors import InputError, require_count, require_share
+from harnesslab.stats.display import Displayed
+
+TARGETS = (0.9, 0.99, 0.999, 0.9999)
+
+
+def _as_step(step: Assumed | float) -> Assumed:
+    return step if isinstance(step, Assumed) else Assumed(step)
+
+
+def step_accuracy(target: float, steps: int, *, like: Assumed | None = None) -> float | None:
+    """The first-attempt accuracy that each step needs, or None if false alarms put the target out of reach.
+
+    The steps have the check and retries of `like`, or none.
+
+    Examples
+    --------
+    >>> round(step_accuracy(0.99, 10), 7)
+    0.9989955
+    """
+    from scipy.optimize import brentq
+
+    require_share("target", target)
+    require_count("steps", steps, 1)
+
+    def surplus(accuracy: float) -> float:
+        return float(replace(like or Assumed(1), accuracy=accuracy).correct - target ** (1 / steps))
+
+    if surplus(1) < 0:
+        return None
+    return 0.0 if surplus(0) >= 0 else float(brentq(surplus, 0, 1, xtol=1e-15))
+
+
+def most_steps(target: float, step: Assumed | float) -> float:
+    """The most such steps that still meet the target: a whole number, or infinity. `step` may be an accuracy.
+
+    Examples
+    --------
+    >>> most_steps(0.9, 0.98)
+    5
+    """
+    require_share("target", target)
+    correct = _as_step(step).correct
+    if correct >= 1 or target == 0:
+        return math.inf
+    return math.floor(math.log(target) / math.log(correct) + 1e-9) if correct else 0
+
+
+def failures(task: Task, volume: int) -> pd.DataFrame:
+    """The failures in `volume` tasks, such as a day's. The range is that of the average day."""
+    if not isinstance(task, Task):
+        raise InputError("failures takes a task: pass the attempts to hl.compose first.")
+    require_count("volume", volume, 1)
+    silent, escalated, correct = (
+        pd.Series([one.value, one.low, one.high], ["value", "low", "high"], dtype=float)
+        for one in (task.silent_wrong, task.escalated, task.correct)
+    )
+    either = (1 - correct).rename({"low": "high", "high": "low"})
+    table = volume * pd.DataFrame([silent, escalated, either], ["silent_wrong", "escalated", "either"])
+    return table.assign(source=", ".join(origin.source for origin in task.origins))
+
+
+@dataclass(frozen=True, repr=False)
+class Nines(Displayed):
+    """What `nines` returns. `frame` has the numbers."""
+
+    step: Assumed
+    steps: int
+    volume: int
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        rows = {
+            target: {
+                "step_accuracy": step_accuracy(target, self.steps, like=self.step),
+                "most_steps": most_steps(target, self.step),
+                "failures": round((1 - target) * self.volume, 9),
+            }
+            for target in TARGETS
+        }
+        return pd.DataFrame.from_dict(rows, orient="index", dtype=float).rename_axis("target")
+
+
+def nines(step: Assumed | float, steps: int, *, volume: int = 1000) -> Nines:
+    """For targets from 90% to 99.99%: the accuracy needed, the most steps allowed, and the failures left."""
+    require_count("steps", steps, 1)
+    require_count("volume", volume, 1)
+    return Nines(_as_step(step), steps, volume)
