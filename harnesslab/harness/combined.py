@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from harnesslab.errors import InputError
-from harnesslab.harness.verdict import Check, Decision, Verdict, as_verdict
+from harnesslab.harness.meter import is_async
+from harnesslab.harness.verdict import AsyncCheck, Check, Decision, PendingVerdict, Verdict, as_verdict
 
 Parts = Mapping[str, Check]
 Deciding = Generator[object, Verdict, Decision]
@@ -24,7 +25,7 @@ def settle(deciding: Deciding, verdict: Any = None) -> Decision | Awaitable[Deci
             decision: Decision = end.value
             return decision
         if inspect.isawaitable(result):
-            return _settle_async(deciding, result)
+            return PendingVerdict(_settle_async(deciding, result))
         verdict = as_verdict(result)
 
 
@@ -54,15 +55,9 @@ class Combined:
         return settle(self.rule(self.parts, output, against))
 
 
-class _AsyncCombined(Combined):
-    """It stays in the run's own process, whatever the executor."""
-
-    async def __call__(self, output: Any, against: Any) -> Decision:
+class _AsyncCombined(AsyncCheck, Combined):
+    async def decide(self, output: Any, against: Any) -> Decision:
         return await _settle_async(self.rule(self.parts, output, against))
-
-
-def is_async(part: Check) -> bool:
-    return inspect.iscoroutinefunction(part) or inspect.iscoroutinefunction(type(part).__call__)
 
 
 def combined(rule: Rule, parts: Parts) -> Combined:

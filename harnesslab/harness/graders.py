@@ -10,7 +10,8 @@ from typing import Any, Literal, TypeVar
 from harnesslab.data.values import as_text, comparable, digest, fold, trimmed, words_in
 from harnesslab.errors import InputError, require_amount
 from harnesslab.harness import amounts, dates
-from harnesslab.harness.combined import Combined, Deciding, Parts, combined, is_async
+from harnesslab.harness.combined import Combined, Deciding, Parts, combined
+from harnesslab.harness.meter import is_async
 from harnesslab.harness.reading import (
     as_moment,
     as_number,

@@ -11,18 +11,18 @@ from harnesslab.harness.combined import Combined, combined
 from harnesslab.harness.inputs import Inputs
 from harnesslab.harness.meter import CURRENT
 from harnesslab.harness.prompt import Prompt, without_reasoning
-from harnesslab.harness.verdict import Check, Grader, Verdict
+from harnesslab.harness.verdict import AsyncCheck, Check, Grader, Verdict
 from harnesslab.harness.yes_or_no import verdict_in
 from harnesslab.models.base import Model
 from harnesslab.models.replay import ASK_FOR_VERDICT
 
 
-class NoVerdict(Exception):
+class UnclearReply(Exception):
     """A judge said neither yes nor no, or both."""
 
 
 @dataclass(frozen=True)
-class Judge:
+class Judge(AsyncCheck):
     """Asks a model a question about an output, to which yes means that it is right.
 
     Use it as a step's `grade` or `check`, or as a part of one. A grader's verdicts are not the truth:
@@ -58,7 +58,7 @@ class Judge:
     def needs_expected(self) -> bool:
         return bool(spelling("expected", self.names))
 
-    async def __call__(self, output: Any, inputs: Mapping[str, Any]) -> Verdict:
+    async def decide(self, output: Any, inputs: Mapping[str, Any]) -> Verdict:
         if (meter := CURRENT.get()) is None:
             raise InputError("A judge runs as a step's grade or check, or through hl.labels.judge.")
         given = Inputs({**inputs, "output": output})
@@ -67,7 +67,7 @@ class Judge:
         reply = await meter.call(self._prompt.request(given), self.model)
         answer = without_reasoning(reply.text)
         if (verdict := verdict_in(answer)) is None:
-            raise NoVerdict(f"the judge said neither yes nor no: {redacted(answer)[:80]!r}")
+            raise UnclearReply(f"the judge said neither yes nor no: {redacted(answer)[:80]!r}")
         return verdict
 
 
@@ -88,7 +88,7 @@ def seeing(grader: Grader, inputs: Mapping[str, Any]) -> Grader:
 
 
 @dataclass(frozen=True)
-class _Seeing:
+class _Seeing(AsyncCheck):
     judge: Judge
     inputs: Mapping[str, Any]
 
@@ -96,5 +96,5 @@ class _Seeing:
     def needs_expected(self) -> bool:
         return self.judge.needs_expected
 
-    async def __call__(self, output: Any, expected: Any) -> Verdict:
-        return await self.judge(output, {**self.inputs, "expected": expected})
+    async def decide(self, output: Any, expected: Any) -> Verdict:
+        return await self.judge.decide(output, {**self.inputs, "expected": expected})

@@ -7,13 +7,13 @@ import io
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
-from types import FunctionType
 from typing import Any, Protocol
 
 from harnesslab.data.values import as_text, digest
 from harnesslab.errors import InputError
 from harnesslab.harness.prompt import asks_for_reasoning, without_reasoning
 from harnesslab.harness.step import Budget
+from harnesslab.harness.verdict import AsyncCheck
 from harnesslab.models.base import Call, Model, Place, Reply, Request, Truth
 from harnesslab.models.loop_faults import refusal_for
 from harnesslab.models.transport import CallTimeout
@@ -158,7 +158,7 @@ class Meter:
 
     async def run(self, function: Callable[..., Any], *arguments: Any, is_local: bool = False) -> Any:
         """Call a user's function, sync or async, with this meter counting its model calls."""
-        if _is_async(function):
+        if is_async(function):
             return await self._run(function, arguments)
         # A queue on the executor would count against a time budget.
         remote = None if is_local or self._budget.seconds else self.runtime.remote
@@ -192,10 +192,8 @@ class Meter:
 CURRENT: contextvars.ContextVar[Meter | None] = contextvars.ContextVar("harnesslab_meter", default=None)
 
 
-def _is_async(function: Any) -> bool:
-    if type(function) is FunctionType:
-        return bool(function.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR))
-    return any(
+def is_async(function: Any) -> bool:
+    return isinstance(function, AsyncCheck) or any(
         inspect.iscoroutinefunction(candidate) or inspect.isasyncgenfunction(candidate)
         for candidate in (function, type(function).__call__)
     )

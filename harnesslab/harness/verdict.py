@@ -1,7 +1,7 @@
 """What a check says about an output."""
 
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Mapping
 from dataclasses import dataclass, field
 from numbers import Number
 from typing import Any
@@ -10,6 +10,10 @@ import numpy as np
 
 from harnesslab.data.keys import redacted
 from harnesslab.errors import InputError
+
+
+class NotAVerdict(TypeError):
+    """A check or grader returned something else, such as the None of a forgotten `return`."""
 
 
 def _as_bool(result: object) -> bool:
@@ -21,7 +25,7 @@ def _as_bool(result: object) -> bool:
             f"A check or grader gave {result!r}, and a score is not a verdict. "
             "Compare it with a threshold, as in score >= 0.8."
         )
-    raise TypeError(f"it returned {redacted(repr(result)):.80}, not True, False or a Verdict")
+    raise NotAVerdict(f"it returned {redacted(repr(result)):.80}, not True, False or a Verdict")
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,42 @@ class Verdict:
 Decision = bool | Verdict
 Check = Callable[[Any, Any], Decision | Awaitable[Decision]]
 Grader = Callable[[Any, Any], Decision | Awaitable[Decision]]
+
+
+class PendingVerdict(Coroutine[Any, Any, Decision]):
+    """A decision that has yet to be awaited. A plain coroutine is truthy, and would pass every output."""
+
+    def __init__(self, coroutine: Coroutine[Any, Any, Decision]) -> None:
+        self._coroutine = coroutine
+
+    def __bool__(self) -> bool:
+        self.close()
+        raise InputError(
+            "The result of a judge, or of a check or grader with an async part, was used without await. "
+            "Await it in an async function, or join the parts with hl.checks.all_of."
+        )
+
+    def __await__(self) -> Generator[Any, None, Decision]:
+        return self._coroutine.__await__()
+
+    def send(self, value: Any) -> Any:
+        return self._coroutine.send(value)
+
+    def throw(self, *error: Any) -> Any:
+        return self._coroutine.throw(*error)
+
+    def close(self) -> None:
+        self._coroutine.close()
+
+
+class AsyncCheck:
+    """A check or grader that runs in the event loop, whatever the executor. A subclass defines `decide`."""
+
+    async def decide(self, output: Any, against: Any, /) -> Decision:
+        raise NotImplementedError
+
+    def __call__(self, output: Any, against: Any) -> PendingVerdict:
+        return PendingVerdict(self.decide(output, against))
 
 
 def as_verdict(result: object) -> Verdict:

@@ -17,13 +17,13 @@ from harnesslab.harness.episode import Episode, run_episode
 from harnesslab.harness.forms import Graded, require_fitting_grader
 from harnesslab.harness.graders import default_grader, exact, is_common, right_output
 from harnesslab.harness.inputs import EVERYTHING
-from harnesslab.harness.judge import NoVerdict, judges_in, seeing
+from harnesslab.harness.judge import UnclearReply, seeing
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.prompt import without_reasoning
 from harnesslab.harness.step import Step
 from harnesslab.harness.template import Unfilled
 from harnesslab.harness.tool_loop import Trace
-from harnesslab.harness.verdict import Decision
+from harnesslab.harness.verdict import Decision, NotAVerdict
 from harnesslab.models.base import Reply, Truth
 from harnesslab.running.answers import answer_for, labels_of
 from harnesslab.running.gateway import Gateway
@@ -32,6 +32,8 @@ from harnesslab.running.spending import CapReached
 from harnesslab.running.stopping import Stopping
 from harnesslab.running.typed import golden_output, like
 
+_UNGRADED = ("schema", "exception", "budget")
+"""What these reject is wrong, and never reaches the grader."""
 SAME_CRASHES = 10
 FORMS_SEEN = 200
 """The cases whose outputs show whether the default grader fits."""
@@ -64,20 +66,31 @@ def _traces_to_unwrap(step: Step, output: Any, label: Any) -> list[Trace]:
 
 
 def _require_both_verdicts(step: Step, rows: Sequence[Row]) -> None:
-    """A judge that is understood only when it says one thing would make a share of 0% or 100%."""
-    for role, judge, column in (("check", step.check, "check_passed"), ("grader", step.grade, "correct")):
-        if not any(judges_in(judge)):
+    """A check or grader that is understood only when it says one thing would make a share of 0% or 100%."""
+    checked = [row["check_passed"] for row in rows if row["rejected_by"] in (None, "check")]
+    graded = [row["correct"] for row in rows if not row["flaw"] and row["rejected_by"] not in _UNGRADED]
+    for role, results in (("check", checked), ("grader", graded)):
+        verdicts = [result for result in results if result is not None]
+        if len(set(verdicts)) != 1:
             continue
-        no_verdict = f"{role} crashed: {NoVerdict.__name__}: "
-        unread = [row["error"] for row in rows if (row["error"] or "").startswith(no_verdict)]
-        verdicts = [row[column] for row in rows if row[column] is not None]
-        if len(unread) > len(verdicts) and len(set(verdicts)) == 1:
+        others = f"the other outputs all {'pass' if verdicts[0] else 'fail'}, so their share would mislead"
+        if returned := _errors(rows, role, NotAVerdict):
             raise InputError(
-                f"Step {step.name!r}: {len(unread)} of its judge's replies have no verdict, and the other "
-                f"outputs all {'pass' if verdicts[0] else 'fail'}, so their share would mislead. In one, "
-                f"{unread[0].removeprefix(no_verdict)}. Give the Judge a model that follows its "
-                "instructions, or more max_tokens."
+                f"Step {step.name!r}: its {role} gave no verdict on {len(returned):,} of its calls, and "
+                f"{others}. In one, {returned[0]}. Make it return True or False in every branch."
             )
+        if len(unclear := _errors(rows, role, UnclearReply)) > len(verdicts):
+            raise InputError(
+                f"Step {step.name!r}: {len(unclear):,} of its judge's replies have no verdict, and {others}. "
+                f"In one, {unclear[0]}. Give the Judge a model that follows its instructions, or more "
+                "max_tokens."
+            )
+
+
+def _errors(rows: Sequence[Row], role: str, kind: type[Exception]) -> list[str]:
+    """The messages with which the check or the grader raised that exception."""
+    prefix = f"{role} crashed: {kind.__name__}: "
+    return [row["error"].removeprefix(prefix) for row in rows if (row["error"] or "").startswith(prefix)]
 
 
 class Measurement:
@@ -233,7 +246,7 @@ class Measurement:
         step = job.step
         if attempt.error and not attempt.error.startswith("check"):
             return {}
-        if attempt.flaw or attempt.rejected_by in ("schema", "exception", "budget"):
+        if attempt.flaw or attempt.rejected_by in _UNGRADED:
             return {"correct": False, "truth_from": "grader"}
         output, traces = attempt.output, _traces_to_unwrap(step, attempt.output, label)
         if any(trace.stopped for trace in traces):

@@ -86,6 +86,28 @@ def test_async_parts_are_awaited(part):
     assert graders.fields(a=graders.same_set)({"a": [1, 2]}, {"a": [2, 1]}) is True
 
 
+@pytest.mark.parametrize("grade", [graders.fields(a=equal), checks.all_of(equal), FAIR])
+def test_a_verdict_that_was_not_awaited_is_no_pass(grade):
+    with pytest.raises(hl.InputError, match="without await"):
+        graded({"a": 1}, {"a": 2}, lambda output, expected: grade(output, expected) and True)
+
+
+@pytest.mark.parametrize("role", ["check", "grade"])
+@pytest.mark.parametrize("nothing", [None, "too short"])
+def test_no_verdict_on_every_failure_is_refused(role, nothing):
+    def work(inputs):
+        assert inputs["text"] != "word0"  # A crash is wrong and rejected, but that is nobody's verdict.
+        return inputs["text"]
+
+    def run(verdicts):
+        step = hl.Step("s", work, **{role: lambda output, _: verdicts.get(output, True)})
+        return measure(step, echo_cases(10))
+
+    with pytest.raises(hl.InputError, match="no verdict on 1 of its calls, and the other outputs all pass"):
+        run({"word1": nothing})
+    assert run({"word1": nothing, "word2": False}).frame["error"].count() == 1
+
+
 def test_nested_judges_with_an_executor_a_dry_run_and_mutants(server):
     server.answer = lambda body: "Yes" if said(body).startswith("Does word0 mean word0,") else "No"
     cases = [hl.Case("a", {"text": "word0"}, {"why": "word0"})]
