@@ -1,19 +1,25 @@
-"""Common checks, and two ways to test a check without calling a model."""
+"""Common checks, and two ways to test a check without calling a model.
 
-from harnesslab.harness.checks import (
-    all_of,
-    between,
-    each_once,
-    figures_from,
-    matches,
-    mentions_all,
-    one_of,
-    same_count,
-)
+Each function defined here returns a `check(output, inputs)` for a step. Where a check compares the
+output with something, that `source` is the name of an input or a function of the inputs.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from decimal import Decimal
+from typing import Any
+
+from harnesslab.data.keys import redacted
+from harnesslab.data.parsing import as_number
+from harnesslab.data.values import as_text, comparable, plain, words_in
+from harnesslab.graders.combined import Combined, Deciding, Parts, combined
+from harnesslab.graders.parsing import figures
+from harnesslab.graders.words import folded, mentions
 from harnesslab.harness.prompt import unfenced
-from harnesslab.harness.reading import figures
-from harnesslab.running.mutants import blind_spots
-from harnesslab.running.trial import try_checks
+from harnesslab.harness.verdict import Check, Verdict
+from harnesslab.running.trials.blind_spots import blind_spots
+from harnesslab.running.trials.try_checks import try_checks
 
 __all__ = [
     "all_of",
@@ -29,3 +35,145 @@ __all__ = [
     "try_checks",
     "unfenced",
 ]
+
+Source = str | Callable[[Any], Any]
+SyncCheck = Callable[[Any, Any], Verdict]
+
+
+def _get(source: Source, inputs: Mapping[str, Any]) -> Any:
+    return inputs[source] if isinstance(source, str) else source(inputs)
+
+
+def _listed(source: Source, inputs: Mapping[str, Any]) -> list[Any]:
+    items = _get(source, inputs)
+    if isinstance(items, str):
+        raise TypeError(f"the check needs a list of items, but got the text {redacted(repr(items)):.60}")
+    return list(items)
+
+
+def _some(names: Iterable[str]) -> str:
+    listed = list(names)
+    return ", ".join(listed[:10]) + (f" and {len(listed) - 10} more" if len(listed) > 10 else "")
+
+
+def _same(value: Any) -> Any:
+    return value
+
+
+def _all_of(checks: Parts, output: Any, inputs: Any) -> Deciding:
+    for check in checks.values():
+        if not (verdict := (yield check(output, inputs))):
+            return verdict
+    return Verdict(True)
+
+
+def all_of(*checks: Check) -> Combined:
+    """Every check passes. The first rejection is the verdict, so later checks can rely on earlier ones."""
+    return combined(_all_of, {str(n): check for n, check in enumerate(checks)})
+
+
+def one_of(allowed: Iterable[Any] | Source) -> SyncCheck:
+    """The output is one of a list of values, or of those in a source.
+
+    Examples
+    --------
+    >>> one_of(["billing", "sales"])("legal", {}).reason
+    'legal is not one of: billing, sales'
+    """
+    fixed = None if isinstance(allowed, str) or callable(allowed) else list(plain(allowed))
+
+    def check(output: Any, inputs: Any) -> Verdict:
+        options = _listed(allowed, inputs) if isinstance(allowed, str) or callable(allowed) else fixed or []
+        known = comparable(output) in map(comparable, options)
+        return Verdict(known, f"{as_text(output)} is not one of: {_some(map(as_text, options))}")
+
+    return check
+
+
+def matches(pattern: str) -> SyncCheck:
+    """The whole output matches a regular expression."""
+    compiled = re.compile(pattern)
+    return lambda output, inputs: Verdict(
+        bool(compiled.fullmatch(as_text(output))), f"the answer must match the pattern {pattern}"
+    )
+
+
+def between(low: float, high: float) -> SyncCheck:
+    """The output is a number from `low` to `high`."""
+
+    def check(output: Any, inputs: Any) -> Verdict:
+        number = as_number(output)
+        inside = number is not None and Decimal(str(low)) <= number <= Decimal(str(high))
+        return Verdict(inside, f"{as_text(output)} is not a number from {low} to {high}")
+
+    return check
+
+
+def same_count(source: Source, *, items: Callable[[Any], Any] = _same) -> SyncCheck:
+    """As many items come out as went in. `items` finds the list in the output."""
+
+    def check(output: Any, inputs: Any) -> Verdict:
+        found, wanted = items(output), len(_listed(source, inputs))
+        if isinstance(found, str):
+            return Verdict(False, f"the answer must be a list of {wanted} items")
+        return Verdict(len(found) == wanted, f"there must be {wanted} items, not {len(found)}")
+
+    return check
+
+
+def each_once(source: Source, *, items: Callable[[Any], Any] = _same) -> SyncCheck:
+    """Every item that went in comes out exactly once, and nothing else. `items` lists the output's.
+
+    Examples
+    --------
+    >>> each_once("ids")(["a", "a", "z"], {"ids": ["a", "b"]}).reason
+    'missing: b; repeated: a; unknown: z'
+    """
+
+    def check(output: Any, inputs: Any) -> Verdict:
+        found = items(output)
+        if isinstance(found, str):
+            return Verdict(False, "the answer must be a list")
+        given, wanted = (
+            Counter(as_text(comparable(x)) for x in xs) for xs in (found, _listed(source, inputs))
+        )
+        extra = given - wanted
+        faults = {
+            "missing": list(wanted - given),
+            "repeated": [name for name in extra if name in wanted],
+            "unknown": [name for name in extra if name not in wanted],
+        }
+        return Verdict(
+            given == wanted, "; ".join(f"{kind}: {_some(xs)}" for kind, xs in faults.items() if xs)
+        )
+
+    return check
+
+
+def mentions_all(source: Source) -> SyncCheck:
+    """The output names every item, as whole words in any letter case."""
+
+    def check(output: Any, inputs: Any) -> Verdict:
+        text = folded(words_in(output))
+        names = [as_text(item).strip() for item in _listed(source, inputs)]
+        missing = [name for name in names if not mentions(text, folded(name))]
+        return Verdict(not missing, f"it does not mention {_some(missing)}")
+
+    return check
+
+
+def figures_from(*sources: Source) -> SyncCheck:
+    """Every number in the output is in the sources, or with none given, somewhere in the inputs.
+
+    Examples
+    --------
+    >>> figures_from("total")("Pay 1,250.50 within 30 days.", {"total": 1250.5}).reason
+    'these figures are not in the inputs: 30'
+    """
+
+    def check(output: Any, inputs: Any) -> Verdict:
+        known = figures([_get(source, inputs) for source in sources] or list(inputs.values()))
+        invented = [text for number, text in figures(output).items() if number not in known]
+        return Verdict(not invented, f"these figures are not in the inputs: {_some(invented)}")
+
+    return check

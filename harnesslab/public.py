@@ -19,9 +19,9 @@ from harnesslab.harness.verdict import Verdict
 from harnesslab.models.azure import AzureModel
 from harnesslab.models.openai_model import OpenAIModel
 from harnesslab.models.prices import Price
+from harnesslab.running.calls.wrap import wrap
 from harnesslab.running.measure import measure
 from harnesslab.running.run import run
-from harnesslab.running.wrap import wrap
 
 __all__ = [
     "Assumed",

@@ -8,7 +8,7 @@ from harnesslab.analysis.task import Task
 from harnesslab.models.replay import Replay
 from harnesslab.models.scripted import ScriptedModel
 from harnesslab.models.simulated import SimulatedModel
-from harnesslab.running.store import export_recording
+from harnesslab.running.calls.store import export_recording
 
 __all__ = ["Replay", "ScriptedModel", "SimulatedModel", "assert_reliable", "export_recording", "gate"]
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from harnesslab.errors import InputError, require_count, require_positive
-from harnesslab.harness.graders import default_grader, exact
+from harnesslab.harness.exact import default_grader, exact
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.verdict import Check, Grader
 from harnesslab.models.base import Model

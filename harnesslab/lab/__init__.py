@@ -4,7 +4,7 @@ from harnesslab.analysis.report.write import require_goal
 from harnesslab.lab.loading import load, load_module, locate
 from harnesslab.lab.models import pick_model
 from harnesslab.lab.saving import folder, save
-from harnesslab.running.spending import Allowance
+from harnesslab.running.calls.spending import Allowance
 from harnesslab.views.notebook import Table, side_by_side
 
 __all__ = [

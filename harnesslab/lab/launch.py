@@ -16,7 +16,7 @@ from harnesslab.lab.folders import RunFile
 from harnesslab.lab.loading import NOTEBOOK_FOLDER
 from harnesslab.lab.parameters import declared, values_for
 from harnesslab.lab.saving import new_folder
-from harnesslab.running.store import REPLAYING, RUN_FOLDER
+from harnesslab.running.calls.store import REPLAYING, RUN_FOLDER
 
 RESULTS = (
     "notebook.ipynb",

@@ -10,7 +10,7 @@ from harnesslab.models.base import Model
 from harnesslab.models.openai_model import OpenAIModel
 from harnesslab.models.prices import Price
 from harnesslab.models.replay import Replay
-from harnesslab.running.store import REPLAYING
+from harnesslab.running.calls.store import REPLAYING
 
 
 def pick_model(

@@ -14,7 +14,7 @@ from harnesslab.files.attempts_file import write_attempts
 from harnesslab.lab.folders import RunFile
 from harnesslab.lab.loading import located
 from harnesslab.models.served import address
-from harnesslab.running.store import RUN_FOLDER
+from harnesslab.running.calls.store import RUN_FOLDER
 
 
 def new_folder(name: str) -> Path:

@@ -6,8 +6,8 @@ from typing import Any
 from harnesslab.data.attempts import Attempts
 from harnesslab.data.cases import Case, inputs_from
 from harnesslab.errors import InputError, RunStopped
-from harnesslab.harness.graders import needs_answer
-from harnesslab.harness.judge import judges_in
+from harnesslab.graders.common import needs_answer
+from harnesslab.graders.judge import judges_in
 from harnesslab.harness.step import Step
 from harnesslab.harness.verdict import Grader
 from harnesslab.labels.sampling import Steps, unlabelled, with_inputs

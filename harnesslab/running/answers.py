@@ -9,8 +9,8 @@ from harnesslab.data.cases import Case
 from harnesslab.data.values import plain, spelling
 from harnesslab.errors import InputError, choices
 from harnesslab.files.golden import Golden, as_cases
-from harnesslab.harness.graders import needs_answer
-from harnesslab.harness.judge import judges_in
+from harnesslab.graders.common import needs_answer
+from harnesslab.graders.judge import judges_in
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.step import Step
 

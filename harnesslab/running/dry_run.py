@@ -12,12 +12,12 @@ from harnesslab.data.cases import Case
 from harnesslab.data.disk import expanded
 from harnesslab.errors import require_count
 from harnesslab.files.golden import Golden
+from harnesslab.graders.combined import Combined
+from harnesslab.graders.judge import Judge, judges_in
+from harnesslab.graders.parsing import loose_structure
 from harnesslab.harness.attempt import Job, decide
-from harnesslab.harness.combined import Combined
-from harnesslab.harness.judge import Judge, judges_in
 from harnesslab.harness.pipeline import Pipeline, as_pipeline
 from harnesslab.harness.prompt import Prompt
-from harnesslab.harness.reading import loose_structure
 from harnesslab.harness.step import Step
 from harnesslab.harness.verdict import Check
 from harnesslab.models import tokens
@@ -26,8 +26,8 @@ from harnesslab.models.replay import Replay, wordings
 from harnesslab.models.transport import NoAnswer
 from harnesslab.running.answers import cases_for, labels_of
 from harnesslab.running.blocking import block_on
-from harnesslab.running.gateway import Gateway, no_model
-from harnesslab.running.store import Store, default_store, key_of
+from harnesslab.running.calls.gateway import Gateway, no_model
+from harnesslab.running.calls.store import Store, default_store, key_of
 from harnesslab.running.typed import golden_output
 
 

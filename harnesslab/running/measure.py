@@ -13,14 +13,14 @@ from harnesslab.harness.step import Step
 from harnesslab.models.base import Model
 from harnesslab.running.answers import cases_for
 from harnesslab.running.blocking import block_on
-from harnesslab.running.gateway import Gateway
+from harnesslab.running.calls.gateway import Gateway
+from harnesslab.running.calls.spending import Allowance
+from harnesslab.running.calls.store import default_store
 from harnesslab.running.measurement import Measurement
 from harnesslab.running.progress import Progress
 from harnesslab.running.rows import frame_of
 from harnesslab.running.setups import setups_of
-from harnesslab.running.spending import Allowance
 from harnesslab.running.stopping import StopAt, Stopping
-from harnesslab.running.store import default_store
 
 
 def harmless(step: Step) -> Step:

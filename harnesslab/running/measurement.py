@@ -12,25 +12,26 @@ from harnesslab.data.cases import Case
 from harnesslab.data.keys import redacted
 from harnesslab.data.values import as_text
 from harnesslab.errors import InputError, RunStopped
+from harnesslab.graders.common import is_common, right_output
+from harnesslab.graders.forms import Graded, require_fitting_grader
+from harnesslab.graders.judge import UnclearReply, seeing
 from harnesslab.harness.attempt import Attempt, Job, decide, together
 from harnesslab.harness.episode import Episode, run_episode
-from harnesslab.harness.forms import Graded, require_fitting_grader
-from harnesslab.harness.graders import default_grader, exact, is_common, right_output
+from harnesslab.harness.exact import default_grader, exact
 from harnesslab.harness.inputs import EVERYTHING
-from harnesslab.harness.judge import UnclearReply, seeing
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.prompt import without_reasoning
 from harnesslab.harness.step import Step
 from harnesslab.harness.template import Unfilled
-from harnesslab.harness.tool_loop import Trace
 from harnesslab.harness.verdict import Decision, NotAVerdict
 from harnesslab.models.base import Reply, Truth
 from harnesslab.running.answers import answer_for, labels_of
-from harnesslab.running.gateway import Gateway
+from harnesslab.running.calls.gateway import Gateway
+from harnesslab.running.calls.spending import CapReached
 from harnesslab.running.rows import Row, input_shown, row_of, transcript
-from harnesslab.running.spending import CapReached
 from harnesslab.running.stopping import Stopping
 from harnesslab.running.typed import golden_output, like
+from harnesslab.tools.loop import Trace
 
 _UNGRADED = ("schema", "exception", "budget")
 """What these reject is wrong, and never reaches the grader."""

@@ -6,8 +6,8 @@ import time
 from datetime import UTC, datetime
 from typing import Any
 
-from harnesslab.running.gateway import Gateway
-from harnesslab.running.store import RUN_FOLDER
+from harnesslab.running.calls.gateway import Gateway
+from harnesslab.running.calls.store import RUN_FOLDER
 
 
 def _age(at: str) -> str:

@@ -18,7 +18,7 @@ from harnesslab.harness.pipeline import Pipeline, as_pipeline
 from harnesslab.harness.step import Step
 from harnesslab.models.base import Model
 from harnesslab.running.blocking import block_on
-from harnesslab.running.gateway import Gateway
+from harnesslab.running.calls.gateway import Gateway
 from harnesslab.running.rows import Row, frame_of, row_of
 from harnesslab.running.workspace import Workspace
 

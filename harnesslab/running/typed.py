@@ -9,12 +9,12 @@ from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
 from harnesslab.data.cases import Case
 from harnesslab.errors import InputError
+from harnesslab.graders.common import right_output
 from harnesslab.harness.adapt import Adapted
-from harnesslab.harness.graders import right_output
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
-from harnesslab.harness.tool_loop import ToolLoop, Trace
+from harnesslab.tools.loop import ToolLoop, Trace
 
 
 def golden_output(step: Step, label: Any, case: Case, pipeline: Pipeline) -> Any:

@@ -7,8 +7,8 @@ import pytest
 
 import harnesslab as hl
 from harnesslab.data.keys import redacted
+from harnesslab.graders.yes_or_no import verdict_in
 from harnesslab.harness.prompt import without_reasoning
-from harnesslab.harness.yes_or_no import verdict_in
 
 KEY = "Zq81xkLm0pQ7rT5vW3yB9dF2h"
 

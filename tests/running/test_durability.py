@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 import harnesslab as hl
-from harnesslab.running.store import Store
+from harnesslab.running.calls.store import Store
 from support import echo_cases, measure, said
 
 CONCURRENCY = 6

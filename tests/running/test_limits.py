@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 import harnesslab as hl
 from harnesslab.models.base import Reply
 from harnesslab.models.transport import BadAnswer
-from harnesslab.running.throttle import Throttle
+from harnesslab.running.calls.throttle import Throttle
 from support import DROP, completion, echo_cases, failure, measure, said
 
 STEP, PRICE = hl.Step("s", hl.Prompt("{text}")), hl.Price(input=2, cached_input=0.5, output=8)

@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel
 
 import harnesslab as hl
-from harnesslab.harness.differences import differences
+from harnesslab.running.trials.differences import differences
 from support import echo_cases, measure, said
 
 CASES = echo_cases(40)

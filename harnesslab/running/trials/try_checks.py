@@ -14,7 +14,6 @@ from harnesslab.data.keys import redacted
 from harnesslab.errors import InputError, require_count
 from harnesslab.files.golden import Golden
 from harnesslab.harness.attempt import decide
-from harnesslab.harness.differences import differences
 from harnesslab.harness.episode import Episode
 from harnesslab.harness.inputs import Inputs, copied
 from harnesslab.harness.pipeline import Pipeline, as_pipeline
@@ -23,11 +22,12 @@ from harnesslab.harness.verdict import Check
 from harnesslab.models.base import Model
 from harnesslab.running.answers import cases_for
 from harnesslab.running.blocking import block_on
-from harnesslab.running.gateway import Gateway
+from harnesslab.running.calls.gateway import Gateway
+from harnesslab.running.calls.store import default_store
 from harnesslab.running.measure import harmless
 from harnesslab.running.measurement import Measurement
 from harnesslab.running.rows import frame_of
-from harnesslab.running.store import default_store
+from harnesslab.running.trials.differences import differences
 
 Checks = Check | Sequence[Check] | Mapping[str, Check]
 _CONCURRENCY = 8

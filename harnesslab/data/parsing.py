@@ -1,6 +1,5 @@
 """Outputs and expected answers as the numbers, moments and structures that they stand for."""
 
-import ast
 import json
 import re
 from collections.abc import Mapping
@@ -13,15 +12,14 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from harnesslab.data.values import Opaque, plain, words_in
-from harnesslab.harness.prompt import unfenced
-from harnesslab.harness.words import with_plain_minus
+from harnesslab.data.values import Opaque, plain
 
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d{1,4})?")
-_FIGURE = re.compile(r"(?:(?<![\w.,)%])-[$€£]?|(?<=[\u3040-\u9fff])-)?\d+(?:[.,]\d+)*")
-_GROUPED = re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
-# NumPy prints a list without commas, and Python would read ['a' 'b'] as ['ab'].
-_ELEMENT = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[\d.]+)(\s+(?=['"\d-]))?""")
+_MINUSES = str.maketrans(dict.fromkeys("\u2010\u2011\u2012\u2013\u2212\ufe63\uff0d", "-"))
+
+
+def with_plain_minus(text: str) -> str:
+    return text.translate(_MINUSES)
 
 
 def is_number(value: object) -> bool:
@@ -32,16 +30,6 @@ def as_number(value: object) -> Decimal | None:
     """A number, or text that is one in plain notation. "1,28" is not: its comma is ambiguous."""
     text = with_plain_minus(str(value).strip()) if is_number(value) or isinstance(value, str) else ""
     return Decimal(text) if _NUMBER.fullmatch(text) else None
-
-
-def figures(value: Any) -> dict[Decimal | str, str]:
-    """The numbers written in a value, each with its spelling. 1,250.50 and 1250.5 are one number."""
-    spellings: dict[Decimal | str, str] = {}
-    for written in _FIGURE.findall(with_plain_minus(words_in(value))):
-        text = re.sub("[$€£]", "", written)
-        number = as_number(text.replace(",", "") if _GROUPED.fullmatch(text) else text)
-        spellings[text if number is None else number] = text
-    return spellings
 
 
 def is_moment(value: object) -> bool:
@@ -82,20 +70,3 @@ def structure(value: Any) -> Any:
         return value.model_dump(by_alias=True) if isinstance(value, BaseModel) else plain(value, strict=True)
     except Opaque:
         return value
-
-
-def loose_structure(value: Any) -> Any:
-    """As `structure`, and also from a code fence or from Python's notation, which pandas writes to CSV.
-
-    Examples
-    --------
-    >>> loose_structure("['a', 'b']"), loose_structure("['a' 'b']"), loose_structure("[a]")
-    (['a', 'b'], ['a', 'b'], '[a]')
-    """
-    data = structure(unfenced(value) if isinstance(value, str) else value)
-    if not (isinstance(data, str) and data.startswith(("{", "[", "('", '("'))):
-        return data
-    try:
-        return structure(ast.literal_eval(_ELEMENT.sub(lambda part: part[1] + "," * bool(part[2]), data)))
-    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        return data

@@ -1,92 +1,29 @@
 """Common graders. Each compares an output with the expected answer, and returns a bool."""
 
-import re
 from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime, time
 from decimal import Decimal
 from functools import partial
 from typing import Any, Literal, TypeVar
 
-from harnesslab.data.values import as_text, comparable, digest, fold, trimmed, words_in
+from harnesslab.data.parsing import as_number, is_null, structure
+from harnesslab.data.values import as_text, comparable, digest, words_in
 from harnesslab.errors import InputError, require_amount
-from harnesslab.harness import amounts, dates
-from harnesslab.harness.combined import Combined, Deciding, Parts, combined
-from harnesslab.harness.meter import is_async
-from harnesslab.harness.reading import (
-    as_moment,
-    as_number,
-    figures,
-    is_moment,
-    is_null,
-    is_number,
-    loose_structure,
-    structure,
-)
+from harnesslab.graders import amounts, dates
+from harnesslab.graders.combined import Combined, Deciding, Parts, combined, is_async
+from harnesslab.graders.parsing import figures, loose_structure
+from harnesslab.graders.words import bare, mentions
+from harnesslab.harness.exact import ZERO_PADDED, Compare, exact, same_parts
 from harnesslab.harness.verdict import Grader
-from harnesslab.harness.words import bare, mentions
 
-Compare = Callable[[Any, Any], bool]
 Reading = TypeVar("Reading")
-_BOOLS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
 _YES_OR_NO = {"yes": True, "true": True, "no": False, "false": False}
-_PADDED = re.compile(r"[+-]?0\d")
 _NOT_GIVEN: Any = object()
-
-
-def _same_moment(given: datetime | None, wanted: datetime | None) -> bool:
-    if given is None or wanted is None:
-        return False
-    if given.time() == wanted.time() == time() and None in (given.tzinfo, wanted.tzinfo):
-        return given.date() == wanted.date()
-    return given == wanted
-
-
-def _same_parts(output: Any, expected: Any, same: Compare) -> bool | None:
-    """Two mappings or two lists, part by part. None for anything else."""
-    if isinstance(output, Mapping) and isinstance(expected, Mapping):
-        given, wanted = ({str(key): part for key, part in side.items()} for side in (output, expected))
-        return given.keys() == wanted.keys() and all(same(given[key], wanted[key]) for key in wanted)
-    if isinstance(output, list | tuple) and isinstance(expected, list | tuple):
-        return len(output) == len(expected) and all(map(same, output, expected))
-    return None
 
 
 def _unwrapped(value: Any) -> Any:
     """The answer in a wrapping such as {"answer": ...}."""
     data = loose_structure(value)
     return next(iter(data.values())) if isinstance(data, Mapping) and len(data) == 1 else value
-
-
-def exact(output: Any, expected: Any) -> bool:
-    """Equal after trimming outer white space; as numbers where `expected` is a number.
-
-    Lists, mappings and pydantic models are compared part by part.
-
-    Examples
-    --------
-    >>> exact(" 80.00 ", 80), exact("7", "007"), exact({"team": "billing"}, '{"team": "billing"}')
-    (True, False, True)
-    """
-    if isinstance(output, str) and isinstance(expected, str):
-        return trimmed(output) == trimmed(expected)
-    if is_moment(output) or is_moment(expected):
-        return _same_moment(as_moment(output), as_moment(expected))
-    output, expected = structure(output), structure(expected)
-    if isinstance(output, bool) or isinstance(expected, bool):
-        given, wanted = (_BOOLS.get(fold(one)) for one in (output, expected))
-        return given is wanted
-    if is_number(expected) or is_number(output):
-        is_code = isinstance(expected, str) and _PADDED.match(expected.strip())
-        return not is_code and as_number(expected) is not None and as_number(output) == as_number(expected)
-    if isinstance(output, str) and isinstance(expected, str):
-        return trimmed(output) == trimmed(expected)
-    same = _same_parts(output, expected, exact)
-    return bool(output == expected) if same is None else same
-
-
-def default_grader(output: Any, expected: Any) -> bool:
-    """`exact`, for a step that has not said that the form of its output matters."""
-    return exact(output, expected)
 
 
 def text(output: Any, expected: Any) -> bool:
@@ -102,7 +39,7 @@ def text(output: Any, expected: Any) -> bool:
     if exact(output, expected):
         return True
     given, wanted = loose_structure(output), loose_structure(expected)
-    if (same := _same_parts(given, wanted, text)) is not None:
+    if (same := same_parts(given, wanted, text)) is not None:
         return same
     if isinstance(given, Mapping) and len(given) == 1:
         return text(_unwrapped(given), expected)
@@ -136,7 +73,7 @@ def contains(output: Any, expected: Any) -> bool:
     if is_null(output):
         return False
     said, answer = bare(words_in(output)), bare(as_text(comparable(wanted)))
-    if (number := as_number(answer)) is not None and not _PADDED.match(answer):
+    if (number := as_number(answer)) is not None and not ZERO_PADDED.match(answer):
         return number in figures(output)
     return mentions(said, answer)
 
@@ -341,8 +278,9 @@ def fields(**graders: Grader) -> Combined:
 
 
 def is_common(grader: Grader) -> bool:
-    """Whether a grader is one of this module's."""
-    return getattr(grader.rule if isinstance(grader, Combined) else grader, "__module__", None) == __name__
+    """Whether a grader is `exact` or one of this module's."""
+    function = grader.rule if isinstance(grader, Combined) else grader
+    return getattr(function, "__module__", None) in (__name__, exact.__module__)
 
 
 def needs_answer(grader: Grader) -> bool:

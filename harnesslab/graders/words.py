@@ -4,7 +4,8 @@ import re
 import unicodedata
 from functools import lru_cache
 
-_MINUSES = str.maketrans(dict.fromkeys("\u2010\u2011\u2012\u2013\u2212\ufe63\uff0d", "-"))
+from harnesslab.data.parsing import with_plain_minus
+
 # Thai, Lao, Tibetan, Burmese, Khmer, Japanese and Chinese put no space after a word, and Korean
 # puts none before a particle.
 _UNSPACED = "[\u0e00-\u109f\u1780-\u17ff\u3005-\u9fff\uac00-\ud7a3\uf900-\ufaff\U00020000-\U0003ffff]"
@@ -13,10 +14,6 @@ _LETTER = rf"(?!{_UNSPACED})[\w\u0300-\u036f\u0900-\u0963\u0966-\u0dff]"
 # These marks are part of what is said: 1.5, 3/4, -5, .5, 5%, C#, A-.
 _MEANINGFUL = r"(?<=\d).\d|(?<!\w)-[$€£]?\.?\d|(?<![\w.])\.\d|%|(?<=\w)[#-](?!\w)"
 _MARK = re.compile(rf"(?=[^\w ]|_)(?!{_MEANINGFUL}).")
-
-
-def with_plain_minus(text: str) -> str:
-    return text.translate(_MINUSES)
 
 
 def folded(text: str) -> str:

@@ -13,26 +13,26 @@ from pydantic import PydanticUserError
 from harnesslab.analysis.steps.blind_spots import BlindSpots
 from harnesslab.data.cases import Case
 from harnesslab.data.keys import redacted
+from harnesslab.data.parsing import structure
 from harnesslab.data.values import as_text, plain
 from harnesslab.errors import InputError
 from harnesslab.files.golden import Golden
+from harnesslab.graders.common import right_output
+from harnesslab.graders.judge import seeing
 from harnesslab.harness.attempt import decide
-from harnesslab.harness.differences import differences, field_of
-from harnesslab.harness.graders import right_output
 from harnesslab.harness.inputs import Inputs, copied
-from harnesslab.harness.judge import seeing
-from harnesslab.harness.mutations import MUTATIONS, places, with_part
 from harnesslab.harness.pipeline import Pipeline, as_pipeline
 from harnesslab.harness.prompt import Malformed, Prompt
-from harnesslab.harness.reading import structure
 from harnesslab.harness.step import Step
 from harnesslab.harness.verdict import Check, Verdict
 from harnesslab.models.base import Model, Place
 from harnesslab.running.answers import cases_for, labels_of
 from harnesslab.running.blocking import block_on
-from harnesslab.running.gateway import Gateway
-from harnesslab.running.store import default_store
-from harnesslab.running.trial import named
+from harnesslab.running.calls.gateway import Gateway
+from harnesslab.running.calls.store import default_store
+from harnesslab.running.trials.differences import differences, field_of
+from harnesslab.running.trials.mutations import MUTATIONS, places, with_part
+from harnesslab.running.trials.try_checks import named
 from harnesslab.running.typed import as_type, output_type
 
 Mutation = Callable[[Any, Any], Any]

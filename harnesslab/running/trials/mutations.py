@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from random import Random
 from typing import Any
 
-from harnesslab.harness.differences import Place
+from harnesslab.running.trials.differences import Place
 
 
 def places(data: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:

@@ -12,8 +12,8 @@ from harnesslab.models import tokens
 from harnesslab.models.base import Call, Model, Reply, Send
 from harnesslab.models.loop_faults import is_from_another_loop
 from harnesslab.models.transport import INTERRUPTIONS, NoAnswer, deliver, is_timeout
-from harnesslab.running.spending import Spending
-from harnesslab.running.throttle import Throttle
+from harnesslab.running.calls.spending import Spending
+from harnesslab.running.calls.throttle import Throttle
 
 
 @lru_cache(1)

@@ -14,8 +14,8 @@ from harnesslab.models.base import Call, Limits, Reply
 from harnesslab.models.loop_faults import refusal_for
 from harnesslab.models.prices import Price
 from harnesslab.models.served import ServedModel, read_body, read_chat, read_usage
-from harnesslab.running.gateway import Gateway
-from harnesslab.running.remote import REFUSALS
+from harnesslab.running.calls.gateway import Gateway
+from harnesslab.running.calls.remote import REFUSALS
 
 Client = TypeVar("Client")
 _PATHS = ("/chat/completions", "/responses", "/embeddings", "/completions")

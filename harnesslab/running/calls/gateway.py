@@ -18,11 +18,11 @@ from harnesslab.models.base import Call, Model, Reply, Request
 from harnesslab.models.replay import Replay, wordings
 from harnesslab.models.tokens import LIMITS
 from harnesslab.models.transport import NoAnswer
-from harnesslab.running.commits import Commits
-from harnesslab.running.remote import Remote
-from harnesslab.running.sending import Sender
-from harnesslab.running.spending import Allowance, CapReached, Spending
-from harnesslab.running.store import REPLAYING, Store, key_of, record_of
+from harnesslab.running.calls.commits import Commits
+from harnesslab.running.calls.remote import Remote
+from harnesslab.running.calls.sending import Sender
+from harnesslab.running.calls.spending import Allowance, CapReached, Spending
+from harnesslab.running.calls.store import REPLAYING, Store, key_of, record_of
 from harnesslab.running.threads import Threads
 
 _PARAMETERS = ["model", "temperature", "top_p", "seed", "reasoning_effort", "reasoning", *LIMITS]

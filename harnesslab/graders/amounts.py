@@ -5,7 +5,7 @@ from decimal import Decimal
 from numbers import Number
 from typing import NamedTuple
 
-from harnesslab.harness.words import with_plain_minus
+from harnesslab.data.parsing import with_plain_minus
 
 _DOLLARS = "USD CAD AUD NZD SGD HKD TWD MXN ARS CLP COP BRL"
 _SIGNS = {

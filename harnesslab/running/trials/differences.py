@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+from harnesslab.data.parsing import as_number, structure
 from harnesslab.data.values import as_text, plain
-from harnesslab.harness.graders import exact
-from harnesslab.harness.reading import as_number, structure
+from harnesslab.harness.exact import exact
 
 Place = tuple[str | int, ...]
 WHOLE = "the whole answer"

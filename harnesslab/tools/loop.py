@@ -14,8 +14,8 @@ from pydantic import BaseModel
 from harnesslab.errors import InputError, require_count
 from harnesslab.harness.context import Context
 from harnesslab.harness.prompt import Prompt, without_reasoning
-from harnesslab.harness.tools import Tool, ToolCall, call_in_text, run_tool
 from harnesslab.models.base import Reply
+from harnesslab.tools.calls import Tool, ToolCall, call_in_text, run_tool
 
 _TOOLS = "To use a tool, reply with one call and nothing else. The tools are:\n{tools}"
 _FEEDBACK = "An earlier try was rejected: {reason}"

@@ -7,12 +7,12 @@ from typing import Any
 from harnesslab.data.keys import redacted
 from harnesslab.data.values import spelling
 from harnesslab.errors import InputError
-from harnesslab.harness.combined import Combined, combined
+from harnesslab.graders.combined import Combined, combined
+from harnesslab.graders.yes_or_no import verdict_in
 from harnesslab.harness.inputs import Inputs
 from harnesslab.harness.meter import CURRENT
 from harnesslab.harness.prompt import Prompt, without_reasoning
 from harnesslab.harness.verdict import AsyncCheck, Check, Grader, Verdict
-from harnesslab.harness.yes_or_no import verdict_in
 from harnesslab.models.base import Model
 from harnesslab.models.replay import ASK_FOR_VERDICT
 

@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from harnesslab.data.keys import redacted
+from harnesslab.data.parsing import structure
 from harnesslab.data.values import as_text
 from harnesslab.errors import InputError
-from harnesslab.harness import graders
-from harnesslab.harness.reading import loose_structure, structure
-from harnesslab.harness.words import bare, mentions
+from harnesslab.graders import common
+from harnesslab.graders.parsing import loose_structure
+from harnesslab.graders.words import bare, mentions
+from harnesslab.harness.exact import exact
 
 _DENIAL = re.compile(r"\b(not|no|non|never|neither|nor|or|cannot|wrong|\w+n t)\b|[不没非]")
 _LONGEST_LEAD_IN = 100
@@ -59,7 +61,7 @@ def _only_states_it(graded: Graded, answers: set[str]) -> bool:
     rest = said = bare(graded.output)
     if any(isinstance(value, str) and bare(value) == said for value in graded.inputs.values()):
         return False
-    for answer in graders.accepted_answers(graded.expected):
+    for answer in common.accepted_answers(graded.expected):
         rest = rest.replace(bare(as_text(answer)), " ")
     if len(rest) > _LONGEST_LEAD_IN or _DENIAL.search(rest):
         return False
@@ -68,21 +70,21 @@ def _only_states_it(graded: Graded, answers: set[str]) -> bool:
 
 def _candidates(sample: Sequence[Graded]) -> Iterator[_Candidate]:
     """The stricter graders come first."""
-    yield _Candidate("hl.graders.exact", graders.exact)
-    yield _Candidate("hl.graders.numeric()", graders.numeric())
-    yield _Candidate("hl.graders.numeric(relative=1e-9)", graders.numeric(relative=1e-9), _is_rounding)
-    yield _Candidate("hl.graders.text", graders.text)
-    yield _Candidate("hl.graders.any_of", graders.any_of)
-    yield _Candidate("hl.graders.any_of(hl.graders.text)", graders.any_of(graders.text))
-    yield _Candidate("hl.graders.any_of(hl.graders.numeric())", graders.any_of(graders.numeric()))
-    yield _Candidate("hl.graders.same_set", graders.same_set, _has_no_order)
-    yield _Candidate("hl.graders.same_set(hl.graders.text)", graders.same_set(graders.text), _has_no_order)
-    yield _Candidate("hl.graders.amount()", graders.amount())
-    yield _Candidate("hl.graders.amount(decimal='.')", graders.amount(decimal="."))
-    yield _Candidate("hl.graders.amount(decimal=',')", graders.amount(decimal=","))
-    yield _Candidate("hl.graders.date()", graders.date(), _has_no_times)
-    yield _Candidate("hl.graders.date(day_first=True)", graders.date(day_first=True), _has_no_times)
-    yield _Candidate("hl.graders.date(day_first=False)", graders.date(day_first=False), _has_no_times)
+    yield _Candidate("hl.graders.exact", exact)
+    yield _Candidate("hl.graders.numeric()", common.numeric())
+    yield _Candidate("hl.graders.numeric(relative=1e-9)", common.numeric(relative=1e-9), _is_rounding)
+    yield _Candidate("hl.graders.text", common.text)
+    yield _Candidate("hl.graders.any_of", common.any_of)
+    yield _Candidate("hl.graders.any_of(hl.graders.text)", common.any_of(common.text))
+    yield _Candidate("hl.graders.any_of(hl.graders.numeric())", common.any_of(common.numeric()))
+    yield _Candidate("hl.graders.same_set", common.same_set, _has_no_order)
+    yield _Candidate("hl.graders.same_set(hl.graders.text)", common.same_set(common.text), _has_no_order)
+    yield _Candidate("hl.graders.amount()", common.amount())
+    yield _Candidate("hl.graders.amount(decimal='.')", common.amount(decimal="."))
+    yield _Candidate("hl.graders.amount(decimal=',')", common.amount(decimal=","))
+    yield _Candidate("hl.graders.date()", common.date(), _has_no_times)
+    yield _Candidate("hl.graders.date(day_first=True)", common.date(day_first=True), _has_no_times)
+    yield _Candidate("hl.graders.date(day_first=False)", common.date(day_first=False), _has_no_times)
     yield from _by_field(sample)
     yield from _by_one_field(sample)
     # A single letter or digit in a sentence is seldom meant as another answer.
@@ -91,8 +93,8 @@ def _candidates(sample: Sequence[Graded]) -> Iterator[_Candidate]:
     def states_it(graded: Graded) -> bool:
         return _only_states_it(graded, answers)
 
-    yield _Candidate("hl.graders.contains", graders.contains, states_it)
-    yield _Candidate("hl.graders.any_of(hl.graders.contains)", graders.any_of(graders.contains), states_it)
+    yield _Candidate("hl.graders.contains", common.contains, states_it)
+    yield _Candidate("hl.graders.any_of(hl.graders.contains)", common.any_of(common.contains), states_it)
 
 
 def _by_field(sample: Sequence[Graded]) -> Iterator[_Candidate]:
@@ -109,11 +111,11 @@ def _by_field(sample: Sequence[Graded]) -> Iterator[_Candidate]:
     for name in records[0].expected:
         if isinstance(name, str) and all(name in record.expected for record in records):
             column = [
-                Graded(given[name], wanted[name], inputs, graders.exact(given[name], wanted[name]))
+                Graded(given[name], wanted[name], inputs, exact(given[name], wanted[name]))
                 for given, wanted, inputs, _ in records
                 if name in given
             ]
-            if (best := _best(column)).grade is not graders.exact:
+            if (best := _best(column)).grade is not exact:
                 chosen[name] = best
     arguments = ", ".join(
         f"{name}={best.name}"
@@ -121,7 +123,7 @@ def _by_field(sample: Sequence[Graded]) -> Iterator[_Candidate]:
         else f"**{{{name!r}: {best.name}}}"
         for name, best in chosen.items()
     )
-    grade = graders.fields(**{name: best.grade for name, best in chosen.items()})
+    grade = common.fields(**{name: best.grade for name, best in chosen.items()})
     yield _Candidate(f"hl.graders.fields({arguments})", grade)
 
 
@@ -139,7 +141,7 @@ def _by_one_field(sample: Sequence[Graded]) -> Iterator[_Candidate]:
     for name in structure(first.output):
 
         def grade(output: Any, expected: Any, name: str = name) -> bool:
-            return graders.text(structure(output)[name], expected)
+            return common.text(structure(output)[name], expected)
 
         yield _Candidate(f"lambda output, expected: hl.graders.text({field(name)}, expected)", grade)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from harnesslab.data.disk import require_writable
 from harnesslab.errors import InputError
-from harnesslab.running.store import Store
+from harnesslab.running.calls.store import Store
 
 _Job = tuple[Callable[[Any], Any], Any, "asyncio.Future[Any]"]
 
