@@ -9,10 +9,11 @@ from harnesslab.data.parsing import as_number, is_null, structure
 from harnesslab.data.values import as_text, comparable, digest, words_in
 from harnesslab.errors import InputError, require_amount
 from harnesslab.graders import amounts, dates
-from harnesslab.graders.combined import Combined, Deciding, Parts, combined, is_async
+from harnesslab.graders.combined import Combined, Deciding, Parts, combined
 from harnesslab.graders.parsing import figures, loose_structure
 from harnesslab.graders.words import bare, mentions
 from harnesslab.harness.exact import ZERO_PADDED, Compare, exact, same_parts
+from harnesslab.harness.meter import is_async
 from harnesslab.harness.verdict import Grader
 
 Reading = TypeVar("Reading")
