@@ -5,6 +5,7 @@ from harnesslab.analysis.compare.validate import validate
 from harnesslab.analysis.compose import compose
 from harnesslab.analysis.report.write import report
 from harnesslab.analysis.steps.assumed import Assumed
+from harnesslab.analysis.task import Task
 from harnesslab.data.attempts import Attempts
 from harnesslab.data.cases import Case
 from harnesslab.errors import InputError, RunStopped
@@ -17,6 +18,7 @@ from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Budget, Step
 from harnesslab.harness.verdict import Verdict
 from harnesslab.models.azure import AzureModel
+from harnesslab.models.base import Model
 from harnesslab.models.openai_model import OpenAIModel
 from harnesslab.models.prices import Price
 from harnesslab.running.calls.wrap import wrap
@@ -31,12 +33,14 @@ __all__ = [
     "Case",
     "Context",
     "InputError",
+    "Model",
     "OpenAIModel",
     "Pipeline",
     "Price",
     "Prompt",
     "RunStopped",
     "Step",
+    "Task",
     "Verdict",
     "adapt",
     "compare",

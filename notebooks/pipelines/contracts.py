@@ -19,7 +19,6 @@ from pydantic import BaseModel
 
 import harnesslab as hl
 from contract_desk import Desk, ask_person, rules, write_review
-from harnesslab.models.base import Model
 from harnesslab.tools import ToolLoop, Trace, max_turns
 
 Inputs = Mapping[str, Any]
@@ -312,7 +311,7 @@ summary = hl.Step(
 )
 
 
-def harness(narrow_model: Model | None = None, folder: Path = FOLDER) -> hl.Pipeline:
+def harness(narrow_model: hl.Model | None = None, folder: Path = FOLDER) -> hl.Pipeline:
     """The eight phases. Their files go to `folder`."""
     narrow = [replace(step, model=narrow_model) for step in (clauses, risk, redline)]
     looks_up = replace(playbook, run=partial(look_up, folder=folder))

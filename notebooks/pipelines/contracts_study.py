@@ -11,7 +11,6 @@ import pandas as pd
 import harnesslab as hl
 from contracts import NARROW, SUPERVISOR, same_redline
 from contracts_at_once import PARTS
-from harnesslab.analysis.task import Task
 
 FAULTS = [
     "not JSON, or cut off",
@@ -52,7 +51,7 @@ def _faults(output: str, wanted: Mapping[str, Any]) -> list[str]:
     return list(compress(FAULTS[2:], shown))
 
 
-def faults(tasks: Mapping[str, Task]) -> pd.DataFrame:
+def faults(tasks: Mapping[str, hl.Task]) -> pd.DataFrame:
     """How many of each variant's reviews have each fault. One may have several."""
     counts = {}
     for name, task in tasks.items():

@@ -11,7 +11,6 @@ from dataclasses import replace
 from typing import Any
 
 import harnesslab as hl
-from harnesslab.models.base import Model
 
 Inputs = Mapping[str, Any]
 Item = Mapping[str, Any]
@@ -190,7 +189,7 @@ digest = hl.Step(
 )
 
 
-def harness(scorer: Model | None = None, orchestrator: Model | None = None) -> hl.Pipeline:
+def harness(scorer: hl.Model | None = None, orchestrator: hl.Model | None = None) -> hl.Pipeline:
     """A cheap model may do the scoring. Where its check fails, the orchestrator does that itself."""
     scoring = replace(score, model=scorer, fallback=orchestrator)
     return hl.Pipeline([scoring, *(replace(step, model=orchestrator) for step in (cluster, digest))])

@@ -8,8 +8,6 @@ import pandas as pd
 
 import harnesslab as hl
 from harnesslab import lab
-from harnesslab.analysis.task import Task
-from harnesslab.models.base import Model
 from trends import EXAMPLE_DIGEST, LONGEST, pipeline, under_their_themes
 
 polish = hl.Step(
@@ -37,7 +35,7 @@ def in_every_step(**policy: Any) -> hl.Pipeline:
     return hl.Pipeline(replace(replace(step, fallback=None), **policy) for step in pipeline.steps)
 
 
-def drops(task: Task) -> pd.DataFrame:
+def drops(task: hl.Task) -> pd.DataFrame:
     """Each step's wrong first attempts, those that were rejected, and those rejected for a lost item."""
     wrong = task.failures().query("attempt == 1 and correct == False")
     counts = {
@@ -55,7 +53,7 @@ def two_models(
     dear: dict[str, Any],
     cheap: dict[str, Any],
     settings: dict[str, Any] | None,
-) -> list[Model | None]:
+) -> list[hl.Model | None]:
     """Each is given as options of `lab.pick_model`. With no server of its own, the cheap one shares."""
     if cheap["name"] and not dear["name"]:
         raise hl.InputError("A live cheap_model needs a live model too. Name one with -p model NAME.")

@@ -14,7 +14,6 @@ import pandas as pd
 from pydantic import BaseModel
 
 import harnesslab as hl
-from harnesslab.analysis.task import Task
 from harnesslab.tools import ToolCall, ToolLoop, Trace, max_messages, max_turns
 from news_site import LOGIN_WALL, Browser, Site
 
@@ -112,7 +111,7 @@ def rung(number: int, site: Site, *, native: bool = False) -> hl.Step:
     return hl.Step("vote", visit, check=check, grade=really_voted, retries=retries, retry="blind")
 
 
-def claims(rungs: Mapping[str, Task]) -> pd.DataFrame:
+def claims(rungs: Mapping[str, hl.Task]) -> pd.DataFrame:
     """The episodes of each rung that reported success, beside those that had it."""
     rows = {}
     for name, task in rungs.items():
