@@ -24,6 +24,8 @@ from harnesslab.models.transport import INTERRUPTIONS, SENDS, NoAnswer, deliver
 
 T = TypeVar("T")
 STOPS = (InputError, RunStopped)
+UNGRADED = ("schema", "exception", "budget")
+"""What these reject is wrong, and never reaches the grader."""
 
 
 @dataclass(slots=True)

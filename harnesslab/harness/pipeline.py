@@ -7,7 +7,6 @@ from typing import Any
 
 from harnesslab.data.values import fold, spelling
 from harnesslab.errors import InputError, choices, require_known
-from harnesslab.harness.inputs import JoinedInputs
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
 from harnesslab.harness.template import Placeholder, Unfilled
@@ -73,10 +72,6 @@ class Pipeline:
 
     def __repr__(self) -> str:
         return f"Pipeline({', '.join(self.upstream)})"
-
-    def inputs_of(self, step: Step, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> dict[str, Any]:
-        upstream = self.upstream[step.name]
-        return JoinedInputs(inputs, {name: value for name, value in outputs.items() if name in upstream})
 
     def require_inputs(self, inputs: Iterable[str], owner: str) -> None:
         """Refuse inputs that lack what a step needs, or that an output would hide."""

@@ -20,6 +20,7 @@ from harnesslab.harness.pipeline import Pipeline, as_pipeline
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
 from harnesslab.harness.verdict import Check
+from harnesslab.harness.walk import walk
 from harnesslab.models import tokens
 from harnesslab.models.base import Call, Model, Place, Reply
 from harnesslab.models.replay import Replay, wordings
@@ -88,11 +89,12 @@ class _Counting(Gateway):
         with closing(Store(path)) if path.exists() else nullcontext() as store:
             for case in cases:
                 labels = labels_of(case, pipeline)
-                outputs = dict.fromkeys(pipeline.upstream, "") | {
-                    name: golden_output(pipeline[name], one, case, pipeline) for name, one in labels.items()
-                }
-                for step in pipeline.steps:
-                    inputs, answer = pipeline.inputs_of(step, case.inputs, outputs), labels.get(step.name, "")
+                outputs: dict[str, Any] = {}
+                for step, inputs in walk(pipeline, case.inputs, outputs):
+                    answer = labels.get(step.name, "")
+                    outputs[step.name] = (
+                        golden_output(step, answer, case, pipeline) if step.name in labels else ""
+                    )
                     for repeat in range(1, repeats + 1):
                         await self._first_attempt(step, inputs, case, repeat, answer)
                         self._add(step, answer, store)

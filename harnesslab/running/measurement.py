@@ -14,8 +14,8 @@ from harnesslab.data.values import as_text
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.graders.common import is_common, right_output
 from harnesslab.graders.forms import Graded, require_fitting_grader
-from harnesslab.graders.judge import UnclearReply, seeing
-from harnesslab.harness.attempt import Attempt, Job, decide, together
+from harnesslab.graders.judge import seeing
+from harnesslab.harness.attempt import UNGRADED, Attempt, Job, decide, together
 from harnesslab.harness.episode import Episode, run_episode
 from harnesslab.harness.exact import default_grader, exact
 from harnesslab.harness.inputs import EVERYTHING
@@ -23,18 +23,18 @@ from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.prompt import without_reasoning
 from harnesslab.harness.step import Step
 from harnesslab.harness.template import Unfilled
-from harnesslab.harness.verdict import Decision, NotAVerdict
+from harnesslab.harness.verdict import Decision
+from harnesslab.harness.walk import walk
 from harnesslab.models.base import Reply, Truth
 from harnesslab.running.answers import answer_for, labels_of
 from harnesslab.running.calls.gateway import Gateway
 from harnesslab.running.calls.spending import CapReached
+from harnesslab.running.one_sided import require_both_verdicts
 from harnesslab.running.rows import Row, input_shown, row_of, transcript
 from harnesslab.running.stopping import Stopping
 from harnesslab.running.typed import golden_output, like
 from harnesslab.tools.loop import Trace
 
-_UNGRADED = ("schema", "exception", "budget")
-"""What these reject is wrong, and never reaches the grader."""
 SAME_CRASHES = 10
 FORMS_SEEN = 200
 """The cases whose outputs show whether the default grader fits."""
@@ -49,7 +49,7 @@ class _Slot:
     golden: dict[str, Any]
     left: int
     rows: list[Row] = field(default_factory=list)
-    read: dict[int, dict[str, set[str]]] = field(default_factory=dict)
+    read: dict[int, dict[str, set[str]]] = field(default_factory=lambda: defaultdict(dict))
     """For each repeat of a whole task, what each step read in it."""
 
 
@@ -64,34 +64,6 @@ def _traces_to_unwrap(step: Step, output: Any, label: Any) -> list[Trace]:
     if isinstance(wanted := _first(label), Mapping) and wanted and wanted.keys() <= Trace.model_fields.keys():
         return []
     return [one for one in output if isinstance(one, Trace)] if isinstance(output, list) else [output]
-
-
-def _require_both_verdicts(step: Step, rows: Sequence[Row]) -> None:
-    """A check or grader that is understood only when it says one thing would make a share of 0% or 100%."""
-    checked = [row["check_passed"] for row in rows if row["rejected_by"] in (None, "check")]
-    graded = [row["correct"] for row in rows if not row["flaw"] and row["rejected_by"] not in _UNGRADED]
-    for role, results in (("check", checked), ("grader", graded)):
-        verdicts = [result for result in results if result is not None]
-        if len(set(verdicts)) != 1:
-            continue
-        others = f"the other outputs all {'pass' if verdicts[0] else 'fail'}, so their share would mislead"
-        if returned := _errors(rows, role, NotAVerdict):
-            raise InputError(
-                f"Step {step.name!r}: its {role} gave no verdict on {len(returned):,} of its calls, and "
-                f"{others}. In one, {returned[0]}. Make it return True or False in every branch."
-            )
-        if len(unclear := _errors(rows, role, UnclearReply)) > len(verdicts):
-            raise InputError(
-                f"Step {step.name!r}: {len(unclear):,} of its judge's replies have no verdict, and {others}. "
-                f"In one, {unclear[0]}. Give the Judge a model that follows its instructions, or more "
-                "max_tokens."
-            )
-
-
-def _errors(rows: Sequence[Row], role: str, kind: type[Exception]) -> list[str]:
-    """The messages with which the check or the grader raised that exception."""
-    prefix = f"{role} crashed: {kind.__name__}: "
-    return [row["error"].removeprefix(prefix) for row in rows if (row["error"] or "").startswith(prefix)]
 
 
 class Measurement:
@@ -121,7 +93,7 @@ class Measurement:
         self._graded = {name for slot in self._slots for name in slot.labels}
         self._first_cases = {case.id for case in cases[:SAME_CRASHES]}
         self._crashes: dict[str, list[Exception]] = defaultdict(list)
-        self._samples: dict[str, Any] = {}
+        self._latest_output: dict[str, Any] = {}
         """Each step's latest output, which shows its type."""
         self.read: dict[str, set[str]] = defaultdict(set)
         self._always_read: dict[str, set[str]] = {}
@@ -138,7 +110,7 @@ class Measurement:
         async def worker() -> None:
             for slot, repeat in queue:
                 try:
-                    await (self._whole if self.end_to_end else self._step_by_step)(slot, repeat)
+                    await self._task(slot, repeat)
                 except CapReached as cap:  # Other cases may need no more calls, and still finish.
                     self.capped = cap
                     return
@@ -157,7 +129,7 @@ class Measurement:
             require_fitting_grader(name, list(filter(None, by_case.values())))
         for step in self.pipeline.steps:
             rows = [row for slot in self._slots for row in slot.rows if row["step"] == step.name]
-            _require_both_verdicts(step, rows)
+            require_both_verdicts(step, rows)
 
     def _is_settled(self) -> bool:
         """Judge the cases in their random order, and not as they finish: the easy ones finish first."""
@@ -169,26 +141,45 @@ class Measurement:
             stopping.add(slot.rows, self._results(slot, 1) if self.end_to_end else self._graded)
         return bool(stopping.verdict)
 
-    async def _step_by_step(self, slot: _Slot, repeat: int) -> None:
+    async def _task(self, slot: _Slot, repeat: int) -> None:
+        """One repeat of a case. End to end, real outputs feed later steps; otherwise golden answers do."""
         outputs: dict[str, Any] = {}
-        for step in self.pipeline.steps:
-            episode, correct = await self._episode(slot, repeat, step, outputs, upstream_right=True)
-            if isinstance(crash := episode.attempts[0].exception, Unfilled):  # Its inputs are golden answers.
-                raise InputError(f"Step {step.name!r}, case {slot.case.id!r}: {crash}")
-            if crash:
-                self._require_fit(episode.job, outputs)
-            if step is self.pipeline.steps[-1]:
-                return
-            last, label = episode.last, slot.golden[step.name]
-            if last.has_output and last.output is not None and last.rejected_by in (None, "check"):
-                self._samples[step.name] = last.output
-            sample = last.output if correct else self._samples.get(step.name, label)
-            outputs[step.name] = like(sample, label, is_right=bool(correct))
+        wrong: set[str] = set()
+        for step, inputs in walk(self.pipeline, slot.case.inputs, outputs):
+            job = Job(self.gateway, step, inputs, slot.case.id, repeat)
+            if step.name in slot.labels:
+                upstream_right = wrong.isdisjoint(self.pipeline.upstream[step.name])
+                job.truth = Truth(right_output(step.grade, slot.labels[step.name]), upstream_right)
+            episode, correct = await self._episode(slot, job)
+            if not self.end_to_end:
+                self._require_fit(episode, outputs)
+                if step.name in slot.golden:
+                    outputs[step.name] = self._typed_like(episode, slot.golden[step.name], correct)
+                continue
+            slot.read[repeat][step.name] = job.read
+            if episode.passes_on:
+                outputs[step.name] = episode.last.output
+                self._always_read[step.name] = self._always_read.get(step.name, job.read) & job.read
+            if correct is False:
+                wrong.add(step.name)
 
-    def _require_fit(self, job: Job, outputs: Mapping[str, Any]) -> None:
+    def _typed_like(self, episode: Episode, answer: Any, correct: bool | None) -> Any:
+        """A golden answer in the type of its step's real outputs."""
+        name, last = episode.job.step.name, episode.last
+        if last.has_output and last.output is not None and last.rejected_by in (None, "check"):
+            self._latest_output[name] = last.output
+        example = last.output if correct else self._latest_output.get(name, answer)
+        return like(example, answer, is_right=bool(correct))
+
+    def _require_fit(self, episode: Episode, outputs: Mapping[str, Any]) -> None:
         """A step must not be blamed for crashing on a golden answer that is unlike any real input."""
+        job, crash = episode.job, episode.attempts[0].exception
+        if crash is None:
+            return
+        if isinstance(crash, Unfilled):
+            raise InputError(f"Step {job.step.name!r}, case {job.case!r}: {crash}")
         for name in job.read & outputs.keys():
-            real, given = _first(self._samples.get(name)), _first(outputs[name])
+            real, given = _first(self._latest_output.get(name)), _first(outputs[name])
             if isinstance(real, BaseModel) and not isinstance(given, BaseModel | list | None):
                 raise InputError(
                     f"Case {job.case!r}: expected.{name} is no {type(real).__name__}, so {job.step.name!r} "
@@ -196,38 +187,17 @@ class Measurement:
                     "later steps need."
                 )
 
-    async def _whole(self, slot: _Slot, repeat: int) -> None:
-        outputs: dict[str, Any] = {}
-        wrong: set[str] = set()
-        read = slot.read[repeat] = {}
-        for step in self.pipeline.steps:
-            upstream_right = not wrong & self.pipeline.upstream[step.name]
-            episode, correct = await self._episode(slot, repeat, step, outputs, upstream_right=upstream_right)
-            read[step.name] = names = episode.job.read
-            if not episode.passes_on:
-                return
-            outputs[step.name] = episode.last.output
-            self._always_read[step.name] = self._always_read.get(step.name, names) & names
-            if correct is False:
-                wrong.add(step.name)
-
-    async def _episode(
-        self, slot: _Slot, repeat: int, step: Step, outputs: Mapping[str, Any], *, upstream_right: bool
-    ) -> tuple[Episode, bool | None]:
-        case = slot.case
-        label = slot.labels.get(step.name)
-        truth = Truth(right_output(step.grade, label), upstream_right) if step.name in slot.labels else None
-        job = Job(
-            self.gateway, step, self.pipeline.inputs_of(step, case.inputs, outputs), case.id, repeat, truth
-        )
+    async def _episode(self, slot: _Slot, job: Job) -> tuple[Episode, bool | None]:
+        """Run a step, and add its rows. Returns the episode and its last grade."""
+        step, case, label = job.step, slot.case, slot.labels.get(job.step.name)
         episode = await run_episode(job, blind=self.blind)
         self.read[step.name] |= job.read
-        if repeat == 1 and case.id in self._first_cases and (crash := episode.attempts[0].exception):
+        if job.repeat == 1 and case.id in self._first_cases and (crash := episode.attempts[0].exception):
             self._note_crash(step, crash)
         for attempt in filter(None, [episode.probe, *episode.attempts]):
             row = row_of(episode, attempt)
             row["tags"], row["correct"] = ", ".join(case.tags), None
-            if truth:
+            if job.truth:
                 row |= await self._grade(attempt, job, label, case)
             has_failed = row["correct"] is False or attempt.rejected_by or row["error"]
             if has_failed or row.get("truth_from") == "judge":  # Somebody will read these.
@@ -247,7 +217,7 @@ class Measurement:
         step = job.step
         if attempt.error and not attempt.error.startswith("check"):
             return {}
-        if attempt.flaw or attempt.rejected_by in _UNGRADED:
+        if attempt.flaw or attempt.rejected_by in UNGRADED:
             return {"correct": False, "truth_from": "grader"}
         output, traces = attempt.output, _traces_to_unwrap(step, attempt.output, label)
         if any(trace.stopped for trace in traces):

@@ -16,6 +16,7 @@ from harnesslab.harness.attempt import Job
 from harnesslab.harness.episode import run_episode
 from harnesslab.harness.pipeline import Pipeline, as_pipeline
 from harnesslab.harness.step import Step
+from harnesslab.harness.walk import walk
 from harnesslab.models.base import Model
 from harnesslab.running.blocking import block_on
 from harnesslab.running.calls.gateway import Gateway
@@ -98,8 +99,8 @@ def run(
 
     async def steps() -> Escalation | None:
         async with gateway.opened():
-            for step in pipeline.steps[start:]:
-                job = Job(gateway, step, pipeline.inputs_of(step, inputs, outputs), task)
+            for step, step_inputs in walk(pipeline, inputs, outputs):
+                job = Job(gateway, step, step_inputs, task)
                 episode = await run_episode(job)
                 last = episode.last
                 if last.error:

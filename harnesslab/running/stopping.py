@@ -11,7 +11,10 @@ StopAt = float | Mapping[str, float]
 
 
 def _is_correct(rows: Sequence[Row], steps: Collection[str], results: Collection[str]) -> bool | None:
-    """Whether a case got through `steps` with all its `results` right. None if an error hides that."""
+    """Whether a case got through `steps` with all its `results` right. None if an error hides that.
+
+    It must agree with `compose`, which works on a whole table and is too slow to ask after each case.
+    """
     last = {row["step"]: row for row in rows if not row["probe"] and row["step"] in steps}
     if any(
         (row["check_passed"] is False and row["on_fail"] == "escalate")
@@ -27,15 +30,14 @@ class Stopping:
     """Takes finished cases in their random order. An unknown outcome counts against either verdict."""
 
     def __init__(self, stop_at: StopAt, steps: Sequence[str], *, repeats: int, end_to_end: bool) -> None:
-        by_step = isinstance(stop_at, Mapping)
-        self.targets: dict[tuple[str, ...], float] = (
-            {(name,): target for name, target in stop_at.items()}
-            if isinstance(stop_at, Mapping)
-            else {tuple(steps): stop_at}
-        )
         if repeats > 1:
             raise InputError("stop_at judges one episode a case, so it needs repeats=1.")
-        if by_step and (end_to_end or not stop_at):
+        self.targets: dict[tuple[str, ...], float]
+        if not isinstance(stop_at, Mapping):
+            self.targets = {tuple(steps): stop_at}
+        elif stop_at and not end_to_end:
+            self.targets = {(name,): target for name, target in stop_at.items()}
+        else:
             raise InputError(
                 "stop_at takes a target for the task, or for some steps that are measured alone."
             )

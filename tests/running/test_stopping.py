@@ -112,3 +112,27 @@ def test_a_bad_target_is_refused_before_any_call(server, options, message):
     with pytest.raises(hl.InputError, match=message):
         measure(ECHO, echo_cases(3), model=server.model(), **options)
     assert not server.requests
+
+
+@pytest.mark.parametrize("on_fail", ["escalate", "continue"])
+@pytest.mark.parametrize("results", [["a", "b"], ["b"]])
+def test_a_stop_counts_tasks_as_the_analysis_does(monkeypatch, on_fail, results):
+    def check(output, inputs):
+        return "rejected" not in output
+
+    def step(name):
+        return hl.Step(name, lambda inputs: inputs[f"{name} says"], check=check, grade=grade, on_fail=on_fail)
+
+    grade = hl.graders.contains
+    endings = [f"{truth} {end}" for truth in ("right", "wrong") for end in ("accepted", "rejected")]
+    cases = [
+        hl.Case(f"{a}, {b}", {"a says": a, "b says": b}, {"a": "right", "b": "right"})
+        for a in endings
+        for b in endings
+    ]
+    asked = []
+    monkeypatch.setattr("harnesslab.running.stopping.is_above", lambda target, *counts: asked.append(counts))
+    pipeline = hl.Pipeline([step("a"), step("b")], results=results)
+    task = hl.compose(measure(pipeline, cases, end_to_end=True, stop_at=0.5))
+    (right, _), (_, not_wrong) = asked[-2:]
+    assert right == not_wrong == pytest.approx(task.correct.value * len(cases))

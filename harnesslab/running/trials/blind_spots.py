@@ -25,6 +25,7 @@ from harnesslab.harness.pipeline import Pipeline, as_pipeline
 from harnesslab.harness.prompt import Malformed, Prompt
 from harnesslab.harness.step import Step
 from harnesslab.harness.verdict import Check, Verdict
+from harnesslab.harness.walk import walk
 from harnesslab.models.base import Model, Place
 from harnesslab.running.answers import cases_for, labels_of
 from harnesslab.running.blocking import block_on
@@ -98,16 +99,15 @@ class _Mutator:
         return await self._judged(case, self.step.check, output, Inputs(inputs))
 
     async def subject(self, case: Case) -> _Subject | None:
-        labels, outputs = labels_of(case, self.pipeline), dict[str, Any]()
-        for step in self.pipeline.steps:
-            if step.name in self.pipeline.upstream[self.step.name]:
-                label, inputs = labels[step.name], self.pipeline.inputs_of(step, case.inputs, outputs)
-                read = await self._reader(step, case.id, label, inputs)
-                answer = right_output(step.grade, label)
+        labels = labels_of(case, self.pipeline)
+        unneeded = self.pipeline.upstream.keys() - self.pipeline.upstream[self.step.name] - {self.step.name}
+        outputs = dict.fromkeys(unneeded)
+        for step, inputs in walk(self.pipeline, case.inputs, outputs):
+            label = labels[step.name]
+            answer, read = right_output(step.grade, label), await self._reader(step, case.id, label, inputs)
+            if step.name != self.step.name:
                 outputs[step.name] = read(answer) if read else answer
-        label, inputs = labels[self.step.name], self.pipeline.inputs_of(self.step, case.inputs, outputs)
-        answer = right_output(self.step.grade, label)
-        if not (read := await self._reader(self.step, case.id, label, inputs)):
+        if not read:
             self.left_out[case.id] = "its expected answer is no output that the grader accepts"
         elif isinstance(verdict := await self._checked(case.id, read(answer), inputs), str):
             self.left_out[case.id] = redacted(f"the check crashed on its expected answer: {verdict}")
