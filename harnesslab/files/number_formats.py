@@ -6,24 +6,19 @@ cost of 0.004 that is shown as 0.00 does not become zero.
 """
 
 import re
-from collections.abc import Callable
-from datetime import datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from functools import partial
+from itertools import takewhile
 
-from openpyxl.styles.numbers import is_date_format, is_timedelta_format
-from openpyxl.utils.datetime import from_excel
-
-Show = Callable[[str], str]
 _TOKEN = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].|general|.', re.IGNORECASE)
 _DIGITS = ("0", "#", "?")
 
 
-def _general(stored: str) -> str:
+def _general(number: float) -> str:
     """Excel works to 15 digits, and what it stores beyond them is binary noise."""
-    if stored.isdecimal():
-        return stored
-    text = f"{float(stored) + 0:.15G}"
+    if isinstance(number, int):
+        return str(number)
+    text = f"{number + 0:.15G}"
     return f"{Decimal(text):f}" if "E-0" in text else text
 
 
@@ -52,41 +47,39 @@ def _filled(tokens: list[str], number: Decimal) -> str:
     return "".join(parts).strip()
 
 
-def _number(tokens: list[str], stored: str) -> str:
-    number = Decimal(_general(stored))
-    # The section for negative numbers may mark them by colour alone, so the sign is always ours.
-    return "-" * (number < 0) + _filled(tokens, abs(number))
+def _duration(length: timedelta) -> str:
+    minutes, seconds = divmod(abs(length.total_seconds()), 60)
+    clock = f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}".removesuffix(".000")
+    return f"-{clock}" if length.days < 0 else clock
 
 
-def _moment(code: str, epoch: datetime, stored: str) -> str:
-    moment = from_excel(float(stored), epoch, timedelta=is_timedelta_format(code))
-    if isinstance(moment, timedelta):
-        minutes, seconds = divmod(abs(moment.total_seconds()), 60)
-        clock = f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}".removesuffix(".000")
-        return "-" * (moment.days < 0) + clock
-    assert isinstance(moment, datetime | time)
-    return iso(moment, with_seconds="ss" in code.lower())
-
-
-def iso(moment: datetime | time, *, with_seconds: bool = True) -> str:
+def _iso(moment: datetime | time, *, with_seconds: bool) -> str:
     unit = "milliseconds" if moment.microsecond else "seconds" if moment.second or with_seconds else "minutes"
     if isinstance(moment, time):
         return moment.isoformat(unit)
     return moment.date().isoformat() if moment.time() == time() else moment.isoformat(" ", unit)
 
 
-def shown_by(code: str, epoch: datetime) -> Show:
-    """The function from a stored number to its text, for one number format.
+def shown(value: float | date | time | timedelta, code: str) -> str:
+    """A cell's value as text, in the number format `code`.
 
     Examples
     --------
-    >>> start = datetime(1899, 12, 30)
-    >>> [shown_by(code, start)("7") for code in ("General", "000", "#,##0.00", "0%", "d/m/yy")]
-    ['7', '007', '7.00', '700%', '1900-01-07']
+    >>> [shown(7, code) for code in ("General", "000", "#,##0.00", "0%")]
+    ['7', '007', '7.00', '700%']
     """
-    if is_date_format(code):
-        return partial(_moment, code, epoch)
-    tokens = [*_TOKEN.findall(code), ";"]
-    tokens = tokens[: tokens.index(";")]
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, timedelta):
+        return _duration(value)
+    if isinstance(value, datetime | time):
+        return _iso(value, with_seconds="ss" in code.lower())
+    if isinstance(value, date):
+        return value.isoformat()
+    tokens = list(takewhile(lambda token: token != ";", _TOKEN.findall(code)))
     is_plain = not {"E", "e", "/"} & set(tokens) and not re.search(r"\[[<>=]|[0#],+(?![0#,])", code)
-    return partial(_number, tokens) if is_plain and set(_DIGITS) & set(tokens) else _general
+    if not (is_plain and set(_DIGITS) & set(tokens)):
+        return _general(value)
+    # The section for negative numbers may mark them by colour alone, so the sign is always ours.
+    digits = _filled(tokens, abs(Decimal(_general(value))))
+    return f"-{digits}" if value < 0 else digits

@@ -1,198 +1,145 @@
 """Excel workbooks as tables of text.
 
-openpyxl finds the sheets and knows the formats, but the cells are read here. Its own reader is
-several times slower, damages text that holds `_x005F_`, and shows a formula that has no value, or
-a merged cell, as a blank.
+openpyxl reads the cells. It shows a merged cell, or a formula that has no saved value, as a blank, so
+the sheet is searched for those.
 """
 
 import io
 import re
+import warnings
 import zlib
 from bisect import bisect_left
-from collections.abc import Iterator
-from functools import cache
 from itertools import islice
-from xml.etree.ElementTree import Element, TreeBuilder, XMLParser, fromstring
+from typing import Any
+from xml.etree.ElementTree import fromstring, iterparse
 from zipfile import BadZipFile, ZipFile
 
+from openpyxl.cell.text import Text
 from openpyxl.reader.excel import ExcelReader
-from openpyxl.styles.numbers import BUILTIN_FORMATS
-from openpyxl.utils import column_index_from_string, get_column_letter, range_boundaries
-from openpyxl.utils.datetime import from_ISO8601
-from openpyxl.xml.constants import ARC_STYLE, SHARED_STRINGS, SHEET_MAIN_NS
+from openpyxl.utils import range_boundaries
+from openpyxl.utils.datetime import from_excel
+from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 from harnesslab.errors import InputError
-from harnesslab.files.number_formats import Show, iso, shown_by
+from harnesslab.files.number_formats import shown
 from harnesslab.files.rows import TITLE_ROWS, Grid, IsHeader, Table, from_grid
 from harnesslab.files.text import MAX_BYTES
 
-_ROWS, _VALUE, _FORMULA, _INLINE, _TEXT, _RUN, _MERGES, _MERGE = (
-    f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("sheetData", "v", "f", "is", "t", "r", "mergeCells", "mergeCell")
-)
+_ROW, _VALUE, _FORMULA, _MERGE = (f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("row", "v", "f", "mergeCell"))
 _ESCAPES = re.compile(r"(?:_x[0-9A-Fa-f]{4}_)+")
-_ASIAN_DATES = dict.fromkeys([*range(27, 37), *range(50, 59)], "yyyy-mm-dd")
+_ASIAN_DATES = {*range(27, 37), *range(50, 59)}
+"""Built-in number formats that openpyxl does not know."""
 _DAMAGE = (BadZipFile, zlib.error, EOFError, OSError, SyntaxError, RuntimeError)
 _BAD_CONTENT = (LookupError, ValueError, TypeError, ArithmeticError, AttributeError)
-_column = cache(column_index_from_string)
+
+
+class _Reader(ExcelReader):
+    """What `load_workbook` runs, except that its own `read_strings` deletes each `x005F_` in a text."""
+
+    def read_strings(self) -> None:
+        if part := self.package.find(SHARED_STRINGS):  # type: ignore[no-untyped-call]
+            strings: Any = fromstring(self.archive.read(part.PartName[1:]))
+            self.shared_strings = [text.content for text in map(Text.from_tree, strings) if text]
 
 
 def _unescaped(text: str) -> str:
     """Characters that XML cannot hold are stored as UTF-16 units, such as `_x000D_`."""
-    if "_x" not in text:
-        return text
     return _ESCAPES.sub(
         lambda run: bytes.fromhex(re.sub("[_x]", "", run[0])).decode("utf-16-be", "surrogatepass"), text
     )
 
 
-def _string(node: Element) -> str:
-    """Plain text, or runs of styled text. Pronunciation guides are no part of it."""
-    text = node.findtext(_TEXT) or ""
-    if runs := node.findall(_RUN):
-        return _unescaped(text) + "".join(map(_string, runs))
-    return _unescaped(text)
+def _text(cell: Any) -> str:
+    if cell.value is None:
+        return ""
+    if isinstance(cell.value, str):
+        return _unescaped(cell.value)
+    if cell.data_type == "n" and cell.style_array.numFmtId in _ASIAN_DATES:
+        return shown(from_excel(cell.value, cell.parent.parent.epoch), "")
+    return shown(cell.value, cell.number_format)
 
 
-class _Book:
-    def __init__(self, data: bytes) -> None:
-        reader = ExcelReader(io.BytesIO(data), read_only=True, keep_links=False)
-        reader.read_manifest()
-        reader.read_workbook()
-        self.archive = reader.archive
-        self.parts = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
-        strings = reader.package.find(SHARED_STRINGS)  # type: ignore[no-untyped-call]
-        nodes = self.children(strings.PartName[1:], "*") if strings else ()
-        self.strings = list(map(_string, nodes))
-        self.shows: dict[str, Show] = {
-            str(style): shown_by(code, reader.wb.epoch) for style, code in enumerate(self._formats())
-        }
-        # Programs that cannot calculate store 0 for each formula, and ask Excel to work them out.
-        settings = fromstring(self.archive.read(reader.parser.workbook_part_name)).find("{*}calcPr")
-        self.is_uncalculated = settings is not None and settings.get("fullCalcOnLoad") in ("1", "true")
-
-    def _formats(self) -> list[str]:
-        """The number format of each style."""
-        if ARC_STYLE not in self.archive.namelist():
-            return ["General"]
-        styles = fromstring(self.archive.read(ARC_STYLE))
-        codes = {**BUILTIN_FORMATS, **_ASIAN_DATES} | {
-            int(one.attrib["numFmtId"]): one.attrib["formatCode"] for one in styles.iterfind("{*}numFmts/*")
-        }
-        used = [int(style.get("numFmtId", 0)) for style in styles.iterfind("{*}cellXfs/*")]
-        return [codes.get(number, "General") for number in used or [0]]
-
-    def children(self, part: str, *parents: str) -> Iterator[Element]:
-        """The elements under these paths, a few at a time. `iterparse` would stop at every cell."""
-        builder = TreeBuilder()
-        top, parser = builder.start("top", {}), XMLParser(target=builder)
-        with self.archive.open(part) as file:
-            while chunk := file.read(4096):
-                parser.feed(chunk)
-                for parent in top.iterfind(parents[0]):
-                    yield from parent[:-1]  # The last may be unfinished.
-                    del parent[:-1]
-        parser.close()
-        for path in parents:
-            yield from top.iterfind(f"{path}/*")
-
-    def text(self, cell: Element) -> str:
-        """Raises `ValueError` for a cell that has no value to read."""
-        kind, stored = cell.get("t", "n"), cell.findtext(_VALUE)
-        if cell.find(_FORMULA) is not None:
-            is_stand_in = stored == "0" and self.is_uncalculated
-            if is_stand_in or not (stored or (kind == "str" and stored == "") or kind == "inlineStr"):
-                raise ValueError("is a formula with no saved value. Open the file in Excel and save it")
-        if kind == "inlineStr":
-            return "" if (inline := cell.find(_INLINE)) is None else _string(inline)
-        if kind == "e":
-            raise ValueError(f"holds the error {stored}. Mend it or clear it")
-        if not stored:
-            return ""
-        if kind == "s":
-            return self.strings[int(stored)]
-        if kind == "n":
-            return self.shows[cell.get("s", "0")](stored)
-        if kind == "b":
-            return "TRUE" if stored in ("1", "true") else "FALSE"
-        if kind == "d":
-            return iso(from_ISO8601(stored if ":" in stored else f"{stored}T00:00:00"))  # type: ignore[arg-type]
-        return _unescaped(stored)
+def _grid(name: str, sheet: Any, start: int | None = None) -> Grid:
+    """The rows from `start` on. Without it, all rows, with error cells as blanks."""
+    sheet.reset_dimensions()  # Some programs save a size that is too small.
+    for line, cells in enumerate(sheet.iter_rows(min_row=start), start or 1):
+        for cell in cells:
+            if start and cell.data_type == "e":
+                raise InputError(
+                    f"{name}, row {line}: cell {cell.coordinate} holds the error {cell.value}. "
+                    "Correct it or clear it."
+                )
+        row = ["" if cell.data_type == "e" else _text(cell) for cell in cells]
+        if any(map(str.strip, row)):
+            yield line, row
 
 
-class _Sheet:
-    def __init__(self, book: _Book, file: str, title: str) -> None:
-        self.book, self.title, self.name = book, title, f"{file}, sheet {title!r}"
-        self.merged: list[str] = []
-
-    def grid(self, start: int | None = None) -> Grid:
-        """The rows from `start` on. Without it, all rows, with unreadable cells as blanks."""
-        line, text_of = 0, self.book.text
-        for node in self.book.children(self.book.parts[self.title], f"*/{_ROWS}", f"*/{_MERGES}"):
-            if node.tag == _MERGE:
-                self.merged.append(node.attrib["ref"])
-                continue
+def _merged_areas(name: str, reader: _Reader, title: str, start: int) -> list[str]:
+    """A sheet's merged areas. Refuses a formula with no saved value, from row `start` on."""
+    # Programs that cannot calculate store 0 for each formula, and ask Excel to work them out.
+    settings = fromstring(reader.archive.read(reader.parser.workbook_part_name)).find("{*}calcPr")
+    is_uncalculated = settings is not None and settings.get("fullCalcOnLoad") in ("1", "true")
+    part = next(link.target for sheet, link in reader.parser.find_sheets() if sheet.name == title)
+    areas, line = [], 0
+    for _, node in iterparse(reader.archive.open(part)):
+        if node.tag == _MERGE:
+            areas.append(node.attrib["ref"])
+        elif node.tag == _ROW:
             line = int(node.get("r") or line + 1)
-            if start and line < start:
-                continue
-            row: list[str] = []
-            column = 0
             for cell in node:
-                place = cell.get("r")
-                column = _column(place.rstrip("0123456789")) if place else column + 1
-                try:
-                    text = text_of(cell)
-                except (ValueError, OverflowError) as error:
-                    if start:
-                        place = f"{get_column_letter(column)}{line}"
-                        raise InputError(f"{self.name}, row {line}: cell {place} {error}.") from None
-                    continue
-                if text and column == len(row) + 1:
-                    row.append(text)
-                elif text:
-                    row += [""] * (column - len(row))
-                    row[column - 1] = text
-            if any(map(str.strip, row)):
-                yield line, row
-
-    def table(self, start: int, header: list[str]) -> Table:
-        table = from_grid(self.name, self.grid(start), "row")
-        lines = [start, *table.lines]
-        for area in self.merged:
-            left, top, right, bottom = (edge or 0 for edge in range_boundaries(area))
-            for line in lines[bisect_left(lines, top) : bisect_left(lines, bottom + 1)]:
-                covered = header[left if line == top else left - 1 : right]
-                if any(map(str.strip, covered)) and line > start:
+                kind, stored = cell.get("t"), cell.findtext(_VALUE)
+                is_saved = stored or kind == "inlineStr" or (kind, stored) == ("str", "")
+                is_missing = not is_saved or (stored == "0" and is_uncalculated)
+                if is_missing and line >= start and cell.find(_FORMULA) is not None:
                     raise InputError(
-                        f"{table.where(line)}: the cells {area} are merged. Unmerge them, and fill in each."
+                        f"{name}, row {line}: cell {cell.get('r', 'in it')} is a formula with no saved "
+                        "value. Open the file in Excel and save it."
                     )
-        return table
+            node.clear()
+    return areas
+
+
+def _table(name: str, reader: _Reader, title: str, start: int, header: list[str]) -> Table:
+    areas = _merged_areas(name, reader, title, start)
+    table = from_grid(name, _grid(name, reader.wb[title], start), "row")
+    for area in areas:
+        left, top, right, bottom = (edge or 0 for edge in range_boundaries(area))
+        for line in table.lines[bisect_left(table.lines, top) : bisect_left(table.lines, bottom + 1)]:
+            if any(map(str.strip, header[left if line == top else left - 1 : right])):
+                raise InputError(
+                    f"{table.where(line)}: the cells {area} are merged. Unmerge them, and fill in each."
+                )
+    return table
 
 
 def _read(name: str, data: bytes, is_header: IsHeader) -> Table:
     with ZipFile(io.BytesIO(data)) as archive:
         if sum(part.file_size for part in archive.infolist()) > MAX_BYTES:
             raise InputError(f"{name} unzips to more than the limit of {MAX_BYTES / 1e9:g} GB.")
-    book = _Book(data)
-    known, widest = [], []
-    for title in book.parts:
-        sheet = _Sheet(book, name, title)
-        top = list(islice(sheet.grid(), TITLE_ROWS))
-        headers = [(line, row) for line, row in top if is_header([cell.strip() for cell in row])]
-        known += [(sheet, line, row) for line, row in headers[:1]]
-        widest += [(sheet, line, row) for line, row in top]
-    if len(known) > 1:
-        titles = ", ".join(repr(sheet.title) for sheet, _, _ in known)
+    reader = _Reader(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
+    reader.read()
+    headers, top_rows = [], []
+    for sheet in reader.wb.worksheets:
+        rows = [(sheet.title, line, row) for line, row in islice(_grid(name, sheet), TITLE_ROWS)]
+        headers += [(title, line, row) for title, line, row in rows if is_header(list(map(str.strip, row)))][
+            :1
+        ]
+        top_rows += rows
+    if len(headers) > 1:
+        titles = ", ".join(repr(title) for title, _, _ in headers)
         raise InputError(f"{name}: the sheets {titles} each hold such a table. Keep one in the file.")
-    if not widest:
+    if not top_rows:
         raise InputError(f"{name} is empty.")
-    sheet, line, header = known[0] if known else max(widest, key=lambda one: sum(map(bool, one[2])))
-    return sheet.table(line, header)
+    title, line, header = max(headers or top_rows, key=lambda candidate: sum(map(bool, candidate[2])))
+    return _table(f"{name}, sheet {title!r}", reader, title, line, header)
 
 
 def read_workbook(name: str, data: bytes, is_header: IsHeader) -> Table:
     """The table on the one sheet that has the header. Without one, the widest row stands in for it."""
     try:
-        return _read(name, data, is_header)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="openpyxl")  # Of the features that it would not save.
+            return _read(name, data, is_header)
     except InputError:
         raise
     except (*_DAMAGE, *_BAD_CONTENT) as error:

@@ -24,18 +24,13 @@ Messages = str | Sequence[Mapping[str, Any]]
 _NO_BUDGET = Budget()
 
 
-class Pool(Protocol):
-    def submit(self, function: Callable[..., Any], *arguments: Any) -> "asyncio.Future[Any]": ...
-
-
 class Runtime(Protocol):
     """What the harness needs from whoever runs it."""
 
     thread_slots: asyncio.Semaphore
     measuring: bool
 
-    @property
-    def threads(self) -> Pool: ...
+    async def in_thread(self, function: Callable[..., Any], *arguments: Any) -> Any: ...
 
     @property
     def remote(self) -> Callable[[Callable[..., Any], tuple[Any, ...]], Awaitable[Any]] | None: ...
@@ -166,7 +161,7 @@ class Meter:
             return await self._run(remote or self._in_thread, (function, arguments))
 
     def _in_thread(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Awaitable[Any]:
-        return self.runtime.threads.submit(guarded, function, arguments)
+        return self.runtime.in_thread(guarded, function, arguments)
 
     async def _run(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         token = CURRENT.set(self)

@@ -147,7 +147,7 @@ def test_stored_cells(xml, text):
         ("<t>a_x000D_\nb</t>", "a\r\nb"),
         ("<t>_x005F_x000D_ x005F_</t>", "_x000D_ x005F_"),
         ("<t>_xD83D__xDE00_</t>", "😀"),
-        ("<r><t>bold </t></r><r><t>plain</t></r><rPh><t>guide</t></rPh>", "bold plain"),
+        ('<r><t>bold </t></r><r><t>plain</t></r><rPh sb="0" eb="4"><t>guide</t></rPh>', "bold plain"),
     ],
 )
 def test_escapes_and_styled_text(xml, text):
@@ -182,6 +182,17 @@ def test_a_workbook_gives_the_cases_and_ids_of_its_csv(rows):
     with Path("g.csv").open("w", newline="") as file:
         csv.writer(file).writerows([header, *([n, day, f"{c / 100:.2f}", "TRUE"] for n, day, c in rows)])
     assert hl.read_golden(saved(workbook)) == hl.read_golden("g.csv")
+
+
+def test_a_date_in_a_built_in_asian_format():
+    workbook = book([["text", "expected"], [46024, "x"]])
+    workbook.active["A2"].number_format = "0.00"
+    assert text_of(edited(saved(workbook), "xl/styles.xml", 'numFmtId="2"', 'numFmtId="31"')) == "2026-01-02"
+
+
+def test_a_formula_for_text_needs_its_value_too():
+    with pytest.raises(hl.InputError, match="cell A2 is a formula with no saved value"):
+        hl.read_golden(with_cell('<c r="A2" t="str"><f>B1</f></c>'))
 
 
 def test_a_wrong_dimension_loses_no_rows():

@@ -1,10 +1,8 @@
 """Sync functions on threads, on a process pool and on a Dask cluster."""
 
-import asyncio
 import os
-import random
+import socket
 import threading
-import time
 import uuid
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
@@ -16,7 +14,6 @@ import openai
 import pytest
 
 import harnesslab as hl
-from harnesslab.running.threads import Threads
 from support import echo_cases, failure, measure, said
 
 SAME = ["step", "case", "repeat", "attempt", "output", "correct", "check_passed", "reason", "calls", "result"]
@@ -62,21 +59,24 @@ def test_a_slow_function_holds_up_no_other_case(role):
     assert frame["check_passed"].fillna(True).all()
 
 
-def test_threads_lose_no_result_however_jobs_interleave():
-    async def job(threads, n):
-        pause = random.Random(n).choice([0, 0, 0, 0.001])
-        return [
-            await threads.submit(lambda i=i: (pause and time.sleep(pause), i)[1]) for i in range(n, n + 50)
-        ]
+def test_a_function_that_overran_its_budget_holds_up_no_other_case():
+    release = threading.Event()
+    step = hl.Step("s", lambda inputs: release.wait(30), budget=hl.Budget(seconds=0.01))
+    step_after = hl.Step("next", lambda inputs: release.is_set())
+    cases = [hl.Case(n, {}, {"s": True, "next": False}) for n in range(3)]
+    frame = measure(hl.Pipeline([step, step_after]), cases, concurrency=1).frame
+    release.set()
+    assert frame["correct"].tolist() == [False] * 3 + [True] * 3
 
-    async def run():
-        threads = Threads()
-        async with asyncio.timeout(60):
-            found = await asyncio.gather(*(job(threads, n) for n in range(40)))
-        threads.close()
-        return found
 
-    assert asyncio.run(run()) == [list(range(n, n + 50)) for n in range(40)]
+def test_a_socket_s_timeout_in_a_thread_is_no_mistake():
+    def reads(inputs):
+        ours, theirs = socket.socketpair()
+        ours.settimeout(0.001)
+        with ours, theirs, ours.makefile() as file:
+            return file.read()
+
+    assert measure(hl.Step("s", reads), echo_cases(1)).frame["error"][0].startswith("provider failed")
 
 
 def test_a_process_pool(server):

@@ -1,10 +1,13 @@
 """The one door that a run's model calls go through: store, limits, transport."""
 
 import asyncio
+import contextvars
 import json
 import os
+import sys
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import cached_property
 from os import PathLike
@@ -23,7 +26,6 @@ from harnesslab.running.calls.remote import Remote
 from harnesslab.running.calls.sending import Sender
 from harnesslab.running.calls.spending import Allowance, CapReached, Spending
 from harnesslab.running.calls.store import REPLAYING, Store, key_of, record_of
-from harnesslab.running.threads import Threads
 
 _PARAMETERS = ["model", "temperature", "top_p", "seed", "reasoning_effort", "reasoning", *LIMITS]
 
@@ -70,15 +72,20 @@ class Gateway:
         self._gaps: dict[str, str] = {}
         self._slots = asyncio.Semaphore(concurrency)
         self._stack = AsyncExitStack()
+        # `thread_slots` is the limit, since a function that overran its budget keeps its thread.
+        self._threads = ThreadPoolExecutor(sys.maxsize, "harnesslab-step")
+        self._stack.callback(self._threads.shutdown, wait=False, cancel_futures=True)
         self._sender = Sender(concurrency, self.spending, self._stack)
         self._tasks: set[asyncio.Task[Any]] = set()
         self._closed = False
 
-    @cached_property
-    def threads(self) -> Threads:
-        threads = Threads()
-        self._stack.callback(threads.close)
-        return threads
+    async def in_thread(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        job = self._threads.submit(contextvars.copy_context().run, function, *arguments)
+        try:
+            return await asyncio.wrap_future(job)
+        except TimeoutError:  # asyncio raises a copy, without the traceback that shows whose timeout it was.
+            pass
+        return job.result()
 
     @cached_property
     def _commits(self) -> Commits | None:

@@ -112,7 +112,7 @@ def wrap(
         if (meter := _meter_for(path, arguments)) is None:
             return unmetered(path, **arguments)
         request = _Request(once, price, limits, path, arguments)
-        request.start = lambda: meter.runtime.threads.submit(request.post)
+        request.start = lambda: meter.runtime.in_thread(request.post)
         return request.result(meter.call_from_thread(request.request, request))
 
     async def post_async(path: str, **arguments: Any) -> Any:
