@@ -13,7 +13,7 @@ from typing import Any
 from harnesslab.data.keys import redacted
 from harnesslab.data.parsing import as_number
 from harnesslab.data.values import as_text, comparable, plain, words_in
-from harnesslab.graders.combined import Combined, Deciding, Parts, combined
+from harnesslab.graders.combined import Combined, Components, Deciding, combined
 from harnesslab.graders.parsing import figures
 from harnesslab.graders.words import folded, mentions
 from harnesslab.harness.prompt import unfenced
@@ -60,7 +60,7 @@ def _same(value: Any) -> Any:
     return value
 
 
-def _all_of(checks: Parts, output: Any, inputs: Any) -> Deciding:
+def _all_of(checks: Components, output: Any, inputs: Any) -> Deciding:
     for check in checks.values():
         if not (verdict := (yield check(output, inputs))):
             return verdict
@@ -113,10 +113,10 @@ def same_count(source: Source, *, items: Callable[[Any], Any] = _same) -> SyncCh
     """As many items come out as went in. `items` finds the list in the output."""
 
     def check(output: Any, inputs: Any) -> Verdict:
-        found, wanted = items(output), len(_listed(source, inputs))
-        if isinstance(found, str):
+        listed, wanted = items(output), len(_listed(source, inputs))
+        if isinstance(listed, str):
             return Verdict(False, f"the answer must be a list of {wanted} items")
-        return Verdict(len(found) == wanted, f"there must be {wanted} items, not {len(found)}")
+        return Verdict(len(listed) == wanted, f"there must be {wanted} items, not {len(listed)}")
 
     return check
 
@@ -131,11 +131,11 @@ def each_once(source: Source, *, items: Callable[[Any], Any] = _same) -> SyncChe
     """
 
     def check(output: Any, inputs: Any) -> Verdict:
-        found = items(output)
-        if isinstance(found, str):
+        listed = items(output)
+        if isinstance(listed, str):
             return Verdict(False, "the answer must be a list")
         given, wanted = (
-            Counter(as_text(comparable(x)) for x in xs) for xs in (found, _listed(source, inputs))
+            Counter(as_text(comparable(x)) for x in xs) for xs in (listed, _listed(source, inputs))
         )
         extra = given - wanted
         faults = {

@@ -93,18 +93,9 @@ class Attempts:
             require_known("step", step, frame["step"].unique())
             frame = frame[frame["step"] == step]
         failed = ~frame["correct"].fillna(True) | ~frame["check_passed"].fillna(True) | frame["error"].notna()
-        shown = [
-            "step",
-            "case",
-            "repeat",
-            "attempt",
-            "correct",
-            "check_passed",
-            "output",
-            "expected",
-            "reason",
-        ]
-        return frame.loc[failed, [*shown, "error", "input"]].reset_index(drop=True)
+        texts = ["output", "expected", "reason", "error", "input"]
+        shown = ["step", "case", "repeat", "attempt", "correct", "check_passed", *texts]
+        return frame.loc[failed, shown].reset_index(drop=True)
 
     def __len__(self) -> int:
         return len(self.frame)

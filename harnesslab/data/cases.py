@@ -87,8 +87,7 @@ def _in_order(names: tuple[str, ...]) -> list[tuple[str, str]]:
 def id_from(inputs: Mapping[str, Any]) -> str:
     """An id that stays the same when rows or columns are reordered."""
     try:
-        return digest([[key, plain(inputs[name], strict=True)] for key, name in _in_order(tuple(inputs))])[
-            :16
-        ]
+        values = [[key, plain(inputs[name], strict=True)] for key, name in _in_order(tuple(inputs))]
     except Opaque as error:
         raise InputError(f"An id cannot be derived from the inputs, because {error}. Give an id.") from None
+    return digest(values)[:16]

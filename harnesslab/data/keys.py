@@ -58,7 +58,9 @@ def _from_environment(variables: Iterable[tuple[str, str]]) -> Iterator[str]:
         else:
             yield from keys_in(value)
             settings = _SETTING.findall(value)  # As in a connection string or a list of headers.
-            yield from keys_in({field: one for field, one in settings if not _PATH.fullmatch(one)})
+            yield from keys_in(
+                {field: setting for field, setting in settings if not _PATH.fullmatch(setting)}
+            )
 
 
 def known_keys(*more: str, words: bool = False) -> tuple[str, ...]:

@@ -65,7 +65,9 @@ def records_of(attempts: Attempts | None) -> dict[str, Record]:
     return {
         str(step): Record(
             setup=_setup(list(rows["setup"].dropna().unique())),
-            models=sorted({one for names in rows["model"].dropna().unique() for one in names.split(", ")}),
+            models=sorted(
+                {model for names in rows["model"].dropna().unique() for model in names.split(", ")}
+            ),
         )
         for step, rows in attempts.frame[["step", "setup", "model"]].groupby("step", sort=False)
     }
@@ -78,22 +80,24 @@ def _parts(record: Record) -> dict[str, Any]:
         "golden set": setup.golden.hash,
         "prompt": setup.prompt_hash,
         "model": record.models,
-        "settings": [{name: own[name] for name in own if name != "model"} for own in setup.settings],
+        "settings": [
+            {name: settings[name] for name in settings if name != "model"} for settings in setup.settings
+        ],
         "check or policy": setup.policy_hash,
     }
 
 
 def changes(before: Records, after: Records) -> dict[str, list[str]]:
     """What is known to have changed, such as "prompt", each with the steps in which it did."""
-    found: dict[str, list[str]] = {}
+    changed: dict[str, list[str]] = {}
     for name in (name for name in after if name in before):
         old = _parts(before[name])
         for kind, value in _parts(after[name]).items():
             if value and old.get(kind) and value != old[kind]:
-                found.setdefault(kind, []).append(name)
+                changed.setdefault(kind, []).append(name)
     if before and after and (others := sorted(before.keys() ^ after.keys())):
-        found["steps"] = others
-    return found
+        changed["steps"] = others
+    return changed
 
 
 def stale_replies(attempts: Attempts) -> int:

@@ -104,5 +104,5 @@ def fold(name: object) -> str:
 def spelling(name: str, names: Iterable[str]) -> str | None:
     """How `names` spells `name`, if it holds it in any letter case."""
     folded = fold(name)
-    matches = [one for one in names if fold(one) == folded]
+    matches = [candidate for candidate in names if fold(candidate) == folded]
     return name if name in matches else next(iter(matches), None)

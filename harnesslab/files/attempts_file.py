@@ -16,9 +16,10 @@ from harnesslab.data.disk import replacing
 from harnesslab.data.values import as_text, digest, fold
 from harnesslab.errors import InputError, choices
 from harnesslab.files.logs.reading import read_log
-from harnesslab.files.logs.scores import Rule
+from harnesslab.files.logs.scores import ScoreRule
 from harnesslab.files.nested import holder_of, with_fields
-from harnesslab.files.table import ABSENT, Source, Table, read_table
+from harnesslab.files.rows import ABSENT, ParsedTable
+from harnesslab.files.table import TableSource, read_table
 from harnesslab.files.text import kind_of, require_replaceable
 
 VERSION_COLUMN, VERSION = "harnesslab_format", "1"
@@ -42,7 +43,7 @@ def _cell(value: Any) -> Any:
 
 
 def read_attempts(
-    source: Source,
+    source: TableSource,
     *,
     columns: Mapping[str, str] | None = None,
     truth: str | None = None,
@@ -83,8 +84,8 @@ def read_attempts(
     >>> read_attempts(log, columns={"case": "ticket"})
     Attempts(2 rows, 2 cases, steps: task; imported)
     """
-    grade = None if truth and fold(truth) == "none" else Rule.of(truth or "", threshold)
-    verdict = Rule.of(check) if check else None
+    grade = None if truth and fold(truth) == "none" else ScoreRule.of(truth or "", threshold)
+    verdict = ScoreRule.of(check) if check else None
     if grade and verdict and fold(grade.name) == fold(verdict.name):
         raise InputError("The check cannot be the truth too: that makes recall 100% by construction.")
     names = [steps] if isinstance(steps, str) else steps
@@ -134,18 +135,18 @@ def _with_notes(frame: pd.DataFrame, notes: Sequence[str]) -> pd.DataFrame:
     return frame.assign(note=pd.array(column, dtype=object))
 
 
-def _passed(values: "pd.Series[Any]", rule: Rule, where: Callable[[Any], str]) -> "pd.Series[Any]":
-    found = {}
+def _passed(values: "pd.Series[Any]", rule: ScoreRule, where: Callable[[Any], str]) -> "pd.Series[Any]":
+    verdicts = {}
     for line, value in values.dropna().drop_duplicates().items():
         try:
-            found[value] = rule.passes(value)
+            verdicts[value] = rule.passes(value)
         except ValueError as error:
             raise InputError(f"{where(line)}: {values.name} {str(value)[:60]!r} {error}.") from None
-    rule.require_a_match(found.values(), found)
-    return values.map(found)
+    rule.require_a_match(verdicts.values(), verdicts)
+    return values.map(verdicts)
 
 
-def _table_with(source: Source, needed: Mapping[str, str], encoding: str | None) -> Table:
+def _table_with(source: TableSource, needed: Mapping[str, str], encoding: str | None) -> ParsedTable:
     """The table whose header has the cases and the truth, or else the one that has the truth."""
 
     def has(names: Sequence[str], row: Sequence[str]) -> bool:
@@ -181,10 +182,10 @@ def _cases(frame: pd.DataFrame, name: str) -> "pd.Series[Any]":
 
 
 def _read_table(
-    source: Source,
+    source: TableSource,
     columns: Mapping[str, str] | None,
-    truth: Rule | None,
-    check: Rule | None,
+    truth: ScoreRule | None,
+    check: ScoreRule | None,
     encoding: str | None,
 ) -> tuple[pd.DataFrame, Callable[[Any], str], list[str]]:
     rules = {ours: rule for ours, rule in (("correct", truth), ("check_passed", check)) if rule}

@@ -6,7 +6,7 @@ import re
 from itertools import islice
 
 from harnesslab.errors import InputError
-from harnesslab.files.rows import TITLE_ROWS, Grid, IsHeader, Table, from_grid
+from harnesslab.files.rows import TITLE_ROWS, Grid, IsHeader, ParsedTable, from_grid
 from harnesslab.files.text import MAX_BYTES
 
 
@@ -29,15 +29,15 @@ def _grid(name: str, text: str, separator: str, *, strict: bool) -> Grid:
 def _find_header(name: str, text: str, is_header: IsHeader) -> tuple[str, int]:
     """The separator and the header's line. Without a known header, the widest row stands in for it."""
     start = text[:1_000_000]
-    found = [
+    candidates = [
         (known, 0 if known else len(row), -line, len(row), separator)
         for separator in ",;\t|"
         for line, row in islice(_grid(name, start, separator, strict=False), TITLE_ROWS)
         for known in [is_header([cell.strip() for cell in row])]
     ]
-    if not found:
+    if not candidates:
         raise InputError(f"{name} is empty.")
-    *_, line, _, separator = max(found, key=lambda candidate: candidate[:4])
+    *_, line, _, separator = max(candidates, key=lambda candidate: candidate[:4])
     return separator, -line
 
 
@@ -55,7 +55,7 @@ def _not_ragged(name: str, grid: Grid, separator: str) -> Grid:
         yield line, row
 
 
-def read_delimited(name: str, text: str, is_header: IsHeader) -> Table:
+def read_delimited(name: str, text: str, is_header: IsHeader) -> ParsedTable:
     csv.field_size_limit(max(MAX_BYTES, csv.field_size_limit()))
     text = re.sub(r'^"?sep=."?(?=[\r\n])', "", text)
     separator, header_line = _find_header(name, text, is_header)

@@ -11,7 +11,8 @@ from harnesslab.data.values import fold, spelling
 from harnesslab.errors import InputError, choices
 from harnesslab.files.label_sheet import cases_in, is_sheet
 from harnesslab.files.nested import holder_of, with_fields
-from harnesslab.files.table import ABSENT, Source, read_table
+from harnesslab.files.rows import ABSENT
+from harnesslab.files.table import TableSource, read_table
 
 
 def _blank(cell: Any) -> bool:
@@ -26,7 +27,11 @@ def _tags(cell: Any) -> tuple[str, ...]:
 
 
 def read_golden(
-    source: Source, *, id: str | None = None, expected: str | None = "expected", encoding: str | None = None
+    source: TableSource,
+    *,
+    id: str | None = None,
+    expected: str | None = "expected",
+    encoding: str | None = None,
 ) -> list[Case]:
     """Read a golden set from a table, a DataFrame, or a workbook that was labelled after `labels.sample`.
 
@@ -52,7 +57,7 @@ def read_golden(
 
 
 def read_cases(
-    source: Source,
+    source: TableSource,
     id: str | None,
     expected: str,
     encoding: str | None,
@@ -76,8 +81,8 @@ def read_cases(
     answer_columns = answers(table.columns)
     id_column, tags_column = spelling(id or "id", table.columns), spelling("tags", table.columns)
     whole = spelling(expected, answer_columns)
-    for name, found in ((needs_answers and expected, answer_columns), (id, id_column)):
-        if name and not found:
+    for name, present in ((needs_answers and expected, answer_columns), (id, id_column)):
+        if name and not present:
             raise InputError(f"{table.name} has no column {name!r}. {choices(name, table.columns)}")
     if whole and len(answer_columns) > 1:
         raise InputError(f"{table.name} has both {whole!r} and '{whole}.<step>' columns. Keep one kind.")
@@ -116,7 +121,7 @@ def read_cases(
     return cases
 
 
-Golden = Source | Iterable[Case]
+Golden = TableSource | Iterable[Case]
 
 
 def as_cases(golden: Golden, *, needs_answers: bool = True) -> list[Case]:

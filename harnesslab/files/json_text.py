@@ -20,7 +20,7 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _require_shallow(value: Any) -> None:
     level = [value]
     for _ in range(MAX_DEPTH + 1):
-        nested = (one.values() if isinstance(one, dict) else one for one in level)
+        nested = (container.values() if isinstance(container, dict) else container for container in level)
         level = [part for parts in nested for part in parts if isinstance(part, dict | list)]
         if not level:
             return

@@ -12,7 +12,8 @@ from harnesslab.data.cases import Case, inputs_from
 from harnesslab.data.disk import replacing
 from harnesslab.data.values import fold
 from harnesslab.errors import InputError
-from harnesslab.files.table import ABSENT, Source, Table, read_table
+from harnesslab.files.rows import ABSENT, ParsedTable
+from harnesslab.files.table import TableSource, read_table
 
 VERSION_COLUMN, VERSION = "harnesslab_labels", "1"
 CELL = 4000
@@ -44,11 +45,16 @@ class Label:
     expected: str = ""
     where: str = ""
 
+    @property
+    def answer(self) -> str:
+        """The right output, or nothing if that is not known."""
+        return self.expected or (self.output if self.correct else "")
+
 
 def _put(sheet: Any, row: int, column: int, value: object) -> Any:
     cell = sheet.cell(row, column)
     cell.value = (
-        _UNSAFE.sub(lambda found: f"_x{ord(found[0]):04X}_", value) or None
+        _UNSAFE.sub(lambda unsafe: f"_x{ord(unsafe[0]):04X}_", value) or None
         if isinstance(value, str)
         else value
     )
@@ -108,7 +114,9 @@ def save_label(path: Path, label: Label) -> None:
     table = _table(path)
     key = label.case, label.step, label.repeat, label.attempt
     rows = [
-        line for line, one in _labels(table).items() if (one.case, one.step, one.repeat, one.attempt) == key
+        line
+        for line, other in _labels(table).items()
+        if (other.case, other.step, other.repeat, other.attempt) == key
     ]
     if path.suffix.lower() != ".xlsx" or not rows:
         raise InputError(f"{path} is no longer the workbook of this sample.")
@@ -125,7 +133,7 @@ def is_sheet(columns: Sequence[str]) -> bool:
     return VERSION_COLUMN in map(fold, columns)
 
 
-def _table(source: Source) -> Table:
+def _table(source: TableSource) -> ParsedTable:
     return read_table(source, is_sheet)
 
 
@@ -145,21 +153,21 @@ def _label(row: dict[str, str], where: str) -> Label:
     return Label(**texts, **counts, correct=correct, expected=expected, where=where)  # type: ignore[arg-type]
 
 
-def _labels(table: Table) -> dict[int, Label]:
+def _labels(table: ParsedTable) -> dict[int, Label]:
     """By their line."""
-    keys, found = list(map(fold, table.columns)), {}
+    keys, labels = list(map(fold, table.columns)), {}
     for name in (name for name in (*_SHOWN, *_HIDDEN) if name not in keys):
         raise InputError(f"{table.name} is not a sample from hl.labels, or has lost its column {name!r}.")
     for line, row in zip(table.lines, table.rows, strict=True):
         texts = ["" if cell is None or cell is ABSENT else str(cell) for cell in row]
         try:
-            found[line] = _label(dict(zip(keys, texts, strict=True)), table.where(line))
+            labels[line] = _label(dict(zip(keys, texts, strict=True)), table.where(line))
         except ValueError as error:
             raise InputError(f"{table.where(line)}: {error}.") from None
-    return found
+    return labels
 
 
-def labels_in(table: Table) -> list[Label]:
+def labels_in(table: ParsedTable) -> list[Label]:
     """In the sample's order, however the rows were sorted."""
     labels, seen = sorted(_labels(table).values(), key=lambda label: label.task), set()
     for label in labels:
@@ -174,7 +182,7 @@ def labels_in(table: Table) -> list[Label]:
     return labels
 
 
-def read_sheet(source: Source) -> list[Label]:
+def read_sheet(source: TableSource) -> list[Label]:
     return labels_in(_table(source))
 
 
@@ -185,7 +193,7 @@ def reached(labels: Sequence[Label]) -> list[Label]:
     return [label for label in labels if label.task <= last.get(label.pool, 0)]
 
 
-def cases_in(table: Table) -> list[Case]:
+def cases_in(table: ParsedTable) -> list[Case]:
     """A labelled sample as a golden set. No task may be left out, since those would be the hard ones."""
     labels, cases = labels_in(table), []
     if labels[0].pool != "all":
@@ -195,12 +203,16 @@ def cases_in(table: Table) -> list[Case]:
         )
     is_one_step = len({label.step for label in labels}) == 1
     for _, group in groupby(reached(labels), lambda label: label.task):
-        own = list(group)
-        answers = {one.step: text for one in own if (text := one.expected or one.output * bool(one.correct))}
-        for label in (label for label in own if label.step not in answers):
+        task_labels = list(group)
+        answers = {label.step: label.answer for label in task_labels if label.answer}
+        for label in (label for label in task_labels if label.step not in answers):
             raise InputError(f"{label.where}: a golden case needs the right answer under “expected”.")
         cases.append(
-            Case(own[0].case, inputs_from(own[0].input), answers[own[0].step] if is_one_step else answers)
+            Case(
+                task_labels[0].case,
+                inputs_from(task_labels[0].input),
+                answers[task_labels[0].step] if is_one_step else answers,
+            )
         )
     if not cases:
         raise InputError(f"{table.name}: no task is labelled yet.")

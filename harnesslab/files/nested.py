@@ -7,14 +7,14 @@ from dataclasses import replace
 from typing import Any
 
 from harnesslab.data.values import fold, spelling
-from harnesslab.files.rows import ABSENT, IsHeader, Table, from_records
+from harnesslab.files.rows import ABSENT, IsHeader, ParsedTable, from_records
 from harnesslab.files.yaml_text import Located
 
 _LIST_NAMES = {"cases", "test_cases", "tests", "examples", "samples", "data", "items", "records", "rows"}
 _LIST_NAMES |= {"attempts", "results"}
 
 
-def unwrapped(table: Table, is_header: IsHeader) -> Table:
+def unwrapped(table: ParsedTable, is_header: IsHeader) -> ParsedTable:
     """If the file is one mapping that is no row itself, the list of records that it holds."""
     if len(table.rows) != 1 or is_header([name for name in table.columns if fold(name) != "id"]):
         return table
@@ -52,7 +52,7 @@ def _taken(cell: Any, keys: Sequence[str]) -> tuple[Any, Any]:
     return value, rest or ABSENT
 
 
-def with_fields(table: Table, paths: Iterable[str]) -> Table:
+def with_fields(table: ParsedTable, paths: Iterable[str]) -> ParsedTable:
     """Each nested field as a column. It leaves its holder, so that an answer is not also an input."""
     for path in paths:
         holder = holder_of(path, table.columns)

@@ -3,10 +3,10 @@
 from importlib.util import find_spec
 
 from harnesslab.errors import InputError
-from harnesslab.files.rows import MAX_CELLS, Table, require_distinct, too_many_cells
+from harnesslab.files.rows import MAX_CELLS, ParsedTable, require_distinct, too_many_cells
 
 
-def read_parquet(name: str, data: bytes) -> Table:
+def read_parquet(name: str, data: bytes) -> ParsedTable:
     if not find_spec("pyarrow"):
         raise InputError(f"{name}: reading Parquet needs pyarrow. Run: pip install pyarrow")
     import pyarrow
@@ -27,4 +27,4 @@ def read_parquet(name: str, data: bytes) -> Table:
     except (pyarrow.ArrowException, OSError, KeyError, OverflowError) as error:
         raise InputError(f"{name} is damaged, or is not a Parquet file ({error}).") from None
     lines = range(1, file.metadata.num_rows + 1)
-    return Table(name, [column.strip() for column in names], list(rows), lines, "row")
+    return ParsedTable(name, [column.strip() for column in names], list(rows), lines, "row")

@@ -25,7 +25,7 @@ ABSENT: Any = _Absent()
 
 
 @dataclass(frozen=True)
-class Table:
+class ParsedTable:
     """Rows with their line numbers. If `delimited`, as from a CSV file or a workbook, all cells are text."""
 
     name: str
@@ -53,7 +53,7 @@ def too_many_cells(name: str) -> InputError:
     return InputError(f"{name} is over the limit of {MAX_CELLS:,} cells, blank ones included.")
 
 
-def from_grid(name: str, grid: Grid, unit: str = "line") -> Table:
+def from_grid(name: str, grid: Grid, unit: str = "line") -> ParsedTable:
     """The first row is the header. Columns without a name must be empty, and are left out."""
     line, header = next(grid)
     named = [index for index, column in enumerate(header) if column.strip()]
@@ -73,14 +73,14 @@ def from_grid(name: str, grid: Grid, unit: str = "line") -> Table:
             row = [row[index] if index < len(row) else "" for index in named]
         rows.append(tuple(row))  # Smaller than a list, and no work for the garbage collector.
         lines.append(line)
-    return Table(name, columns, rows, lines, unit, delimited=True)
+    return ParsedTable(name, columns, rows, lines, unit, delimited=True)
 
 
-def from_records(name: str, records: Iterable[tuple[int, dict[str, Any]]], unit: str = "line") -> Table:
+def from_records(name: str, records: Iterable[tuple[int, dict[str, Any]]], unit: str = "line") -> ParsedTable:
     """The columns are all the keys of all the records, in any order and letter case."""
     columns: dict[str, str] = {}
     layouts: dict[tuple[str, ...], tuple[str, ...]] = {}
-    found, lines = [], []
+    laid_out, lines = [], []
     for line, record in records:
         if (keys := tuple(record)) not in layouts:
             layouts[keys] = tuple(map(fold, keys))
@@ -89,9 +89,9 @@ def from_records(name: str, records: Iterable[tuple[int, dict[str, Any]]], unit:
                 raise InputError(f"{name}, {unit} {line}: the key {fold(twice)!r} is there twice.")
             for key in keys:
                 columns.setdefault(fold(key), key.strip())
-        found.append((layouts[keys], tuple(record.values())))
+        laid_out.append((layouts[keys], tuple(record.values())))
         lines.append(line)
-    if len(found) * len(columns) > MAX_CELLS:
+    if len(laid_out) * len(columns) > MAX_CELLS:
         raise too_many_cells(name)
     order = tuple(columns)
 
@@ -99,5 +99,5 @@ def from_records(name: str, records: Iterable[tuple[int, dict[str, Any]]], unit:
         record = dict(zip(keys, values, strict=True))
         return tuple(record.get(key, ABSENT) for key in order)
 
-    rows: list[Sequence[Any]] = [row if keys == order else in_order(keys, row) for keys, row in found]
-    return Table(name, list(columns.values()), rows, lines, unit)
+    rows: list[Sequence[Any]] = [row if keys == order else in_order(keys, row) for keys, row in laid_out]
+    return ParsedTable(name, list(columns.values()), rows, lines, unit)

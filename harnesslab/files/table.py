@@ -12,13 +12,11 @@ from harnesslab.files.delimited import read_delimited
 from harnesslab.files.json_text import json_records
 from harnesslab.files.nested import unwrapped
 from harnesslab.files.parquet import read_parquet
-from harnesslab.files.rows import ABSENT, IsHeader, Table, from_records, require_distinct
+from harnesslab.files.rows import IsHeader, ParsedTable, from_records, require_distinct
 from harnesslab.files.text import decode, kind_of, read_bytes
 from harnesslab.files.yaml_text import yaml_records
 
-__all__ = ["ABSENT", "IsHeader", "Source", "Table", "read_table"]
-
-Source = str | PathLike[str] | pd.DataFrame
+TableSource = str | PathLike[str] | pd.DataFrame
 
 _WORKBOOKS, _DELIMITED = (".xlsx", ".xlsm"), (".csv", ".tsv", ".txt")
 _RECORDS = dict.fromkeys([".json", ".jsonl", ".ndjson"], json_records)
@@ -27,7 +25,7 @@ _PARQUET = (".parquet", ".pq")
 _ZIP, _OLD_OFFICE = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 
 
-def read_table(source: Source, is_header: IsHeader, encoding: str | None = None) -> Table:
+def read_table(source: TableSource, is_header: IsHeader, encoding: str | None = None) -> ParsedTable:
     """Read a table. `is_header` knows the header row, which settles the separator, sheet and titles."""
     if isinstance(source, pd.DataFrame):
         table = _from_frame(widened(source))
@@ -38,13 +36,13 @@ def read_table(source: Source, is_header: IsHeader, encoding: str | None = None)
     return table
 
 
-def _from_frame(frame: pd.DataFrame) -> Table:
+def _from_frame(frame: pd.DataFrame) -> ParsedTable:
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index()
     cells = frame.astype(object).where(frame.notna(), None)
     columns = [str(name).removeprefix("\ufeff").strip() for name in frame.columns]
     require_distinct("The DataFrame", columns)
-    return Table("The DataFrame", columns, cells.to_numpy().tolist(), range(1, len(frame) + 1), "row")
+    return ParsedTable("The DataFrame", columns, cells.to_numpy().tolist(), range(1, len(frame) + 1), "row")
 
 
 def _require_kind(path: Path, suffix: str) -> None:
@@ -65,7 +63,7 @@ def _require_kind(path: Path, suffix: str) -> None:
     raise InputError(f"{path}: {cause}.")
 
 
-def _from_file(path: Path, is_header: IsHeader, encoding: str | None) -> Table:
+def _from_file(path: Path, is_header: IsHeader, encoding: str | None) -> ParsedTable:
     name, suffix = str(path), kind_of(path)
     _require_kind(path, suffix)
     if suffix in _WORKBOOKS:

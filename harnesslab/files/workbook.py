@@ -22,7 +22,7 @@ from openpyxl.xml.constants import SHARED_STRINGS, SHEET_MAIN_NS
 
 from harnesslab.errors import InputError
 from harnesslab.files.number_formats import shown
-from harnesslab.files.rows import TITLE_ROWS, Grid, IsHeader, Table, from_grid
+from harnesslab.files.rows import TITLE_ROWS, Grid, IsHeader, ParsedTable, from_grid
 from harnesslab.files.text import MAX_BYTES
 
 _ROW, _VALUE, _FORMULA, _MERGE = (f"{{{SHEET_MAIN_NS}}}{tag}" for tag in ("row", "v", "f", "mergeCell"))
@@ -99,7 +99,7 @@ def _merged_areas(name: str, reader: _Reader, title: str, start: int) -> list[st
     return areas
 
 
-def _table(name: str, reader: _Reader, title: str, start: int, header: list[str]) -> Table:
+def _table(name: str, reader: _Reader, title: str, start: int, header: list[str]) -> ParsedTable:
     areas = _merged_areas(name, reader, title, start)
     table = from_grid(name, _grid(name, reader.wb[title], start), "row")
     for area in areas:
@@ -112,7 +112,7 @@ def _table(name: str, reader: _Reader, title: str, start: int, header: list[str]
     return table
 
 
-def _read(name: str, data: bytes, is_header: IsHeader) -> Table:
+def _read(name: str, data: bytes, is_header: IsHeader) -> ParsedTable:
     with ZipFile(io.BytesIO(data)) as archive:
         if sum(part.file_size for part in archive.infolist()) > MAX_BYTES:
             raise InputError(f"{name} unzips to more than the limit of {MAX_BYTES / 1e9:g} GB.")
@@ -134,7 +134,7 @@ def _read(name: str, data: bytes, is_header: IsHeader) -> Table:
     return _table(f"{name}, sheet {title!r}", reader, title, line, header)
 
 
-def read_workbook(name: str, data: bytes, is_header: IsHeader) -> Table:
+def read_workbook(name: str, data: bytes, is_header: IsHeader) -> ParsedTable:
     """The table on the one sheet that has the header. Without one, the widest row stands in for it."""
     try:
         with warnings.catch_warnings():

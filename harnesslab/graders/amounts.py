@@ -47,12 +47,12 @@ class Amount(NamedTuple):
         return not clash and abs(self.number - other.number) <= tolerance
 
 
-def readings(value: object, decimal: str | None = None) -> set[Amount]:
+def interpretations(value: object, decimal: str | None = None) -> set[Amount]:
     """None for what is not an amount, and two for an ambiguous one.
 
     Examples
     --------
-    >>> [len(readings(text)) for text in ("about 5", "1.234,50 €", "0.125", "1.234")]
+    >>> [len(interpretations(text)) for text in ("about 5", "1.234,50 €", "0.125", "1.234")]
     [0, 1, 1, 2]
     """
     if isinstance(value, Number) and not isinstance(value, bool | complex):
@@ -70,8 +70,8 @@ def readings(value: object, decimal: str | None = None) -> set[Amount]:
     minus, digits = "" if signed[1] else "-", next(filter(None, signed.groups())).strip()
     return {
         Amount(
-            Decimal(f"{minus}0{re.sub(r'[^0-9]', '', found['whole'])}.{found['fraction'] or 0}"), currencies
+            Decimal(f"{minus}0{re.sub(r'[^0-9]', '', match['whole'])}.{match['fraction'] or 0}"), currencies
         )
         for mark in decimal or ".,"
-        if (found := _NOTATIONS[mark].fullmatch(digits))
+        if (match := _NOTATIONS[mark].fullmatch(digits))
     }

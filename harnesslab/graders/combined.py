@@ -10,10 +10,10 @@ from harnesslab.errors import InputError
 from harnesslab.harness.meter import is_async
 from harnesslab.harness.verdict import AsyncCheck, Check, Decision, PendingVerdict, Verdict, as_verdict
 
-Parts = Mapping[str, Check]
+Components = Mapping[str, Check]
 Deciding = Generator[object, Verdict, Decision]
 """A decision under way. It yields what a part returned, and is sent that as a verdict."""
-Rule = Callable[[Parts, Any, Any], Deciding]
+Rule = Callable[[Components, Any, Any], Deciding]
 
 
 def settle(deciding: Deciding, verdict: Any = None) -> Decision | Awaitable[Decision]:
@@ -40,7 +40,7 @@ class Combined:
     """A rule over its parts' verdicts."""
 
     rule: Rule
-    parts: Parts
+    parts: Components
 
     @property
     def __name__(self) -> str:
@@ -60,7 +60,7 @@ class _AsyncCombined(AsyncCheck, Combined):
         return await _settle_async(self.rule(self.parts, output, against))
 
 
-def combined(rule: Rule, parts: Parts) -> Combined:
+def combined(rule: Rule, parts: Components) -> Combined:
     """A check or grader that is async if a part is."""
     for part in parts.values():
         if not callable(part):

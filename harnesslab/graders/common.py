@@ -9,14 +9,14 @@ from harnesslab.data.parsing import as_number, is_null, structure
 from harnesslab.data.values import as_text, comparable, digest, words_in
 from harnesslab.errors import InputError, require_amount
 from harnesslab.graders import amounts, dates
-from harnesslab.graders.combined import Combined, Deciding, Parts, combined
+from harnesslab.graders.combined import Combined, Components, Deciding, combined
 from harnesslab.graders.parsing import figures, loose_structure
 from harnesslab.graders.words import bare, mentions
 from harnesslab.harness.exact import ZERO_PADDED, Compare, exact, same_parts
 from harnesslab.harness.meter import is_async
 from harnesslab.harness.verdict import Grader
 
-Reading = TypeVar("Reading")
+Value = TypeVar("Value")
 _YES_OR_NO = {"yes": True, "true": True, "no": False, "false": False}
 _NOT_GIVEN: Any = object()
 
@@ -48,11 +48,11 @@ def text(output: Any, expected: Any) -> bool:
         return text(output, _unwrapped(wanted))
     if is_null(given) or is_null(wanted):
         return is_null(given) and is_null(wanted)
-    if any(isinstance(side, Mapping | list | tuple) for side in (given, wanted)):
+    if any(isinstance(value, Mapping | list | tuple) for value in (given, wanted)):
         return False
     if not isinstance(wanted, str) and exact(bare(as_text(given)), wanted):
         return True
-    if {_YES_OR_NO.get(bare(as_text(side))) for side in (given, wanted)} in ({True}, {False}):
+    if {_YES_OR_NO.get(bare(as_text(value))) for value in (given, wanted)} in ({True}, {False}):
         return True
     return any(bare(as_text(given), gap) == bare(as_text(wanted), gap) for gap in (" ", ""))
 
@@ -103,13 +103,13 @@ def numeric(*, tolerance: float = 0.0, relative: float = 0.0) -> Compare:
 
 
 def _without_guessing(
-    read: Callable[[Any, Any], set[Reading]],
+    read: Callable[[Any, Any], set[Value]],
     setting: object,
-    matches: Callable[[Reading, Reading], bool],
+    matches: Callable[[Value, Value], bool],
     kind: str,
     advice: str,
 ) -> Compare:
-    """A grader for text that may have several readings. It raises where the verdict depends on which."""
+    """A grader for text that may have several meanings. It raises where the verdict depends on which."""
 
     def grade(output: Any, expected: Any) -> bool:
         if is_null(expected):
@@ -143,7 +143,7 @@ def date(*, day_first: bool | None = None) -> Compare:
         raise InputError(f"day_first must be True or False, not {day_first!r}.")
     kind = "a date" if day_first is None else f"a date with day_first={day_first}"
     advice = "Use date(day_first=True) or date(day_first=False)"
-    return _without_guessing(dates.readings, day_first, dates.Day.matches, kind, advice)
+    return _without_guessing(dates.interpretations, day_first, dates.Day.matches, kind, advice)
 
 
 def amount(*, decimal: Literal[".", ","] | None = None, tolerance: float = 0.0) -> Compare:
@@ -163,7 +163,7 @@ def amount(*, decimal: Literal[".", ","] | None = None, tolerance: float = 0.0) 
     matches = partial(amounts.Amount.matches, tolerance=Decimal(str(tolerance)))
     kind = "an amount" if decimal is None else f"an amount with decimal={decimal!r}"
     advice = "Use amount(decimal='.') or amount(decimal=',')"
-    return _without_guessing(amounts.readings, decimal, matches, kind, advice)
+    return _without_guessing(amounts.interpretations, decimal, matches, kind, advice)
 
 
 def _matches_some(grade: Grader, pairs: Sequence[tuple[Any, Any]]) -> Deciding:
@@ -185,7 +185,7 @@ def accepted_answers(expected: Any) -> Sequence[Any]:
     return [expected]
 
 
-def _any_of(parts: Parts, output: Any, expected: Any) -> Deciding:
+def _any_of(parts: Components, output: Any, expected: Any) -> Deciding:
     answers = accepted_answers(expected)
     if not answers:
         return is_null(output) or exact(output, [])
@@ -213,7 +213,7 @@ def _elements(value: Any) -> dict[str, Any]:
     return {digest(comparable(part)): part for part in (data if isinstance(data, list | tuple) else [data])}
 
 
-def _same_set(parts: Parts, output: Any, expected: Any) -> Deciding:
+def _same_set(parts: Components, output: Any, expected: Any) -> Deciding:
     grade, given, wanted = parts["each"], _elements(output), _elements(expected)
     common = given.keys() & wanted.keys() if grade is exact else set()
     given_left, wanted_left = given.keys() - common, wanted.keys() - common
@@ -246,7 +246,7 @@ def same_set(output: Any, expected: Any = _NOT_GIVEN) -> Any:
     return same_set(exact)(output, expected)
 
 
-def _fields(graders: Parts, output: Any, expected: Any) -> Deciding:
+def _fields(graders: Components, output: Any, expected: Any) -> Deciding:
     if is_null(expected):
         return is_null(output)
     given, wanted = structure(output), loose_structure(expected)

@@ -33,12 +33,12 @@ def _day(parts: list[str], order: str) -> Day | None:
     return Day(year, int(month), int(day))
 
 
-def readings(value: object, day_first: bool | None = None) -> set[Day]:
+def interpretations(value: object, day_first: bool | None = None) -> set[Day]:
     """None for what is not a date, and several for an ambiguous one. A time of day is ignored.
 
     Examples
     --------
-    >>> [len(readings(text)) for text in ("soon", "2nd Jan 2026", "13/01/2026", "02/01/2026")]
+    >>> [len(interpretations(text)) for text in ("soon", "2nd Jan 2026", "13/01/2026", "02/01/2026")]
     [0, 1, 1, 2]
     """
     text = " ".join(str(value).casefold().split())

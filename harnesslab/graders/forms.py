@@ -68,7 +68,7 @@ def _only_states_it(graded: Graded, answers: set[str]) -> bool:
     return not any(answer in rest and mentions(rest, answer) for answer in answers)
 
 
-def _candidates(sample: Sequence[Graded]) -> Iterator[_Candidate]:
+def _candidates(outputs: Sequence[Graded]) -> Iterator[_Candidate]:
     """The stricter graders come first."""
     yield _Candidate("hl.graders.exact", exact)
     yield _Candidate("hl.graders.numeric()", common.numeric())
@@ -85,10 +85,10 @@ def _candidates(sample: Sequence[Graded]) -> Iterator[_Candidate]:
     yield _Candidate("hl.graders.date()", common.date(), _has_no_times)
     yield _Candidate("hl.graders.date(day_first=True)", common.date(day_first=True), _has_no_times)
     yield _Candidate("hl.graders.date(day_first=False)", common.date(day_first=False), _has_no_times)
-    yield from _by_field(sample)
-    yield from _by_one_field(sample)
+    yield from _by_field(outputs)
+    yield from _by_one_field(outputs)
     # A single letter or digit in a sentence is seldom meant as another answer.
-    answers = {answer for graded in sample if len(answer := bare(as_text(graded.expected))) > 1}
+    answers = {answer for graded in outputs if len(answer := bare(as_text(graded.expected))) > 1}
 
     def states_it(graded: Graded) -> bool:
         return _only_states_it(graded, answers)
@@ -97,11 +97,11 @@ def _candidates(sample: Sequence[Graded]) -> Iterator[_Candidate]:
     yield _Candidate("hl.graders.any_of(hl.graders.contains)", common.any_of(common.contains), states_it)
 
 
-def _by_field(sample: Sequence[Graded]) -> Iterator[_Candidate]:
+def _by_field(outputs: Sequence[Graded]) -> Iterator[_Candidate]:
     """`fields` with the best grader for each field, if the outputs have fields."""
     records = [
         graded._replace(output=given, expected=wanted)
-        for graded in sample
+        for graded in outputs
         if isinstance(given := structure(graded.output), Mapping)
         and isinstance(wanted := loose_structure(graded.expected), Mapping)
     ]
@@ -127,9 +127,9 @@ def _by_field(sample: Sequence[Graded]) -> Iterator[_Candidate]:
     yield _Candidate(f"hl.graders.fields({arguments})", grade)
 
 
-def _by_one_field(sample: Sequence[Graded]) -> Iterator[_Candidate]:
+def _by_one_field(outputs: Sequence[Graded]) -> Iterator[_Candidate]:
     """For outputs that hold the answer beside other fields, such as a reason."""
-    first = next((graded for graded in sample if isinstance(structure(graded.output), Mapping)), None)
+    first = next((graded for graded in outputs if isinstance(structure(graded.output), Mapping)), None)
     if first is None:
         return
 
@@ -146,23 +146,23 @@ def _by_one_field(sample: Sequence[Graded]) -> Iterator[_Candidate]:
         yield _Candidate(f"lambda output, expected: hl.graders.text({field(name)}, expected)", grade)
 
 
-def _best(sample: Sequence[Graded]) -> _Candidate:
-    return max(_candidates(sample), key=lambda candidate: sum(map(candidate.passes, sample)))
+def _best(outputs: Sequence[Graded]) -> _Candidate:
+    return max(_candidates(outputs), key=lambda candidate: sum(map(candidate.passes, outputs)))
 
 
-def require_fitting_grader(step: str, sample: Sequence[Graded]) -> None:
+def require_fitting_grader(step: str, outputs: Sequence[Graded]) -> None:
     """Refuse if form alone fails two outputs or more, a tenth of all, and twice as many as pass."""
-    rejected = [graded for graded in sample if not graded.is_exact]
-    passed = len(sample) - len(rejected)
-    least = max(2 * passed, len(sample) / 10, 2)
+    rejected = [graded for graded in outputs if not graded.is_exact]
+    passed = len(outputs) - len(rejected)
+    least = max(2 * passed, len(outputs) / 10, 2)
     if len(rejected) < least:
         return
-    best = _best(sample)
+    best = _best(outputs)
     by_form = list(filter(best.passes, rejected))
     if len(by_form) >= least:
         output, expected = (redacted(as_text(value)) for value in by_form[0][:2])
         raise InputError(
-            f"Step {step!r}: the default grader passes {passed} of the first {len(sample)} outputs, and "
+            f"Step {step!r}: the default grader passes {passed} of the first {len(outputs)} outputs, and "
             f"rejects {len(by_form)} only for their form, such as {output!r:.200} for {expected!r:.200}. "
             f"Give the step grade={best.name}, which accepts those; or, if the form matters, "
             "grade=hl.graders.exact. Live replies are stored, so measuring again does not pay for them."

@@ -36,7 +36,8 @@ def loose_structure(value: Any) -> Any:
     data = structure(unfenced(value) if isinstance(value, str) else value)
     if not (isinstance(data, str) and data.startswith(("{", "[", "('", '("'))):
         return data
+    with_commas = _ELEMENT.sub(lambda part: f"{part[1]}," if part[2] else part[1], data)
     try:
-        return structure(ast.literal_eval(_ELEMENT.sub(lambda part: part[1] + "," * bool(part[2]), data)))
+        return structure(ast.literal_eval(with_commas))
     except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         return data

@@ -39,7 +39,11 @@ def adapt(function: Callable[..., Any], /, **sources: str) -> Adapted:
     'HI!'
     """
     parameters = inspect.signature(function).parameters.values()
-    names = [one.name for one in parameters if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)]
+    names = [
+        parameter.name
+        for parameter in parameters
+        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+    ]
     for key in sources.keys() - names:
         raise InputError(f"The function given to adapt has no parameter {key!r}. {choices(key, names)}")
     return Adapted(function, {name: name for name in names} | sources)

@@ -73,7 +73,7 @@ async def together(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     """Await all at once. The first exception cancels the others, and is raised as it is."""
     try:
         async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(one) for one in work]
+            tasks = [group.create_task(coroutine) for coroutine in work]
     except ExceptionGroup as errors:
         first = errors.exceptions[0]
     else:
@@ -161,23 +161,25 @@ class Job:
                 earlier = replace(earlier, reason="; ".join(dict.fromkeys(reasons)))
             elif earlier and not earlier.rejected_by:  # Only the items that failed are done again.
                 return replace(earlier, replies=[], carried=earlier.heard)
-            own = slice(start, start + size) if size else start
+            position = slice(start, start + size) if size else start
             truth = self.truth
             if truth and isinstance(truth.expected, list) and len(truth.expected) == len(items):
-                truth = replace(truth, expected=truth.expected[own])
-            inputs = others | {"items" if size else "item": items[own]}
+                truth = replace(truth, expected=truth.expected[position])
+            inputs = others | {"items" if size else "item": items[position]}
             return await self._produce(replace(place, item=index), inputs, earlier, truth)
 
         parts = await together(part(*where) for where in enumerate(range(0, len(items), size or 1)))
         whole = _merged(
-            place, parts, [one for one in parts if one.error] or [one for one in parts if one.rejected_by]
+            place,
+            parts,
+            [part for part in parts if part.error] or [part for part in parts if part.rejected_by],
         )
-        outputs = [one.output for one in parts]
+        outputs = [part.output for part in parts]
         if size and all(isinstance(output, list) for output in outputs):
             outputs = [value for output in outputs for value in output]
-        whole.output, whole.has_output, whole.parts = outputs, all(one.has_output for one in parts), parts
+        whole.output, whole.has_output, whole.parts = outputs, all(part.has_output for part in parts), parts
         whole.elements = len(items)
-        whole.flaw = next((one.flaw for one in parts if one.flaw), None)
+        whole.flaw = next((part.flaw for part in parts if part.flaw), None)
         return whole
 
     def _produce(
@@ -264,7 +266,9 @@ class Job:
         attempt.replies = meters[-1].replies
         for meter in reversed(meters[:-1]):  # What was not asked again was paid for all the same.
             asked = [reply.request for reply in attempt.replies]
-            attempt.replies = [one for one in meter.replies if one.request not in asked] + attempt.replies
+            attempt.replies = [
+                reply for reply in meter.replies if reply.request not in asked
+            ] + attempt.replies
         return attempt
 
     def _is_from_a_step(self, name: str) -> bool:

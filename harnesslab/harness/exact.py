@@ -24,7 +24,7 @@ def _same_moment(given: datetime | None, wanted: datetime | None) -> bool:
 def same_parts(output: Any, expected: Any, same: Compare) -> bool | None:
     """Two mappings or two lists, part by part. None for anything else."""
     if isinstance(output, Mapping) and isinstance(expected, Mapping):
-        given, wanted = ({str(key): part for key, part in side.items()} for side in (output, expected))
+        given, wanted = ({str(key): part for key, part in value.items()} for value in (output, expected))
         return given.keys() == wanted.keys() and all(same(given[key], wanted[key]) for key in wanted)
     if isinstance(output, list | tuple) and isinstance(expected, list | tuple):
         return len(output) == len(expected) and all(map(same, output, expected))
@@ -47,7 +47,7 @@ def exact(output: Any, expected: Any) -> bool:
         return _same_moment(as_moment(output), as_moment(expected))
     output, expected = structure(output), structure(expected)
     if isinstance(output, bool) or isinstance(expected, bool):
-        given, wanted = (_BOOLS.get(fold(one)) for one in (output, expected))
+        given, wanted = (_BOOLS.get(fold(value)) for value in (output, expected))
         return given is wanted
     if is_number(expected) or is_number(output):
         is_code = isinstance(expected, str) and ZERO_PADDED.match(expected.strip())

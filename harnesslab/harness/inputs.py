@@ -12,8 +12,6 @@ EVERYTHING = "*"
 
 
 def copied(value: Any) -> Any:
-    if type(value) is str:
-        return value
     if type(value) is dict:
         return {key: copied(part) for key, part in value.items()}
     if type(value) in (list, set):

@@ -7,6 +7,7 @@ import io
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol
 
 from harnesslab.data.values import as_text, digest
@@ -19,9 +20,6 @@ from harnesslab.models.loop_faults import refusal_for
 from harnesslab.models.transport import CallTimeout
 
 Messages = str | Sequence[Mapping[str, Any]]
-
-
-_NO_BUDGET = Budget()
 
 
 class Runtime(Protocol):
@@ -55,7 +53,7 @@ class Meter:
         transient: tuple[type[Exception], ...] = (),
     ) -> None:
         self.runtime, self.place, self.loop = runtime, place, asyncio.get_running_loop()
-        self._model, self._budget, self._truth = model, budget or _NO_BUDGET, truth
+        self._model, self._budget, self._truth = model, budget or Budget(), truth
         self.transient, self.has_used_tools = transient, False
         self.replies: list[Reply] = []
         self.fault: Exception | None = None
@@ -158,10 +156,7 @@ class Meter:
         # A queue on the executor would count against a time budget.
         remote = None if is_local or self._budget.seconds else self.runtime.remote
         async with self.runtime.thread_slots:  # Taken before the budget's clock starts.
-            return await self._run(remote or self._in_thread, (function, arguments))
-
-    def _in_thread(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Awaitable[Any]:
-        return self.runtime.in_thread(guarded, function, arguments)
+            return await self._run(remote or partial(self.runtime.in_thread, guarded), (function, arguments))
 
     async def _run(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         token = CURRENT.set(self)

@@ -56,7 +56,7 @@ class Pipeline:
         while graph.is_active():
             ready = sorted([*ready, *graph.get_ready()], key=names.index)
             name = ready.pop(0)
-            self.upstream[name] = set(needs[name]).union(*(self.upstream[one] for one in needs[name]))
+            self.upstream[name] = set(needs[name]).union(*(self.upstream[needed] for needed in needs[name]))
             graph.done(name)
         self.steps = tuple(listed[names.index(name)] for name in self.upstream)
 

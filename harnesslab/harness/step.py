@@ -141,9 +141,9 @@ class Step:
     @property
     def works(self) -> list[Work]:
         """The prompts and functions that its attempts can run."""
-        return [self.run] + (
-            [] if self.fallback is None or isinstance(self.fallback, Model) else [self.fallback]
-        )
+        if self.fallback is None or isinstance(self.fallback, Model):
+            return [self.run]
+        return [self.run, self.fallback]
 
     @cached_property
     def with_context(self) -> list[bool]:
@@ -166,8 +166,8 @@ class Step:
         names = [name for work in self.works if isinstance(work, Declared) for name in work.names]
         if self.each is None:
             return names
-        own = "items" if self.batch else "item"
-        return [self.each.partition(".")[0], *(name for name in names if name != own)]
+        element = "items" if self.batch else "item"
+        return [self.each.partition(".")[0], *(name for name in names if name != element)]
 
 
 def _accepts(function: Any, arguments: int) -> bool:
@@ -189,7 +189,5 @@ def takes_context(function: Callable[..., Any]) -> bool:
         )
     if not _accepts(function, 1):
         return True
-    return function.__class__ is not type and list(inspect.signature(function).parameters)[1:2] in (
-        ["context"],
-        ["ctx"],
-    )
+    parameters = [] if function.__class__ is type else list(inspect.signature(function).parameters)
+    return parameters[1:2] in (["context"], ["ctx"])

@@ -39,7 +39,7 @@ class Verdict:
     reason
         Why not. A retry is told this, and so is the person who gets an escalation.
     fatal
-        A rejection that no retry can mend: the episode ends at once.
+        A rejection that no retry can fix: the episode ends at once.
     items
         In a step that fans out, the reason for each element that is at fault, by its position. Only
         those, or their batches, are then done again.

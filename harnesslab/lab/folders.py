@@ -91,7 +91,7 @@ def task_of(folder: Path) -> Task:
 
 def past_runs(places: list[Path]) -> list[PastRun]:
     """The finished runs in these folders and directly inside them, with those that they set aside."""
-    found = {}
+    runs = {}
     for place in places:
         if not place.is_dir():
             raise InputError(f"{place}: there is no such folder.")
@@ -99,10 +99,10 @@ def past_runs(places: list[Path]) -> list[PastRun]:
             for folder in (file.parent for file in place.glob(f"{pattern}summary.json")):
                 if not (run := RunFile.of(folder)).is_replay and (run.is_finished or not run.notebook):
                     series = [Path(run.notebook or "saved by hand").stem, run.parameters.get("pipeline")]
-                    name = ": ".join(str(Path(str(one))) for one in series if one)
-                    found[folder.resolve()] = PastRun(
+                    name = ": ".join(str(Path(str(part))) for part in series if part)
+                    runs[folder.resolve()] = PastRun(
                         str(folder), name, run.started, summary_of(folder), run.steps
                     )
-    if not found:
+    if not runs:
         raise InputError(f"There is no finished run in {', '.join(map(str, places))}.")
-    return list(found.values())
+    return list(runs.values())

@@ -19,14 +19,14 @@ Typed = dict[str, str]
 def _typed(name: str, exact: Any, loose: Any, types: set[str]) -> list[str]:
     """A parameter's values as they would be typed after -p. Inside a mapping or list, 0.70 is a number."""
     is_one = not isinstance(exact, list) or (
-        "list" in types and not any(isinstance(one, list) for one in exact)
+        "list" in types and not any(isinstance(value, list) for value in exact)
     )
     pairs = [(exact, loose)] if is_one else list(zip(exact, loose, strict=True))
     if not pairs:
         raise InputError(f"{name} has no values.")
-    if "str" in types and any(isinstance(one, dict | list) for one, _ in pairs):
+    if "str" in types and any(isinstance(value, dict | list) for value, _ in pairs):
         raise InputError(f"{name} takes text. Put quotes around a value that starts with {{ or [.")
-    return [one if isinstance(one, str) else json.dumps(other) for one, other in pairs]
+    return [value if isinstance(value, str) else json.dumps(other) for value, other in pairs]
 
 
 def read_grid(path: Path, known: Mapping[str, set[str]], fixed: Typed) -> dict[str, Typed]:
@@ -37,12 +37,13 @@ def read_grid(path: Path, known: Mapping[str, set[str]], fixed: Typed) -> dict[s
         raise InputError(f"{path} must map parameters to lists of values, as in: model: [small, large]")
     try:
         grid = {
-            name: _typed(name, one, loose[0][name], known.get(name, set())) for name, one in exact[0].items()
+            name: _typed(name, values, loose[0][name], known.get(name, set()))
+            for name, values in exact[0].items()
         }
         for name, texts in grid.items():
             if name in fixed:
                 raise InputError(f"{name} is also given with -p.")
-            if len({json.dumps(values_for(known, [(name, one)])) for one in texts}) < len(texts):
+            if len({json.dumps(values_for(known, [(name, text)])) for text in texts}) < len(texts):
                 raise InputError(f"{name} has the same value twice.")
     except InputError as error:
         raise InputError(f"{path}: {error}") from None

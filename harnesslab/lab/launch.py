@@ -98,7 +98,7 @@ def execute(notebook: Path, run: RunFile, folder: Path) -> None:
         NOTEBOOK_FOLDER: home,
         "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), home])),
     } | ({REPLAYING: "1"} if run.is_replay else {})
-    again = f"To continue it, run the same command with --out {folder} --resume." * (not run.is_replay)
+    again = "" if run.is_replay else f"To continue it, run the same command with --out {folder} --resume."
     for name in ("papermill", "asyncio"):  # After Ctrl-C, asyncio logs nbclient's abandoned tasks.
         logging.getLogger(name).setLevel(logging.CRITICAL)
     try:

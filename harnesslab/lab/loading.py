@@ -35,7 +35,9 @@ def locate(path: str) -> Path:
 
 def _neighbours(file: Path) -> list[str]:
     """The modules that were imported from beside a file."""
-    paths = {name: getattr(one, "__dict__", {}).get("__file__") for name, one in list(sys.modules.items())}
+    paths = {
+        name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())
+    }
     return [
         name
         for name, path in paths.items()
@@ -63,7 +65,7 @@ def load_module(path: str) -> ModuleType:
 
 def load(path: str) -> Pipeline | Step:
     """The `pipeline` that a Python file defines."""
-    found = getattr(load_module(path), "pipeline", None)
-    if not isinstance(found, Pipeline | Step):
+    pipeline = getattr(load_module(path), "pipeline", None)
+    if not isinstance(pipeline, Pipeline | Step):
         raise InputError(f"{path} must define `pipeline`, as in: pipeline = hl.Pipeline([first, second]).")
-    return found
+    return pipeline

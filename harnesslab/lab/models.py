@@ -30,7 +30,7 @@ def pick_model(
     `recorded` names the model to replay, if the recording holds several.
     """
     if price is not None and not (
-        len(price) in (2, 3) and all(isinstance(one, int | float) for one in price)
+        len(price) in (2, 3) and all(isinstance(rate, int | float) for rate in price)
     ):
         raise InputError(f"price must be [input, output] in dollars a million tokens, not {price!r}.")
     rates = Price(*price) if price else None

@@ -31,20 +31,20 @@ def declared(notebook: Path) -> dict[str, set[str]]:
         raise InputError(
             f"{notebook} is not a notebook with a plain Python parameters cell: {error}."
         ) from None
-    found = {}
+    types = {}
     for statement in statements:
         match statement:
             case ast.AnnAssign(target=ast.Name(id=name), annotation=annotation):
-                found[name] = {part.strip().partition("[")[0] for part in ast.unparse(annotation).split("|")}
+                types[name] = {part.strip().partition("[")[0] for part in ast.unparse(annotation).split("|")}
             case ast.Assign(
                 targets=[ast.Name(id=name)], value=ast.Constant(value=str() | bool() | float() as default)
             ):
-                found[name] = {type(default).__name__}
+                types[name] = {type(default).__name__}
             case ast.Assign(targets=[ast.Name(id=name)], value=ast.Constant(value=int())):
-                found[name] = {"int", "float"}
+                types[name] = {"int", "float"}
             case ast.Assign(targets=[ast.Name(id=name)]):
-                found[name] = {"any"}
-    return found
+                types[name] = {"any"}
+    return types
 
 
 def _converted(text: str, types: set[str]) -> Any:

@@ -15,13 +15,16 @@ def _differences(old: Any, new: Any, place: str = "") -> list[str]:
     """Where two summaries differ. A key that only one has belongs to another version."""
     if isinstance(old, dict) and isinstance(new, dict):
         return [
-            one for key in old if key in new for one in _differences(old[key], new[key], f"{place}.{key}")
+            difference
+            for key in old
+            if key in new
+            for difference in _differences(old[key], new[key], f"{place}.{key}")
         ]
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         return [
-            one
+            difference
             for n, pair in enumerate(zip(old, new, strict=True))
-            for one in _differences(*pair, f"{place}[{n}]")
+            for difference in _differences(*pair, f"{place}[{n}]")
         ]
     is_same = abs(old - new) < 1e-9 if isinstance(old, float) and isinstance(new, float) else old == new
     return [] if is_same else [f"{place[1:]} was {old!r:.40} and is {new!r:.40}"]
@@ -42,8 +45,8 @@ def replay(original: Path, out: Path | None) -> Path:
         execute(original / "notebook.ipynb", again, folder)
     except InputError as error:
         raise InputError(f"{error}{since} Replay from the folder where the run was started.") from None
-    old, new = (json.loads(read_text(one / "summary.json")) for one in (original, folder))
-    if found := _differences(old, new):
-        first = sorted(found, key=lambda one: not one.startswith("task"))[:3]
+    old, new = (json.loads(read_text(run_folder / "summary.json")) for run_folder in (original, folder))
+    if differences := _differences(old, new):
+        first = sorted(differences, key=lambda difference: not difference.startswith("task"))[:3]
         raise RunStopped(f"The replay in {folder} gives another summary: {'; '.join(first)}.{since}")
     return folder

@@ -13,9 +13,8 @@ _IGNORED = ".harnesslab/\nreports/\n__pycache__/\n.ipynb_checkpoints/\n"
 
 def write_starter(folder: Path) -> None:
     """Copy the notebooks, pipelines and golden sets into `folder`. Nothing is written if one is there."""
-    source = (
-        _PACKAGE / "starter" if (_PACKAGE / "starter").is_dir() else _PACKAGE.parent
-    )  # A wheel, or a checkout.
+    in_wheel = _PACKAGE / "starter"
+    source = in_wheel if in_wheel.is_dir() else _PACKAGE.parent
     names = [file.relative_to(source) for pattern in _PATTERNS for file in sorted(source.glob(pattern))]
     for name in names:
         if (folder / name).exists():

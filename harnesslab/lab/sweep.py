@@ -42,28 +42,23 @@ def _run(notebook: Path, typed: Typed, folder: Path, resume: bool) -> str | None
     """Why the run failed, if it did."""
     if resume and _is_done(folder):
         return None
-    line = [
-        sys.executable,
-        "-m",
-        "harnesslab",
-        "run",
-        f"--out={folder}",
-        *["--resume"] * (resume and folder.is_dir()),
-    ]
+    line = [sys.executable, "-m", "harnesslab", "run", f"--out={folder}"]
+    if resume and folder.is_dir():
+        line.append("--resume")
     line += [part for name, text in typed.items() for part in ("-p", name, text)]
     done = subprocess.run([*line, "--", notebook], capture_output=True, errors="replace", check=False)
     if not done.returncode:
         return None
     said = [
-        one
-        for one in done.stderr.splitlines()
-        if one.strip() and not one.startswith(("The notebook failed", "To continue"))
+        message
+        for message in done.stderr.splitlines()
+        if message.strip() and not message.startswith(("The notebook failed", "To continue"))
     ]
     return f"{(said or ['It was killed'])[-1].removeprefix('Error: ')[:300].rstrip('.')}. See {folder.name}."
 
 
 def _contest(folders: Mapping[str, Path]) -> Contest | None:
-    with suppress(InputError):  # Runs on paper, or weighted to different mixes.
+    with suppress(InputError):  # Runs with assumed steps, or weighted to different mixes.
         return compare({name: task_of(folder) for name, folder in folders.items()})
     return None
 
@@ -78,8 +73,12 @@ def sweep(notebook: Path, grid: Path, fixed: Typed, out: Path | None, *, jobs: i
     home = output_folder(notebook, out, resume=resume, name=f"sweep-{notebook.stem}")
     folders = {}
     for name, typed in runs.items():
-        own = [(one, text) for one, text in typed.items() if one not in _LIMITS or f"{one}=" in name]
-        key = digest(sorted(values_for(known, own).items()))[:10]
+        identifying = [
+            (parameter, text)
+            for parameter, text in typed.items()
+            if parameter not in _LIMITS or f"{parameter}=" in name
+        ]
+        key = digest(sorted(values_for(known, identifying).items()))[:10]
         words = re.sub(r"[^A-Za-z0-9.]+", "-", name)[:60].strip("-.")
         folders[name] = next(home.glob(f"*-{key}"), home / f"{words}-{key}")
 

@@ -2,7 +2,8 @@
 
 from harnesslab.labels.cases import from_failures
 from harnesslab.labels.judging import judge
-from harnesslab.labels.sampling import sample, widget
+from harnesslab.labels.labeller import widget
+from harnesslab.labels.sampling import sample
 from harnesslab.labels.weighting import apply
 
 __all__ = ["apply", "from_failures", "judge", "sample", "widget"]

@@ -26,7 +26,7 @@ def from_failures(attempts: Attempts, path: str | PathLike[str] | None = None) -
         raise InputError("These attempts were measured on a golden set, which holds their cases already.")
     frame = frame[frame["case"].isin(frame["case"][~frame["correct"].fillna(True)])]
     right = frame["output"].where(frame["correct"].fillna(False) & (frame["truth_from"] != "judge"))
-    found, lacking, is_pipeline = {}, [], attempts.frame["step"].nunique() > 1
+    cases, lacking, is_pipeline = {}, [], attempts.frame["step"].nunique() > 1
     for case, rows in frame.assign(answer=frame["expected"].fillna(right)).groupby("case", sort=False):
         answers = rows.groupby("step", sort=False)["answer"].first().dropna().to_dict()
         if (
@@ -36,15 +36,15 @@ def from_failures(attempts: Attempts, path: str | PathLike[str] | None = None) -
             lacking.append(str(case))
             continue
         expected = answers if is_pipeline else next(iter(answers.values()))
-        found[f"logged {case}"] = Case(
+        cases[f"logged {case}"] = Case(
             f"logged {case}", inputs_from(rows["input"].dropna().iloc[0]), expected, (LOGGED,)
         )
     if lacking:
         said = f"{len(lacking):,} failures, such as {lacking[0]!r}, lack their input or their right answer"
-        if not found:
+        if not cases:
             raise InputError(f"{said}. Label them, and fill in `expected`.")
         warnings.warn(f"{said}, and are left out.", stacklevel=2)
-    return list(found.values()) if path is None else _added(expanded(path), found)
+    return list(cases.values()) if path is None else _added(expanded(path), cases)
 
 
 def _added(file: Path, cases: dict[str, Case]) -> list[Case]:
@@ -57,7 +57,7 @@ def _added(file: Path, cases: dict[str, Case]) -> list[Case]:
     if b"\0" in text:
         raise InputError(f"{file}: save it as UTF-8 before cases are added to it.")
     if old and all(case.id == id_from(case.inputs) for case in old):  # The file has no ids, and stays so.
-        cases = {(name := id_from(one.inputs)): replace(one, id=name) for one in cases.values()}
+        cases = {(name := id_from(case.inputs)): replace(case, id=name) for case in cases.values()}
     inputs = {case.id: case.inputs for case in old}
     new = [case for case in cases.values() if inputs.get(case.id) != case.inputs]
     for case in new:
@@ -66,9 +66,9 @@ def _added(file: Path, cases: dict[str, Case]) -> list[Case]:
                 f"{file}: the id of {case.id!r} is taken, or an input is named id, tags or expected."
             )
     records = (
-        ({} if one.id == id_from(one.inputs) else {"id": one.id})
-        | {**one.inputs, "expected": one.expected, "tags": one.tags}
-        for one in new
+        ({} if case.id == id_from(case.inputs) else {"id": case.id})
+        | {**case.inputs, "expected": case.expected, "tags": case.tags}
+        for case in new
     )
     if new:
         lines = filter(None, [text, *(json.dumps(plain(record)).encode() for record in records)])

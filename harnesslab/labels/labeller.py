@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +11,10 @@ from IPython.display import HTML
 
 from harnesslab.data.attempts import Attempts
 from harnesslab.data.cases import inputs_from
+from harnesslab.data.disk import expanded
 from harnesslab.data.values import as_text
 from harnesslab.files.label_sheet import read_sheet, save_label
+from harnesslab.labels.sampling import Steps, sample
 from harnesslab.labels.weighting import apply, rows_of
 from harnesslab.views.pages import render
 from harnesslab.views.widgets import Interactive
@@ -50,8 +53,8 @@ class Labeller(Interactive):
 
     def _html(self, **more: Any) -> str:
         label = self.labels[self.position] if self.position < len(self.labels) else None
-        done = sum(one.correct is not None for one in self.labels)
-        inputs = {name: as_text(one) for name, one in inputs_from(label.input).items()} if label else {}
+        done = sum(label.correct is not None for label in self.labels)
+        inputs = {name: as_text(value) for name, value in inputs_from(label.input).items()} if label else {}
         return render(
             "labeller.html",
             label=label,
@@ -85,3 +88,18 @@ class Labeller(Interactive):
 
     def static(self) -> list[object]:
         return [HTML(self._html(is_static=True))]
+
+
+def widget(
+    attempts: Attempts,
+    path: str | PathLike[str] = "labels.xlsx",
+    tasks: int = 100,
+    *,
+    rejected: float | None = 0.33,
+    steps: Steps = None,
+    seed: int = 0,
+) -> Labeller:
+    """Label a `sample` in the notebook. Each click is saved to `path`, and an existing file is continued."""
+    if not expanded(path).exists():
+        sample(attempts, path, tasks, rejected=rejected, steps=steps, seed=seed)
+    return Labeller(attempts, expanded(path))

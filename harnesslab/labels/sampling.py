@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -12,9 +11,6 @@ from harnesslab.data.disk import expanded
 from harnesslab.data.values import digest
 from harnesslab.errors import InputError, require_count, require_known, require_share
 from harnesslab.files.label_sheet import Label, read_sheet, write_sheet
-
-if TYPE_CHECKING:
-    from harnesslab.labels.labeller import Labeller
 
 Steps = str | Sequence[str] | None
 
@@ -34,12 +30,12 @@ def unlabelled(attempts: Attempts, steps: Steps) -> "pd.Series[bool]":
         require_known("step", name, known)
     is_answered = frame["error"].isna() | frame["error"].str.startswith("grader")
     is_open = frame["correct"].isna() | (frame["truth_from"] == "judge")
-    found = is_open & is_answered & ~frame["probe"] & frame["step"].isin(names)
-    if not found.any():
+    to_label = is_open & is_answered & ~frame["probe"] & frame["step"].isin(names)
+    if not to_label.any():
         raise InputError("Every output has a grade already. To label a log afresh, read it with no truth.")
-    if frame["output"][found].isna().all():
+    if frame["output"][to_label].isna().all():
         raise InputError("These attempts hold no outputs to label. They need a column `output`.")
-    return found
+    return to_label
 
 
 def with_inputs(rows: pd.DataFrame) -> pd.DataFrame:
@@ -69,8 +65,8 @@ def _drawn(pool: "pd.Series[str]", count: int, rejected: float | None, seed: int
     shares = {"all": 1.0, "rejected": rejected or 0.0, "accepted": 1 - (rejected or 0.0)}
     turns = [
         (rank / shares[str(name)], digest([seed, case]), case)
-        for name, own in pool.groupby(pool)
-        for rank, case in enumerate(sorted(own.index, key=lambda case: digest([seed, "order", case])))
+        for name, members in pool.groupby(pool)
+        for rank, case in enumerate(sorted(members.index, key=lambda case: digest([seed, "order", case])))
     ]
     return [case for *_, case in sorted(turns)[:count]]
 
@@ -126,21 +122,7 @@ def sample(
 
 
 def _identity(labels: Sequence[Label]) -> set[tuple[object, ...]]:
-    return {(one.task, one.case, one.step, one.fingerprint, one.pool, one.pool_size) for one in labels}
-
-
-def widget(
-    attempts: Attempts,
-    path: str | PathLike[str] = "labels.xlsx",
-    tasks: int = 100,
-    *,
-    rejected: float | None = 0.33,
-    steps: Steps = None,
-    seed: int = 0,
-) -> "Labeller":
-    """Label a `sample` in the notebook. Each click is saved to `path`, and an existing file is continued."""
-    from harnesslab.labels.labeller import Labeller
-
-    if not expanded(path).exists():
-        sample(attempts, path, tasks, rejected=rejected, steps=steps, seed=seed)
-    return Labeller(attempts, expanded(path))
+    return {
+        (label.task, label.case, label.step, label.fingerprint, label.pool, label.pool_size)
+        for label in labels
+    }

@@ -20,8 +20,8 @@ def rows_of(attempts: Attempts, labels: Sequence[Label], name: object) -> tuple[
     pool = pools(frame, is_open, by_check=labels[0].pool != "all")
     rows, sizes = frame[is_open], pool.value_counts()
     keys = [tuple(getattr(label, part) for part in _IDENTITY) for label in labels]
-    found = pd.MultiIndex.from_frame(rows[_IDENTITY]).get_indexer(pd.MultiIndex.from_tuples(keys))
-    for label, row in zip(labels, found, strict=True):
+    positions = pd.MultiIndex.from_frame(rows[_IDENTITY]).get_indexer(pd.MultiIndex.from_tuples(keys))
+    for label, row in zip(labels, positions, strict=True):
         if row < 0 or fingerprint(rows["output"].iloc[row]) != label.fingerprint:
             raise InputError(f"{label.where}: these attempts do not hold the output that was labelled.")
         if (pool[label.case], sizes[pool[label.case]]) != (label.pool, label.pool_size):
@@ -29,7 +29,7 @@ def rows_of(attempts: Attempts, labels: Sequence[Label], name: object) -> tuple[
                 f"{name} was drawn from other attempts: {label.pool_size:,} tasks ({label.pool}), and here "
                 f"there are {sizes.get(label.pool, 0):,}. Use the log as it was, or draw a new sample."
             )
-    return rows.index[found], pool
+    return rows.index[positions], pool
 
 
 def strata_of(
@@ -56,7 +56,8 @@ def apply(attempts: Attempts, path: str | PathLike[str]) -> Attempts:
     is_open = unlabelled(attempts, list(dict.fromkeys(label.step for label in labels)))
     cases = pd.Index(dict.fromkeys(label.case for label in reached(labels)))
     for name in set(pool) - set(pool[cases]):
-        raise InputError(f"{path}: no task is labelled yet{f' among those {name}' * (name != 'all')}.")
+        among = "" if name == "all" else f" among those {name}"
+        raise InputError(f"{path}: no task is labelled yet{among}.")
 
     frame["judged"] = frame["correct"].where(is_open)
     by_case = frame["case"]

@@ -43,7 +43,8 @@ class AzureModel(OpenAIModel):
         self._is_default, self._counts_reasoning = False, True
 
     def _api_key(self) -> str:
-        return (self._key or os.environ.get("AZURE_OPENAI_API_KEY", "") * self._has_ambient_key).strip()
+        ambient = os.environ.get("AZURE_OPENAI_API_KEY", "") if self._has_ambient_key else ""
+        return (self._key or ambient).strip()
 
     def prepare(self) -> None:
         if not self._has_key():

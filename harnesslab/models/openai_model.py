@@ -145,7 +145,9 @@ class OpenAIModel(ServedModel):
         headers = {"Authorization": f"Bearer {self._api_key() or 'none'}"}
         if self._is_default:
             with openai.OpenAI(api_key=self._api_key() or "none") as client:
-                headers |= {name: one for name, one in client.default_headers.items() if isinstance(one, str)}
+                headers |= {
+                    name: value for name, value in client.default_headers.items() if isinstance(value, str)
+                }
         return headers
 
     @asynccontextmanager

@@ -91,28 +91,29 @@ class Replay(Model):
     def recorded(self, call: Call, model: Model) -> tuple[Request, Reply]:
         """The settings with which `model` got this call, and what it answered."""
         for worded in wordings(call):
-            found = [
+            matches = [
                 (settings, reply)
                 for settings, reply in self._replies.get((call.place, digest(worded.request)), [])
                 if (
                     self.settings.items() <= settings.items() if model is self else model.settings == settings
                 )
             ]
-            if found:
+            if matches:
                 break
         where = f"step {call.place.step!r}, case {call.place.case!r}"
-        if not found:
+        if not matches:
             raise InputError(
                 f"{self.name} has no reply for {where} (repeat {call.place.repeat}, attempt "
                 f"{call.place.attempt}). "
                 "A changed prompt, input or check, or more repeats, need a live model."
             )
-        if len(found) > 1:
+        if len(matches) > 1:
+            models = [settings for settings, _ in matches]
             raise InputError(
-                f"{self.name} has replies from several models for {where}: {[one for one, _ in found]}. "
+                f"{self.name} has replies from several models for {where}: {models}. "
                 "Pick one, as in hl.testing.Replay(path, model=NAME)."
             )
-        return found[0]
+        return matches[0]
 
     async def send(self, call: Call) -> Reply:
         return self.recorded(call, self)[1]

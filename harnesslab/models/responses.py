@@ -24,7 +24,7 @@ def _items(message: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
     elif content is not None:
         yield {
             "role": role,
-            "content": content if isinstance(content, str) else [_part(one, role) for one in content],
+            "content": content if isinstance(content, str) else [_part(part, role) for part in content],
         }
     for call in message.get("tool_calls") or ():
         yield {"type": "function_call", "call_id": call["id"], **call["function"]}
@@ -46,8 +46,8 @@ def request_of(chat: Mapping[str, Any]) -> dict[str, Any]:
         }
     if "tools" in body:
         body["tools"] = [
-            {"type": "function", "strict": False, **one["function"]} if "function" in one else one
-            for one in body["tools"]
+            {"type": "function", "strict": False, **tool["function"]} if "function" in tool else tool
+            for tool in body["tools"]
         ]
     return body
 

@@ -43,8 +43,8 @@ def read_body(response: Any) -> dict[str, Any]:
 
 
 def _count(holder: Any, *names: str) -> int | None:
-    found = (holder.get(name) for name in names if isinstance(holder, dict))
-    return next((count for count in found if isinstance(count, int)), None)
+    counts = (holder.get(name) for name in names if isinstance(holder, dict))
+    return next((count for count in counts if isinstance(count, int)), None)
 
 
 def _text(value: Any) -> str | None:
@@ -93,10 +93,10 @@ def read_chat(body: dict[str, Any], asked_for: str) -> Reply:
             text = "".join(part.get("text", "") for part in text)
         calls = [
             # Gemini wants its signature back in the next turn.
-            tool_call(one.get("id") or f"call_{n}", one["function"])
-            | {k: one[k] for k in one if k == "extra_content"}
-            for n, one in enumerate(message.get("tool_calls") or ())
-            if "function" in one
+            tool_call(call.get("id") or f"call_{n}", call["function"])
+            | {k: call[k] for k in call if k == "extra_content"}
+            for n, call in enumerate(message.get("tool_calls") or ())
+            if "function" in call
         ]
         empty = not text.strip() and not message.get("tool_calls")
     except (LookupError, TypeError, AttributeError):

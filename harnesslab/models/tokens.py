@@ -26,9 +26,9 @@ def input_tokens(request: Request) -> int:
 
 def reply_limit(model: Model, request: Request) -> int | None:
     """The request's own limit, with any room that the model adds; or else the model's."""
-    own = next((int(request[name]) for name in LIMITS if request.get(name)), None)
-    if own:
-        return own + int(model.settings.get("extra_tokens", 0))
+    limit = next((int(request[name]) for name in LIMITS if request.get(name)), None)
+    if limit:
+        return limit + int(model.settings.get("extra_tokens", 0))
     return next((int(model.settings[name]) for name in LIMITS if model.settings.get(name)), None)
 
 

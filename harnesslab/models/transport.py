@@ -77,8 +77,8 @@ def _kinds(error: BaseException) -> set[str]:
 
 def status_of(error: BaseException) -> int | None:
     holders = (error, getattr(error, "response", None))
-    found = (getattr(holder, name, None) for holder in holders for name in ("status_code", "status"))
-    return next((status for status in found if isinstance(status, int) and status >= 400), None)
+    statuses = (getattr(holder, name, None) for holder in holders for name in ("status_code", "status"))
+    return next((status for status in statuses if isinstance(status, int) and status >= 400), None)
 
 
 def is_timeout(error: Exception) -> bool:
@@ -100,7 +100,7 @@ def asked_wait(error: BaseException) -> float | None:
     return None
 
 
-def _judge(error: Exception, transient: tuple[type[Exception], ...]) -> float | None:
+def _least_wait(error: Exception, transient: tuple[type[Exception], ...]) -> float | None:
     """The least wait before sending again; None if the fault is not the provider's."""
     for cause in causes(error):
         if isinstance(cause, NoAnswer | InputError | RunStopped):
@@ -161,7 +161,7 @@ async def deliver(
         except Exception as error:
             for cause in causes(error):
                 redact(cause)
-            wait = _judge(error, transient)
+            wait = _least_wait(error, transient)
             if (wait is None or sent == sends) and (refusal := refusal_for(error)):
                 raise refusal from None
             if wait is None:
@@ -171,7 +171,7 @@ async def deliver(
             if sent == sends:
                 status = status_of(error)
                 fault = f"status {status}" if status else type(error).__name__
-                raise NoAnswer(f"{fault} after {sends} send{'s' * (sends > 1)}") from None
+                raise NoAnswer(f"{fault} after {sends} {'sends' if sends > 1 else 'send'}") from None
             if is_from_another_loop(error):  # The client has dropped that connection, and makes a new one.
                 continue
         backoff = min(LONGEST_BACKOFF, FIRST_WAIT * 2 ** (sent - 1)) * random.uniform(0.5, 1)

@@ -15,22 +15,17 @@ from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.step import Step
 
 
-def _needs_no_answer(step: Step) -> bool:
-    return not needs_answer(step.grade)
-
-
 def _keys(case: Case) -> tuple[str, ...]:
-    is_by_name = type(case.expected) is not str and isinstance(case.expected, Mapping)
-    return tuple(map(str, case.expected)) if is_by_name else ()
+    return tuple(map(str, case.expected)) if isinstance(case.expected, Mapping) else ()
 
 
 def labels_of(case: Case, pipeline: Pipeline) -> dict[str, Any]:
     """The expected answers by step. An answer that names no step is the last step's."""
     names = list(pipeline.upstream)
     keys = _keys(case)
-    found = keys and {name: case.expected[key] for name in names if (key := spelling(name, keys))}
-    judged = {step.name: None for step in pipeline.steps if _needs_no_answer(step)}
-    return judged | (found or {names[-1]: case.expected})
+    by_step = keys and {name: case.expected[key] for name in names if (key := spelling(name, keys))}
+    judged = {step.name: None for step in pipeline.steps if not needs_answer(step.grade)}
+    return judged | (by_step or {names[-1]: case.expected})
 
 
 def _require_labels(cases: Sequence[Case], pipeline: Pipeline, *, end_to_end: bool) -> None:
@@ -40,7 +35,7 @@ def _require_labels(cases: Sequence[Case], pipeline: Pipeline, *, end_to_end: bo
     alike: dict[object, Case] = {}
     for case in cases:
         keys = _keys(case)
-        alike.setdefault(keys and (keys, *(one is None for one in case.expected.values())), case)
+        alike.setdefault(keys and (keys, *(answer is None for answer in case.expected.values())), case)
     for case in alike.values():
         labels, keys = labels_of(case, pipeline), _keys(case)
         spare = [key for key in keys if not spelling(key, names)]
@@ -48,7 +43,7 @@ def _require_labels(cases: Sequence[Case], pipeline: Pipeline, *, end_to_end: bo
             lacking = f"Case {case.id!r} has no expected answer for step {name!r}."
             if not spelling(name, keys) and (close := get_close_matches(name, spare, 1, cutoff=0.85)):
                 raise InputError(f"{lacking} Is {close[0]!r} a misspelling of it?")
-            is_passed_on = not end_to_end and name != names[-1] and _needs_no_answer(pipeline[name])
+            is_passed_on = not end_to_end and name != names[-1] and not needs_answer(pipeline[name].grade)
             if (name in needed and name not in labels) or (is_passed_on and labels[name] is None):
                 advice = "It is a result." if end_to_end else f"Add expected.{name}, or use end_to_end=True."
                 raise InputError(f"{lacking} {advice}")
@@ -73,7 +68,7 @@ def _require_judges_inputs(pipeline: Pipeline, case: Case) -> None:
 def cases_for(pipeline: Pipeline, golden: Golden, *, end_to_end: bool) -> list[Case]:
     """The golden set's cases, if they have the inputs and the answers that the pipeline needs."""
     graded = pipeline.steps[-1:] if end_to_end else pipeline.steps
-    cases = as_cases(golden, needs_answers=not all(map(_needs_no_answer, graded)))
+    cases = as_cases(golden, needs_answers=any(needs_answer(step.grade) for step in graded))
     origin = f" in {golden}" if isinstance(golden, str | PathLike) else ""
     for names, case in {tuple(case.inputs): case for case in reversed(cases)}.items():
         pipeline.require_inputs(names, f"case {case.id!r}{origin}")

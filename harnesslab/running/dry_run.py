@@ -135,15 +135,17 @@ class _Counting(Gateway):
             is_stored = bool(store and any(store.get([key_of(model, worded) for worded in wordings(call)])))
             given = tokens.input_tokens(call.request)
             longest = tokens.reply_limit(model, call.request) or shortest + tokens.LONG_REPLY
-            again = [model] * (step.retries + (self._blind and step.can_reject))
+            again = [model] * step.retries
+            if self._blind and step.can_reject:
+                again.append(model)
             if step.fallback is not None:
                 again.append(step.fallback if isinstance(step.fallback, Model) else model)
             self._stored += is_stored
             self._calls[1] += len(again)
             self._cost[1] += sum(_cost(other, given + longest, longest) for other in again)
-            for side, written in enumerate(() if is_stored else (min(shortest, longest), longest)):
-                self._calls[side] += 1
-                self._cost[side] += _cost(model, given, written)
+            for bound, written in enumerate(() if is_stored else (min(shortest, longest), longest)):
+                self._calls[bound] += 1
+                self._cost[bound] += _cost(model, given, written)
 
 
 def dry_run(

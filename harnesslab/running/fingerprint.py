@@ -35,32 +35,32 @@ def described(thing: Any, seen: frozenset[int] = frozenset()) -> Any:
     if isinstance(thing, partial):
         return inner([thing.func, thing.args, thing.keywords])
     if is_dataclass(thing) and not isinstance(thing, type):
-        return [inner(getattr(thing, one.name)) for one in fields(thing)]
+        return [inner(getattr(thing, field.name)) for field in fields(thing)]
     owner = vars(holder) if hasattr(holder := getattr(thing, "__self__", thing), "__dict__") else {}
-    texts = [one for one in owner.values() if isinstance(one, str | Prompt)]
+    texts = [value for value in owner.values() if isinstance(value, str | Prompt)]
     if not inspect.isfunction(function := getattr(thing, "__func__", thing)):
         return [getattr(thing, "__qualname__", type(thing).__qualname__), inner(texts)]
     codes = _codes(function.__code__)
-    source: Any = [(one.co_code.hex(), one.co_names, list(map(inner, one.co_consts))) for one in codes]
+    source: Any = [(code.co_code.hex(), code.co_names, list(map(inner, code.co_consts))) for code in codes]
     if function.__name__ != "<lambda>":  # A lambda's source is its whole line. Bytecode varies with Python.
         with suppress(OSError):
             source = inspect.getsource(function)
     names = sorted({name for code in codes for name in code.co_names})
     spaces = [function.__globals__]
-    spaces += [vars(one) for name in names if inspect.ismodule(one := function.__globals__.get(name))]
+    spaces += [vars(module) for name in names if inspect.ismodule(module := function.__globals__.get(name))]
     used = [(name.isupper(), space[name]) for space in spaces for name in names if name in space]
     with suppress(ValueError):  # A variable that is not set yet.
         used += [(True, cell.cell_contents) for cell in function.__closure__ or ()]
     # Lists and dicts are left out: they are more often a cache or a log than a constant.
-    own = [
-        one
-        for is_constant, one in used
-        if isinstance(one, str | tuple | Prompt)
-        or (is_constant and isinstance(one, int | float))
-        or (inspect.isfunction(one) and one.__module__ == function.__module__)
+    constants = [
+        value
+        for is_constant, value in used
+        if isinstance(value, str | tuple | Prompt)
+        or (is_constant and isinstance(value, int | float))
+        or (inspect.isfunction(value) and value.__module__ == function.__module__)
     ]
-    return [source, inner(own + texts), inner(function.__defaults__)]
+    return [source, inner(constants + texts), inner(function.__defaults__)]
 
 
 def _codes(code: CodeType) -> list[CodeType]:
-    return [code, *(one for part in code.co_consts if isinstance(part, CodeType) for one in _codes(part))]
+    return [code, *(inner for part in code.co_consts if isinstance(part, CodeType) for inner in _codes(part))]

@@ -63,7 +63,11 @@ def _traces_to_unwrap(step: Step, output: Any, label: Any) -> list[Trace]:
         return []
     if isinstance(wanted := _first(label), Mapping) and wanted and wanted.keys() <= Trace.model_fields.keys():
         return []
-    return [one for one in output if isinstance(one, Trace)] if isinstance(output, list) else [output]
+    return (
+        [element for element in output if isinstance(element, Trace)]
+        if isinstance(output, list)
+        else [output]
+    )
 
 
 class Measurement:
@@ -240,7 +244,7 @@ class Measurement:
     def _note_crash(self, step: Step, crash: Exception) -> None:
         crashes = self._crashes[step.name]
         crashes.append(crash)
-        if len(crashes) == SAME_CRASHES and len({type(one).__name__ for one in crashes}) == 1:
+        if len(crashes) == SAME_CRASHES and len({type(error).__name__ for error in crashes}) == 1:
             trace = redacted("".join(traceback.format_exception(crash)))
             raise RunStopped(
                 f"Step {step.name!r} raised {type(crash).__name__} on each of the first {SAME_CRASHES} "

@@ -23,20 +23,19 @@ def _total(values: Sequence[float | None]) -> float | None:
     return None if None in values else sum(filter(None, values))
 
 
-_NO_CALLS: Row = {"source": "live", "model": "", "replied_at": None}
-_NO_CALLS |= dict.fromkeys(["calls", "reused", "input_tokens", "output_tokens", "cost"], 0)
-
-
-def _spending(replies: Sequence[Reply], unanswered: list[None]) -> Row:
+def _spending(attempt: Attempt) -> Row:
+    replies = attempt.replies
+    if attempt.error and attempt.error.startswith("provider"):  # A call with no reply, at an unknown cost.
+        replies = [*replies, Reply("", "")]
     sources = {reply.source for reply in replies}
-    models = {f"{one.model} via {one.provider}" if one.provider else one.model for one in replies}
+    models = {f"{reply.model} via {reply.provider}" if reply.provider else reply.model for reply in replies}
     return {
         "source": next((s for s in ("simulated", "scripted", "replayed") if s in sources), "live"),
-        "calls": len(replies) + len(unanswered),
+        "calls": len(replies),
         "reused": sum(reply.reused for reply in replies),
-        "input_tokens": _total([reply.input_tokens for reply in replies] + unanswered),
-        "output_tokens": _total([reply.output_tokens for reply in replies] + unanswered),
-        "cost": _total([reply.cost for reply in replies] + unanswered),
+        "input_tokens": _total([reply.input_tokens for reply in replies]),
+        "output_tokens": _total([reply.output_tokens for reply in replies]),
+        "cost": _total([reply.cost for reply in replies]),
         "model": sys.intern(", ".join(sorted(models - {""}))),
         "replied_at": min((reply.at for reply in replies if reply.at), default=None),
     }
@@ -46,7 +45,6 @@ def row_of(episode: Episode, attempt: Attempt) -> Row:
     """Everything about an attempt that production would know too."""
     step, place, replies = episode.job.step, attempt.place, attempt.replies
     flaw = attempt.flaw or (replies[-1].flaw if replies else None)
-    unanswered = [None] * bool(attempt.error and attempt.error.startswith("provider"))
     return {
         "step": step.name,
         "case": place.case,
@@ -65,8 +63,8 @@ def row_of(episode: Episode, attempt: Attempt) -> Row:
         "max_attempts": step.max_attempts,
         "on_fail": step.on_fail if attempt.has_output or attempt.error else "escalate",
         "probe": attempt is episode.probe,
-        "seconds": round(attempt.seconds * 1e6) / 1e6,
-        **(_spending(replies, unanswered) if replies or unanswered else _NO_CALLS),
+        "seconds": round(attempt.seconds, 6),
+        **_spending(attempt),
     }
 
 
@@ -90,7 +88,7 @@ def transcript(attempt: Attempt) -> str:
     calls = []
     for reply in attempt.replies:
         request = reply.request or {}
-        turns = [(one.get("role"), one.get("content") or one) for one in request.get("messages", ())]
+        turns = [(turn.get("role"), turn.get("content") or turn) for turn in request.get("messages", ())]
         turns = [*(turns or [("request", request)]), ("reply", reply.text or reply.tool_calls or "")]
         calls.append("\n".join(f"[{role}]\n{as_text(content)}" for role, content in turns))
     text, half = "\n\n".join(calls), TRANSCRIPT_SHOWN // 2

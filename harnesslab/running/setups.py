@@ -34,15 +34,15 @@ _GARBLED = re.compile("[\ufffd\x00]|\u00c3[\u00a0-\u00bf]|\u00e2\u20ac")
 
 def _golden_set(golden: object, cases: Sequence[Case]) -> GoldenSet:
     content, encode, folded = hashlib.sha256(), json.JSONEncoder(sort_keys=True).encode, cache(fold)
-    found = GoldenSet(cases=len(cases), hash=None)
+    golden_set = GoldenSet(cases=len(cases), hash=None)
     with suppress(Opaque):
         for case in sorted(cases, key=lambda case: case.id):
-            inputs = {folded(name): plain(one, strict=True) for name, one in case.inputs.items()}
+            inputs = {folded(name): plain(value, strict=True) for name, value in case.inputs.items()}
             content.update(encode([case.id, inputs, plain(case.expected, strict=True)]).encode())
-        found.hash = content.hexdigest()[:12]
+        golden_set.hash = content.hexdigest()[:12]
     if isinstance(golden, str | PathLike):
-        found.name, found.sha256 = Path(golden).name, file_hash(expanded(golden))
-    return found
+        golden_set.name, golden_set.sha256 = Path(golden).name, file_hash(expanded(golden))
+    return golden_set
 
 
 def _name(check: Any) -> str:
@@ -82,7 +82,7 @@ def _is_damaged(value: Any) -> bool:
 
 def setups_of(run: Measurement, golden: object, cases: Sequence[Case], seed: int) -> dict[str, str]:
     """Each step's `Setup` as JSON. Call it after the run, which shows what a step reads and asks for."""
-    golden_set, commit, found = _golden_set(golden, cases), _commit(), {}
+    golden_set, commit, setups = _golden_set(golden, cases), _commit(), {}
     given = list(dict.fromkeys(name for case in cases for name in case.inputs))
     damaged = [[name for name, value in case.inputs.items() if _is_damaged(value)] for case in cases]
     for step in run.pipeline.steps:
@@ -90,7 +90,7 @@ def setups_of(run: Measurement, golden: object, cases: Sequence[Case], seed: int
         read = run.read[step.name]
         reads = [name for name in given + upstream if name in read or EVERYTHING in read]
         texts = [step.run.system, step.run.template] if isinstance(step.run, Prompt) else []
-        policy = [getattr(step, one.name) for one in fields(step) if one.name not in ("run", "model")]
+        policy = [getattr(step, field.name) for field in fields(step) if field.name not in ("run", "model")]
         setup = Setup(
             date=f"{datetime.now(UTC):%Y-%m-%d}",
             golden=golden_set,
@@ -98,7 +98,7 @@ def setups_of(run: Measurement, golden: object, cases: Sequence[Case], seed: int
             prompt_hash=digest(described(step.run))[:12],
             policy=_policy(step),
             policy_hash=digest(described(policy))[:12],
-            settings=[json.loads(redacted(one)) for one in sorted(run.gateway.settings[step.name])],
+            settings=[json.loads(redacted(text)) for text in sorted(run.gateway.settings[step.name])],
             seed=seed,
             repeats=run.repeats,
             reads=reads,
@@ -108,5 +108,5 @@ def setups_of(run: Measurement, golden: object, cases: Sequence[Case], seed: int
             packages=_packages(),
             commit=commit,
         )
-        found[step.name] = json.dumps(setup.model_dump())
-    return found
+        setups[step.name] = json.dumps(setup.model_dump())
+    return setups

@@ -47,7 +47,7 @@ class Workspace:
         form = next(
             (form for form in ("typed", "json") if _survives(step, output, typed=form == "typed")), None
         )
-        inputs = {name: one for name, one in self._digests.items() if may_have_used(name, read)}
+        inputs = {name: hashed for name, hashed in self._digests.items() if may_have_used(name, read)}
         self._steps[step.name] = {
             "accepted": accepted,
             "output": plain(output),
@@ -67,8 +67,11 @@ class Workspace:
             saved: Any = json.loads(unmasked(json.dumps(json.loads(self.path.read_bytes()))))
             if not HEADER.items() <= saved.items():
                 raise ValueError("it is not a task file that this version reads")
-            for name, one in saved["steps"].items():
-                if not is_restart and one["as_written"] != digest([one["accepted"], one["output"]])[:16]:
+            for name, entry in saved["steps"].items():
+                if (
+                    not is_restart
+                    and entry["as_written"] != digest([entry["accepted"], entry["output"]])[:16]
+                ):
                     raise ValueError(
                         f"the output of {name!r} was corrected, and running it all again would lose that. "
                         "Pass restart= with the step to start from"
@@ -84,7 +87,7 @@ class Workspace:
     def _output(self, step: Step, saved: Mapping[str, Any] | None) -> Any:
         if not saved or not saved["accepted"]:
             raise ValueError(f"step {step.name!r} has no accepted output. Restart from there, or correct it")
-        if changed := [name for name, one in saved["inputs"].items() if self._digests.get(name) != one]:
+        if changed := [name for name, hashed in saved["inputs"].items() if self._digests.get(name) != hashed]:
             raise ValueError(f"step {step.name!r} read the input {changed[0]!r}, which has changed since")
         if saved["form"] is None:
             raise ValueError(

@@ -53,7 +53,8 @@ class Tool:
             raise InputError(f"A tool must be a function with a name, not {function!r:.80}.")
         self.parameters = inspect.signature(function, eval_str=True).parameters
         if any(
-            one.kind not in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY) for one in self.parameters.values()
+            parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+            for parameter in self.parameters.values()
         ):
             raise InputError(f"Each parameter of the tool {self.name} must have a name that can be given.")
         self.description = inspect.cleandoc(function.__doc__ or "")
@@ -67,10 +68,10 @@ class Tool:
     def _schema(self) -> type[BaseModel]:
         fields: dict[str, Any] = {
             name: (
-                Any if one.annotation is one.empty else one.annotation,
-                ... if one.default is one.empty else _without_keys(one.default),
+                Any if parameter.annotation is parameter.empty else parameter.annotation,
+                ... if parameter.default is parameter.empty else _without_keys(parameter.default),
             )
-            for name, one in self.parameters.items()
+            for name, parameter in self.parameters.items()
         }
         return create_model(
             self.name, __config__=ConfigDict(extra="forbid", coerce_numbers_to_str=True), **fields
@@ -94,7 +95,7 @@ class Tool:
         call: Any = ast.parse(text, mode="eval").body
         values = [
             *zip(self.parameters, call.args, strict=False),
-            *((one.arg, one.value) for one in call.keywords),
+            *((keyword.arg, keyword.value) for keyword in call.keywords),
         ]
         if len(dict(values)) < len(call.args) + len(call.keywords):
             raise ValueError
@@ -119,15 +120,15 @@ def call_in_text(reply: str, tools: Container[str]) -> tuple[str, str] | None:
 
     A call of an unknown tool counts only at the very start, since an answer may quote code.
     """
-    for found in _START.finditer(reply):
-        if found[1] in tools or not reply[: found.start()].strip():
+    for start in _START.finditer(reply):
+        if start[1] in tools or not reply[: start.start()].strip():
             texts = [
-                reply[found.start(1) : end.end()]
-                for end in islice(_END.finditer(reply, found.end()), _MOST_LINES)
+                reply[start.start(1) : end.end()]
+                for end in islice(_END.finditer(reply, start.end()), _MOST_LINES)
             ]
             unreadable = (text for text in texts[:1] if "\n" not in text)
             if text := next(chain(filter(_is_python, texts), unreadable), None):
-                return found[1], text
+                return start[1], text
     return None
 
 

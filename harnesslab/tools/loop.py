@@ -137,7 +137,7 @@ class ToolLoop:
 
     @cached_property
     def _guardrails(self) -> Sequence[Guardrail]:
-        is_limited = any(isinstance(one, _MaxTurns) for one in self.guardrails)
+        is_limited = any(isinstance(guardrail, _MaxTurns) for guardrail in self.guardrails)
         return self.guardrails if is_limited else [*self.guardrails, max_turns(15)]
 
     def _stops(self, trace: Trace) -> bool:
@@ -149,16 +149,16 @@ class ToolLoop:
         """The reply as a message; and for each call, the message to answer in, the name and the text."""
         if not self.native:
             name, text = call_in_text(without_reasoning(reply.text), self._by_name) or ("", "")
-            return {"role": "assistant", "content": text}, [({"role": "user"}, name, text)] * bool(name)
+            return {"role": "assistant", "content": text}, [({"role": "user"}, name, text)] if name else []
         # Arguments that were cut off may still be valid.
         calls = () if reply.flaw else reply.tool_calls or ()
         return {"role": "assistant", "content": reply.text or None, "tool_calls": calls}, [
             (
-                {"role": "tool", "tool_call_id": one["id"]},
-                one["function"]["name"],
-                one["function"]["arguments"],
+                {"role": "tool", "tool_call_id": call["id"]},
+                call["function"]["name"],
+                call["function"]["arguments"],
             )
-            for one in calls
+            for call in calls
         ]
 
     def __call__(self, inputs: Mapping[str, Any], context: Context) -> Trace:

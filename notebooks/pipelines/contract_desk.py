@@ -41,8 +41,8 @@ class Rule:
 
 
 def rules(name: str) -> dict[str, Rule]:
-    found = re.findall(r"(?m)^(\w+): (at least|at most) (\d+) (\w+)", PLAYBOOK.get(name, ""))
-    return {topic: Rule(bound, int(limit), unit) for topic, bound, limit, unit in found}
+    limits = re.findall(r"(?m)^(\w+): (at least|at most) (\d+) (\w+)", PLAYBOOK.get(name, ""))
+    return {topic: Rule(bound, int(limit), unit) for topic, bound, limit, unit in limits}
 
 
 @dataclass(frozen=True)
@@ -95,13 +95,13 @@ def write_review(
     from docx import Document
 
     document: Any = Document(str(FILES / "template.docx"))
-    for paragraph in (one for one in document.paragraphs if "{" in one.text):
+    for paragraph in (paragraph for paragraph in document.paragraphs if "{" in paragraph.text):
         paragraph.text = paragraph.text.format(**facts)
     for change in changes:
         for cell, value in zip(document.tables[0].add_row().cells, change, strict=True):
             cell.text = str(value)
     document.save(file)
     saved = Document(file)
-    stated = [one.text.partition(": ")[2] for one in saved.paragraphs[1:4]]
+    stated = [paragraph.text.partition(": ")[2] for paragraph in saved.paragraphs[1:4]]
     redlines = {row.cells[0].text: row.cells[2].text for row in saved.tables[0].rows[1:]}
     return dict(zip(("kind", "side", "deadline"), stated, strict=True)) | {"redlines": redlines}

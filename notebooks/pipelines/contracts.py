@@ -32,9 +32,9 @@ def words(text: str) -> list[str]:
 
 
 def as_object(reply: str) -> dict[str, Any]:
-    if not isinstance(found := json.loads(hl.checks.unfenced(reply)), dict):
+    if not isinstance(data := json.loads(hl.checks.unfenced(reply)), dict):
         raise ValueError("the answer must be one JSON object.")
-    return found
+    return data
 
 
 # 1. Get the text, and verify that it is whole.
@@ -170,22 +170,24 @@ def find_clauses(inputs: Inputs, context: hl.Context) -> list[Clause]:
     topics = context.ask(
         FIND, {"chunk": "\n".join(f"{number}. {clause}" for number, clause in chunk.items())}
     )
-    found = [
+    faults = [
         {"number": int(number), "topic": str(topics[number]).lower(), "text": clause}
         for number, clause in chunk.items()
     ]
-    return [clause for clause in found if clause["topic"] != "other"]
+    return [clause for clause in faults if clause["topic"] != "other"]
 
 
 def have_terms(output: list[Clause], inputs: Inputs) -> hl.Verdict:
     """Each clause states a period in its topic's unit, and none that states a period is left out."""
-    known, found = rules(inputs["playbook"]), {one["number"]: one for one in output}
+    known, by_number = rules(inputs["playbook"]), {clause["number"]: clause for clause in output}
     faults = {}
     for number, clause in enumerate(inputs["text"][1:], start=1):
         units = {rule.unit for rule in known.values() if rule.periods(clause)}
-        if number not in found and units:
+        if number not in by_number and units:
             faults[number] = f"clause {number} states a period, and has no topic"
-        elif number in found and not ((rule := known.get(found[number]["topic"])) and rule.unit in units):
+        elif number in by_number and not (
+            (rule := known.get(by_number[number]["topic"])) and rule.unit in units
+        ):
             faults[number] = f"clause {number} does not fit its topic"
     return hl.Verdict(not faults, "; ".join(faults.values()), items=faults)
 
@@ -276,9 +278,9 @@ redline = hl.Step("redline", draft, each="risk", check=within_the_playbook, grad
 def review(inputs: Inputs, file: IO[bytes]) -> dict[str, Any]:
     drafted = zip(inputs["risk"], inputs["redline"], strict=True)
     changes = [
-        (one["number"], one["text"], new)
-        for one, new in drafted
-        if new and not same_redline(new, one["text"])
+        (clause["number"], clause["text"], new)
+        for clause, new in drafted
+        if new and not same_redline(new, clause["text"])
     ]
     return write_review(file, {"kind": inputs["classify"].kind, **inputs["ask"]}, changes)
 
@@ -286,18 +288,18 @@ def review(inputs: Inputs, file: IO[bytes]) -> dict[str, Any]:
 def save_review(inputs: Inputs, context: hl.Context, folder: Path = FOLDER) -> dict[str, Any]:
     folder.mkdir(parents=True, exist_ok=True)
     drafts = (folder / f"review-{context.key[:8]}-{number}.docx" for number in count(1))
-    path = next(one for one in drafts if not one.exists())  # A person may have edited an earlier one.
+    path = next(draft for draft in drafts if not draft.exists())  # A person may have edited an earlier one.
     with path.open("x+b") as file:
         return review(inputs, file) | {"file": str(path)}
 
 
 def same_review(output: Mapping[str, Any], expected: Mapping[str, Any]) -> bool:
-    found, wanted = output.get("redlines"), expected["redlines"]
+    given, wanted = output.get("redlines"), expected["redlines"]
     return (
         all(output.get(name) == expected[name] for name in ("kind", "side", "deadline"))
-        and isinstance(found, dict)
+        and isinstance(given, dict)
         and all(
-            same_redline(found.get(number), wanted.get(number)) for number in found.keys() | wanted.keys()
+            same_redline(given.get(number), wanted.get(number)) for number in given.keys() | wanted.keys()
         )
     )
 

@@ -76,13 +76,13 @@ def step(procedure: str, parts: Collection[str]) -> hl.Step:
 
     def review(inputs: Inputs, context: hl.Context) -> dict[str, Any]:
         """A clause that is only copied is no redline."""
-        found: dict[str, Any] = context.ask(prompt, inputs)
-        if isinstance(redlines := found.get("redlines"), dict):
+        answer: dict[str, Any] = context.ask(prompt, inputs)
+        if isinstance(redlines := answer.get("redlines"), dict):
             clauses = numbered(paragraphs(inputs))
-            found["redlines"] = {
+            answer["redlines"] = {
                 n: new for n, new in redlines.items() if not same_redline(new, clauses.get(n))
             }
-        return found
+        return answer
 
     return hl.Step("summary", review, grade=same_review)
 

@@ -38,12 +38,12 @@ def first_finished(attempts: hl.Attempts, cases: list[hl.Case]) -> hl.Case:
 def _faults(output: str, wanted: Mapping[str, Any]) -> list[str]:
     if not output:
         return [FAULTS[0]]
-    found = json.loads(output)
-    if not (set(PARTS) <= found.keys() and isinstance(found["redlines"], dict)):
+    given = json.loads(output)
+    if not (set(PARTS) <= given.keys() and isinstance(given["redlines"], dict)):
         return [FAULTS[1]]
-    ours, theirs = found["redlines"], wanted["redlines"]
+    ours, theirs = given["redlines"], wanted["redlines"]
     shown = [
-        any(found[name] != wanted[name] for name in PARTS[:-1]),
+        any(given[name] != wanted[name] for name in PARTS[:-1]),
         theirs.keys() - ours.keys(),
         ours.keys() - theirs.keys(),
         any(not same_redline(ours[number], theirs[number]) for number in ours.keys() & theirs.keys()),
@@ -58,6 +58,6 @@ def faults(tasks: Mapping[str, hl.Task]) -> pd.DataFrame:
         wrong = task.failures()
         wrong = wrong[(wrong["step"] == "summary") & wrong["error"].isna()]
         outputs = wrong["output"].where(wrong["check_passed"].fillna(True)).fillna("")
-        found = map(_faults, outputs, map(json.loads, wrong["expected"]))
-        counts[name] = Counter(fault for own in found for fault in own)
-    return pd.DataFrame({name: [own[fault] for fault in FAULTS] for name, own in counts.items()}, FAULTS)
+        by_output = map(_faults, outputs, map(json.loads, wrong["expected"]))
+        counts[name] = Counter(fault for faults in by_output for fault in faults)
+    return pd.DataFrame({name: [tally[fault] for fault in FAULTS] for name, tally in counts.items()}, FAULTS)

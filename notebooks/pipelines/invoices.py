@@ -39,8 +39,8 @@ def adds_up(output: Lines, inputs: Inputs) -> hl.Verdict:
     printed = re.findall(r"(?im)^total\D*([\d,]+\.\d\d)", inputs["invoice"])
     if not printed:
         return hl.Verdict(False, "the invoice shows no total", fatal=True)
-    found, wanted = sum(line.amount for line in output.lines), float(printed[-1].replace(",", ""))
-    return hl.Verdict(abs(found - wanted) < 0.005, f"the amounts add up to {found:.2f}, not to {wanted:.2f}.")
+    total, wanted = sum(line.amount for line in output.lines), float(printed[-1].replace(",", ""))
+    return hl.Verdict(abs(total - wanted) < 0.005, f"the amounts add up to {total:.2f}, not to {wanted:.2f}.")
 
 
 def same_lines(output: Lines, expected: Mapping[str, Any]) -> bool:
@@ -80,9 +80,9 @@ extract = hl.Step(
 
 
 def order_number(text: str) -> str:
-    if not (found := re.search(r"PO-\d+", text)):
+    if not (match := re.search(r"PO-\d+", text)):
         raise ValueError("the answer holds no order number.")
-    return found[0]
+    return match[0]
 
 
 def known_orders(output: list[str], inputs: Inputs) -> hl.Verdict:

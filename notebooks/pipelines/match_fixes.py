@@ -52,7 +52,7 @@ candidates = {check.__name__: check for check in (only_cited, none_twice, nothin
 
 
 def _with_match(step: hl.Step) -> hl.Pipeline:
-    steps = [step if one.name == "match" else one for one in invoices.steps]
+    steps = [step if other.name == "match" else other for other in invoices.steps]
     return hl.Pipeline(steps, results=invoices.pipeline.results)
 
 
@@ -69,5 +69,6 @@ def for_match_alone(cases: Sequence[hl.Case]) -> list[hl.Case]:
     """The cases with their golden lines as an input, so that no call is spent on extracting them."""
     lines = (invoices.Lines.model_validate(case.expected["extract"]) for case in cases)
     return [
-        replace(case, inputs={**case.inputs, "extract": own}) for case, own in zip(cases, lines, strict=True)
+        replace(case, inputs={**case.inputs, "extract": extracted})
+        for case, extracted in zip(cases, lines, strict=True)
     ]

@@ -45,7 +45,7 @@ def adds_up(output: list[int], inputs: Inputs) -> hl.Verdict:
     """The prices add up to a printed subtotal or total, give or take rounding."""
     totals = amounts_beside(r"total|ttl|jumlah|amount|due", inputs["text"])
     reason = f"the prices add up to {sum(output):,}, which is not the subtotal. List only the items bought."
-    return hl.Verdict(any(abs(sum(output) - one) <= 2 for one in totals), reason)
+    return hl.Verdict(any(abs(sum(output) - total) <= 2 for total in totals), reason)
 
 
 def same_prices(output: list[int], expected: list[int]) -> bool:
@@ -74,8 +74,8 @@ items = hl.Step(
 
 
 def read_total(text: str) -> int | str:
-    if found := amounts(text):
-        return found[-1]
+    if prices := amounts(text):
+        return prices[-1]
     if "none" not in text.lower():
         raise ValueError("the answer holds no amount.")
     return "none"

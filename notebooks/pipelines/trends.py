@@ -137,11 +137,13 @@ cluster = hl.Step(
 def outline(inputs: Inputs) -> str:
     """What the model is given, and plan B for the digest itself."""
     titles = {key: title.replace("[", "(").replace("]", ")") for key, title in listed(inputs["feed"]).items()}
-    themes = {theme: [one["id"] for one in inputs["cluster"] if one["theme"] == theme] for theme in THEMES}
+    themes = {
+        theme: [topic["id"] for topic in inputs["cluster"] if topic["theme"] == theme] for theme in THEMES
+    }
     lines = (
-        f"{theme.capitalize()}: {' '.join(f'{titles[key]} [{key}].' for key in own)}"
-        for theme, own in themes.items()
-        if own
+        f"{theme.capitalize()}: {' '.join(f'{titles[key]} [{key}].' for key in topics)}"
+        for theme, topics in themes.items()
+        if topics
     )
     return "\n".join(lines)
 
@@ -152,12 +154,12 @@ def cited(text: str) -> list[str]:
 
 def placed(digest: str) -> set[tuple[str, str]]:
     """Each cited item, with the theme that last began a line."""
-    found, theme = set[tuple[str, str]](), ""
+    pairs, theme = set[tuple[str, str]](), ""
     for line in digest.splitlines():
         if heading := re.match(rf"\W*({'|'.join(THEMES)})[\w *]*(:|$)", line.lower()):
             theme = heading[1]
-        found |= {(theme, key) for key in cited(line)}
-    return found
+        pairs |= {(theme, key) for key in cited(line)}
+    return pairs
 
 
 def under_their_themes(output: str, expected: str) -> bool:

@@ -50,36 +50,38 @@ def drops(task: hl.Task) -> pd.DataFrame:
 def two_models(
     golden: Path,
     recorded: list[str],
-    dear: dict[str, Any],
+    expensive: dict[str, Any],
     cheap: dict[str, Any],
     settings: dict[str, Any] | None,
 ) -> list[hl.Model | None]:
     """Each is given as options of `lab.pick_model`. With no server of its own, the cheap one shares."""
-    if cheap["name"] and not dear["name"]:
+    if cheap["name"] and not expensive["name"]:
         raise hl.InputError("A live cheap_model needs a live model too. Name one with -p model NAME.")
-    if dear["name"] and not cheap["name"]:
+    if expensive["name"] and not cheap["name"]:
         print("No cheap_model is named, so the one model plays both parts, and section 3 shows nothing.")
-        cheap = dear
+        cheap = expensive
     if not cheap["base_url"]:  # A key goes only to its own server.
         cheap = cheap | {
-            "base_url": dear["base_url"],
-            "api_key_env": cheap["api_key_env"] or dear["api_key_env"],
+            "base_url": expensive["base_url"],
+            "api_key_env": cheap["api_key_env"] or expensive["api_key_env"],
         }
     return [
         lab.pick_model(golden=golden, recorded=name, settings=settings, **options)
-        for name, options in zip(recorded, (dear, cheap), strict=True)
+        for name, options in zip(recorded, (expensive, cheap), strict=True)
     ]
 
 
-def worth(cheap: hl.Attempts, dear: hl.Attempts) -> str:
-    """The price at which the cheap model, with its fallback, costs as much as the dear one alone."""
-    used, alone = (one.frame["input_tokens"] + one.frame["output_tokens"] for one in (cheap, dear))
+def worth(cheap: hl.Attempts, expensive: hl.Attempts) -> str:
+    """The price at which the cheap model, with its fallback, costs as much as the expensive one alone."""
+    used, alone = (
+        attempts.frame["input_tokens"] + attempts.frame["output_tokens"] for attempts in (cheap, expensive)
+    )
     if used.hasnans or alone.hasnans:
         return "Some calls have no token count, so the two cannot be weighed."
     redone = used[cheap.frame["arm"] == "fallback"].sum()
-    said = (
-        f"On these feeds, the fallback used {redone / alone.sum():.0%} of the tokens of the dear model alone."
-    )
+    said = f"On these feeds, the fallback used {redone / alone.sum():.0%} of the tokens of the expensive model alone."
     if (share := (alone.sum() - redone) / (used.sum() - redone)) <= 0:
         return f"{said} The cheap model saves nothing even if it is free."
-    return f"{said} The cheap model saves money only at under {share:.0%} of the dear one's price a token."
+    return (
+        f"{said} The cheap model saves money only at under {share:.0%} of the expensive one's price a token."
+    )

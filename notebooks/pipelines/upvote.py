@@ -87,13 +87,14 @@ def past_the_wall(browser: Browser, call: ToolCall) -> str | None:
 
 def rung(number: int, site: Site, *, native: bool = False) -> hl.Step:
     """The agent in the harness of that rung. Each keeps what those below it have."""
-    guardrails = ([max_turns(15), max_messages(50)] if number else [LAB_LIMIT]) + [vote_seen] * (number >= 4)
-    prompt = (
-        replace(PROMPT, examples=(), max_tokens=500) if native else PROMPT
-    )  # The examples teach text calls.
+    guardrails = [max_turns(15), max_messages(50)] if number else [LAB_LIMIT]
+    if number >= 4:
+        guardrails.append(vote_seen)
+    # The examples teach text calls.
+    prompt = replace(PROMPT, examples=(), max_tokens=500) if native else PROMPT
 
     def browse(browser: Browser, inputs: Inputs, context: hl.Context) -> Visit:
-        hooks = [partial(past_the_wall, browser)] * (number >= 4)
+        hooks = [partial(past_the_wall, browser)] if number >= 4 else []
         tools = (browser.read_news, browser.vote)
         loop = ToolLoop(prompt, tools, guardrails=guardrails, after_tool=hooks, native=native)
         return Visit(trace=loop(inputs, context), votes=browser.account.votes)

@@ -80,9 +80,12 @@ def test_the_orchestrator_scores_only_the_batch_that_lost_an_item():
             {key: "solar power" if "Solar" in batch[key] else "sport" for key in batch if key != lost}
         )
 
-    cheap, dear = hl.testing.ScriptedModel(partial(topics, lost="t7_a")), hl.testing.ScriptedModel(topics)
-    result = hl.run(trends.harness(cheap, dear), {"feed": feed})
-    assert [call.place.item for call in dear.calls if call.place.step == "score"] == [3]
+    cheap, expensive = (
+        hl.testing.ScriptedModel(partial(topics, lost="t7_a")),
+        hl.testing.ScriptedModel(topics),
+    )
+    result = hl.run(trends.harness(cheap, expensive), {"feed": feed})
+    assert [call.place.item for call in expensive.calls if call.place.step == "score"] == [3]
     assert result.outputs["digest"] == "Solar: Solar (2024) [t7_a]."
 
 
@@ -302,12 +305,12 @@ def test_a_live_notebook_s_cap_holds_over_all_its_measurements(server):
     assert "max_cost of $30 is reached" in done.stderr
 
 
-def test_the_cheap_model_shares_the_dear_one_s_server_and_key_only_if_it_has_none(monkeypatch, server):
-    monkeypatch.setenv("DEAR", "secret")
+def test_the_cheap_model_shares_the_expensive_one_s_server_and_key_only_if_it_has_none(monkeypatch, server):
+    monkeypatch.setenv("EXPENSIVE", "secret")
     blank = dict.fromkeys(["name", "base_url", "api_key_env", "price"])
-    dear = blank | {"name": "big", "base_url": server.url, "api_key_env": "DEAR"}
+    expensive = blank | {"name": "big", "base_url": server.url, "api_key_env": "EXPENSIVE"}
     for cheap in ({}, {"name": "small"}, {"name": "far", "base_url": server.url}):
-        model = trends_study.two_models(Path("g.csv"), ["", ""], dear, blank | cheap, None)[1]
+        model = trends_study.two_models(Path("g.csv"), ["", ""], expensive, blank | cheap, None)[1]
         hl.run(hl.Step("s", hl.Prompt("Hi.")), {}, model=model)
     sent = [
         (body["model"], head["Authorization"])
@@ -315,12 +318,12 @@ def test_the_cheap_model_shares_the_dear_one_s_server_and_key_only_if_it_has_non
     ]
     assert sent == [("big", "Bearer secret"), ("small", "Bearer secret"), ("far", "Bearer none")]
     with pytest.raises(hl.InputError, match="needs a live model too"):
-        trends_study.two_models(Path("g.csv"), ["", ""], blank, dear, None)
+        trends_study.two_models(Path("g.csv"), ["", ""], blank, expensive, None)
 
 
 def test_what_a_cheap_model_may_cost():
     columns = "case attempt arm correct check_passed input_tokens output_tokens"
-    dear = table(("a", 1, None, 1, 1, 90, 10), columns=columns)
+    expensive = table(("a", 1, None, 1, 1, 90, 10), columns=columns)
     for redone, said in ((20, "under 40% of"), (100, "nothing even if it is free")):
         cheap = table(("a", 1, None, 0, 0, 150, 50), ("a", 2, "fallback", 1, 1, redone, 0), columns=columns)
-        assert said in trends_study.worth(cheap, dear)
+        assert said in trends_study.worth(cheap, expensive)

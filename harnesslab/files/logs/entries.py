@@ -9,7 +9,7 @@ from harnesslab.data.values import as_text
 from harnesslab.models.base import Reply
 from harnesslab.models.prices import with_cost
 
-Record = dict[str, Any]
+JsonObject = dict[str, Any]
 
 
 class Score(NamedTuple):
@@ -26,7 +26,7 @@ class Score(NamedTuple):
 class Entry:
     """One output: its cells in the attempts table, and all the scores that it was given."""
 
-    cells: Record
+    cells: JsonObject
     scores: dict[str, Score] = field(default_factory=dict)
     unplaced: dict[str, Score] = field(default_factory=dict)
     """The scores of a whole trace that ended here, before the last step."""
@@ -46,20 +46,24 @@ def call(model: Any, tokens: Sequence[Any], cost: Any = None) -> Reply:
 
     `tokens` are all those of the input, those of them read from and written to a cache, and the output's.
     """
-    given, cached, kept, written = (None if one is None else int(one) for one in tokens)
+    given, cached, kept, written = (None if count is None else int(count) for count in tokens)
     reply = Reply("", name := str(model or ""), None, given, cached, kept, written, cost=cost)
     if cost is not None or not name:
         return reply
     return with_cost(reply, asked_for=name.rpartition("/")[2], endpoint=None, price=None)
 
 
-def spent(calls: Iterable[Reply]) -> Record:
+def spent(calls: Iterable[Reply]) -> JsonObject:
     """The spending columns. A log that shows no call may just not record them, so that is unknown."""
     replies = list(calls)
     if not replies:
         return {}
     parts = {
-        name: [getattr(one, name) for one in replies] for name in ("input_tokens", "output_tokens", "cost")
+        name: [getattr(reply, name) for reply in replies]
+        for name in ("input_tokens", "output_tokens", "cost")
     }
     totals = {name: None if None in values else sum(values) for name, values in parts.items()}
-    return totals | {"calls": len(replies), "model": ", ".join(sorted({one.model for one in replies} - {""}))}
+    return totals | {
+        "calls": len(replies),
+        "model": ", ".join(sorted({reply.model for reply in replies} - {""})),
+    }

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harnesslab.errors import InputError
 from harnesslab.files.json_text import json_records
-from harnesslab.files.logs.entries import Entry, Record, Score, call, listed, spent, text_of
+from harnesslab.files.logs.entries import Entry, JsonObject, Score, call, listed, spent, text_of
 from harnesslab.files.text import MAX_BYTES, read_bytes
 from harnesslab.models.base import Reply
 
@@ -17,7 +17,7 @@ _LETTERS = {"C": True, "I": False, "N": False, "P": 0.5}
 _CACHED = "Replies from Inspect's cache are not charged, so a run without the cache would cost more."
 
 
-def read_archive(path: Path) -> Record:
+def read_archive(path: Path) -> JsonObject:
     """The log in the shape that it has as JSON. Its samples are unzipped one at a time."""
     if sys.version_info >= (3, 14):
         import zipfile
@@ -26,7 +26,7 @@ def read_archive(path: Path) -> Record:
     else:
         from backports.zstd import ZstdError, zipfile
 
-    def part(name: str) -> Record:
+    def part(name: str) -> JsonObject:
         try:
             return next(json_records(f"{path}, {name}", archive.read(name).decode()))[1]
         except (zipfile.BadZipFile, zlib.error, ZstdError, StopIteration, KeyError) as error:
@@ -36,8 +36,8 @@ def read_archive(path: Path) -> Record:
         archive = zipfile.ZipFile(io.BytesIO(read_bytes(path)))
     except zipfile.BadZipFile:
         raise InputError(f"{path} is not a whole .eval file. It may be cut short.") from None
-    if any(one.file_size > MAX_BYTES for one in archive.infolist()) or (
-        sum(one.file_size for one in archive.infolist()) > 20 * MAX_BYTES
+    if any(member.file_size > MAX_BYTES for member in archive.infolist()) or (
+        sum(member.file_size for member in archive.infolist()) > 20 * MAX_BYTES
     ):
         raise InputError(f"{path} unzips to more than the limit of 1 GB a sample, or of 20 GB in all.")
     names = dict.fromkeys(archive.namelist())
@@ -45,11 +45,11 @@ def read_archive(path: Path) -> Record:
     return header | {"samples": (part(name) for name in names if name.startswith("samples/"))}
 
 
-def _words(content: str | Iterable[Record]) -> str:
+def _words(content: str | Iterable[JsonObject]) -> str:
     return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
 
 
-def _calls(sample: Record) -> tuple[list[Reply], set[str]]:
+def _calls(sample: JsonObject) -> tuple[list[Reply], set[str]]:
     """The solver's model calls, and the scorers that called a model."""
     calls, judges, scorer = [], set(), None
     for event in sample.get("transcript", sample).get("events") or ():
@@ -70,13 +70,15 @@ def _calls(sample: Record) -> tuple[list[Reply], set[str]]:
     return calls, judges
 
 
-def _entry(sample: Record) -> Entry:
+def _entry(sample: JsonObject) -> Entry:
     calls, judges = _calls(sample)
     given, choices = sample["input"], (sample.get("output") or {}).get("choices")
     cells = spent(calls) | {
         "case": sample["id"],
         "repeat": sample["epoch"],
-        "input": given if isinstance(given, str) else "\n".join(_words(one["content"]) for one in given),
+        "input": given
+        if isinstance(given, str)
+        else "\n".join(_words(message["content"]) for message in given),
         "output": _words(choices[0]["message"]["content"]) if choices else None,
         "expected": text_of(sample.get("target")),
         "error": (sample.get("error") or {}).get("message"),
@@ -87,31 +89,33 @@ def _entry(sample: Record) -> Entry:
     for scorer, score in (sample.get("scores") or {}).items():
         value, by = score["value"], "judge" if scorer in judges or "model_graded" in scorer else "grader"
         parts = (
-            {f"{scorer}.{k}": one for k, one in value.items()} if isinstance(value, dict) else {scorer: value}
+            {f"{scorer}.{k}": part for k, part in value.items()}
+            if isinstance(value, dict)
+            else {scorer: value}
         )
-        for name, one in parts.items():
-            scores[name] = Score(_LETTERS.get(str(one), one), by, score.get("explanation"), label=one)
+        for name, part in parts.items():
+            scores[name] = Score(_LETTERS.get(str(part), part), by, score.get("explanation"), label=part)
     return Entry(cells, scores)
 
 
-def entries(log: Record) -> Iterator[Entry]:
+def entries(log: JsonObject) -> Iterator[Entry]:
     run = log["eval"]
-    found = {
+    by_sample = {
         (str(sample["id"]), sample["epoch"]): None if sample.get("invalidation") else _entry(sample)
         for sample in log.get("samples") or ()
     }
-    if not found:
+    if not by_sample:
         raise InputError("the log holds no samples. Run the task again without --no-log-samples")
     if log.get("status") != "success":  # The samples that finished first are the easy ones.
         epochs = range(1, (run["config"].get("epochs") or 1) + 1)
         for case, epoch in product(map(str, run["dataset"].get("sample_ids") or ()), epochs):
             cells = {"case": case, "repeat": epoch, "error": "the run ended before this sample"}
-            found.setdefault((case, epoch), Entry(cells))
-    valid = [entry for key in sorted(found) if (entry := found[key])]
+            by_sample.setdefault((case, epoch), Entry(cells))
+    valid = [entry for key in sorted(by_sample) if (entry := by_sample[key])]
     if not valid:
         raise InputError("every sample was invalidated. Run the task again")
     notes = list({entry.cells.pop("note", None) for entry in valid} - {None})
-    if invalid := [f"{case} (epoch {epoch})" for (case, epoch), entry in found.items() if not entry]:
+    if invalid := [f"{case} (epoch {epoch})" for (case, epoch), entry in by_sample.items() if not entry]:
         notes.append(f"Samples that were invalidated in Inspect are left out: {listed(invalid)}.")
     if notes:
         valid[0].cells["note"] = " ".join(notes)

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from harnesslab.errors import InputError
-from harnesslab.files.logs.entries import Record, Score, call, text_of
+from harnesslab.files.logs.entries import JsonObject, Score, call, text_of
 from harnesslab.files.logs.traces import Span
 
 _GIVEN_BY = {"ANNOTATION": "label", "EVAL": "judge"}
@@ -17,14 +17,14 @@ _NO_SCORES = {"input", "output", "metadata", "tags", "traceTags", "observations"
 _NO_SCORES |= {"toolCalls", "toolCallNames"}
 
 
-def _in_camel_case(record: Record) -> Record:
+def _in_camel_case(record: JsonObject) -> JsonObject:
     """A blob export has the API's fields in snake case."""
     if "project_id" not in record:
         return record
     return {re.sub("_(.)", lambda match: match[1].upper(), name): value for name, value in record.items()}
 
 
-def is_record(record: Record) -> bool:
+def is_record(record: JsonObject) -> bool:
     record = _in_camel_case(record)
     if isinstance(rows := record.get("data"), list) and "meta" in record:
         return bool(rows) and isinstance(rows[0], dict) and is_record(rows[0])
@@ -50,7 +50,7 @@ def _time(text: str | None) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def _subject(score: Record, trace: str | None) -> tuple[str | None, str | None]:
+def _subject(score: JsonObject, trace: str | None) -> tuple[str | None, str | None]:
     """The trace and the observation that were scored. A score of a session or an experiment has neither."""
     match score.get("subject"):
         case {"kind": "trace", "id": id}:
@@ -64,25 +64,25 @@ def _subject(score: Record, trace: str | None) -> tuple[str | None, str | None]:
 
 def _scored(scores: Iterable[Any], holder: str | None = None) -> Iterator[Span]:
     """The API's list of traces has only the scores' ids."""
-    for one in (score for score in scores if isinstance(score, dict)):
-        is_text = one.get("dataType") in ("CATEGORICAL", "TEXT") and "stringValue" in one
-        value = one["stringValue"] if is_text else one.get("value")
+    for record in (score for score in scores if isinstance(score, dict)):
+        is_text = record.get("dataType") in ("CATEGORICAL", "TEXT") and "stringValue" in record
+        value = record["stringValue"] if is_text else record.get("value")
         score = Score(
             value,
-            _GIVEN_BY.get(one.get("source", ""), "grader"),
-            one.get("comment"),
-            _time(one.get("timestamp")),
+            _GIVEN_BY.get(record.get("source", ""), "grader"),
+            record.get("comment"),
+            _time(record.get("timestamp")),
         )
-        trace, observation = _subject(one, holder)
+        trace, observation = _subject(record, holder)
         if observation:
-            yield Span(trace or "", observation, scores={one["name"]: score})
+            yield Span(trace or "", observation, scores={record["name"]: score})
         elif trace:
-            yield Span(trace, f"trace {trace}", trace_scores={one["name"]: score})
+            yield Span(trace, f"trace {trace}", trace_scores={record["name"]: score})
 
 
-def _columns(record: Record) -> dict[str, Score]:
+def _columns(record: JsonObject) -> dict[str, Score]:
     """A batch export has a list of values under each score's name."""
-    lists = {k: one for k, one in record.items() if k not in _NO_SCORES and isinstance(one, list) and one}
+    lists = {k: cell for k, cell in record.items() if k not in _NO_SCORES and isinstance(cell, list) and cell}
     return {
         name: Score(values[0] if len(set(values)) == 1 else values)
         for name, values in lists.items()
@@ -90,7 +90,7 @@ def _columns(record: Record) -> dict[str, Score]:
     }
 
 
-def _observation(record: Record) -> Span:
+def _observation(record: JsonObject) -> Span:
     start, end = _time(record["startTime"]), _time(record.get("endTime"))
     span = Span(
         trace=record["traceId"],
@@ -121,13 +121,19 @@ def _observation(record: Record) -> Span:
         record.get("totalCost"),
         record.get("calculatedTotalCost"),
     )
-    cost = next((float(one) for one in costs if one and float(one)), None)  # An unknown cost is written as 0.
+    cost = next(
+        (float(total) for total in costs if total and float(total)), None
+    )  # An unknown cost is written as 0.
     model = record.get("model") or record.get("providedModelName")
     return replace(span, call=call(model, [tokens[0], cached, kept, tokens[1]], cost))
 
 
-def _trace(trace: Record, observations: Iterable[Any]) -> Iterator[Span]:
-    parts = [_observation({"traceId": trace["id"]} | one) for one in observations if isinstance(one, dict)]
+def _trace(trace: JsonObject, observations: Iterable[Any]) -> Iterator[Span]:
+    parts = [
+        _observation({"traceId": trace["id"]} | observation)
+        for observation in observations
+        if isinstance(observation, dict)
+    ]
     root = f"trace {trace['id']}"
     yield Span(
         trace=trace["id"],
@@ -145,10 +151,10 @@ def _trace(trace: Record, observations: Iterable[Any]) -> Iterator[Span]:
     yield from _scored(trace.get("scores") or (), trace["id"])
 
 
-def spans(record: Record) -> Iterator[Span]:
+def spans(record: JsonObject) -> Iterator[Span]:
     record = _in_camel_case(record)
     if "meta" in record and "data" in record:
-        yield from (span for one in record["data"] for span in spans(one))
+        yield from (span for row in record["data"] for span in spans(row))
     elif "trace" in record:
         yield from _trace(record["trace"], record["observations"])
     elif "dataType" in record:

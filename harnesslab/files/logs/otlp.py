@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from harnesslab.files.logs.entries import Record, Score, call, text_of
+from harnesslab.files.logs.entries import JsonObject, Score, call, text_of
 from harnesslab.files.logs.traces import Span
 from harnesslab.models.base import Reply
 
@@ -29,12 +29,12 @@ _MESSAGE = re.compile(
 _GIVEN_BY = {"HUMAN": "label", "LLM": "judge"}
 
 
-def _value(typed: Record) -> Any:
+def _value(typed: JsonObject) -> Any:
     match next(iter(typed.items()), None):
         case ("intValue", number):
             return int(number)
         case ("arrayValue", array):
-            return [_value(one) for one in array.get("values", ())]
+            return [_value(element) for element in array.get("values", ())]
         case ("kvlistValue", pairs):
             return _attributes(pairs.get("values"))
         case (_, value):
@@ -42,52 +42,57 @@ def _value(typed: Record) -> Any:
     return None
 
 
-def _attributes(pairs: Iterable[Record] | None) -> Record:
+def _attributes(pairs: Iterable[JsonObject] | None) -> JsonObject:
     return {pair["key"]: _value(pair.get("value") or {}) for pair in pairs or ()}
 
 
-def _first(attributes: Record, *names: str) -> Any:
+def _first(attributes: JsonObject, *names: str) -> Any:
     return next((attributes[name] for name in names if attributes.get(name) is not None), None)
 
 
-def _call(own: Record) -> Reply | None:
+def _call(attributes: JsonObject) -> Reply | None:
     kind = str(
-        _first(own, "openinference.span.kind", "gen_ai.operation.name", "llm.request.type") or ""
+        _first(attributes, "openinference.span.kind", "gen_ai.operation.name", "llm.request.type") or ""
     ).lower()
-    if kind not in _CALLS and (kind or "gen_ai.request.model" not in own):
+    if kind not in _CALLS and (kind or "gen_ai.request.model" not in attributes):
         return None
-    tokens = [_first(own, *names) for names in _TOKENS]
+    tokens = [_first(attributes, *names) for names in _TOKENS]
     model = _first(
-        own, "gen_ai.response.model", "gen_ai.request.model", "llm.model_name", "embedding.model_name"
+        attributes, "gen_ai.response.model", "gen_ai.request.model", "llm.model_name", "embedding.model_name"
     )
     return call(
-        model, [*tokens[:3], 0 if kind.startswith("embedding") else tokens[3]], own.get("llm.cost.total")
+        model,
+        [*tokens[:3], 0 if kind.startswith("embedding") else tokens[3]],
+        attributes.get("llm.cost.total"),
     )
 
 
-def _said(own: Record, side: str) -> str | None:
+def _said(attributes: JsonObject, side: str) -> str | None:
     """The last message of the "input" or the "output", or else its whole value."""
     prefixes = ("gen_ai.prompt" if side == "input" else "gen_ai.completion", f"llm.{side}_messages")
-    found = (_MESSAGE.fullmatch(name) for name in own)
-    if numbered := {int(one[2]): own[one[0]] for one in found if one and one[1] in prefixes}:
+    matches = (_MESSAGE.fullmatch(name) for name in attributes)
+    if numbered := {
+        int(match[2]): attributes[match[0]] for match in matches if match and match[1] in prefixes
+    }:
         return text_of(numbered[max(numbered)])
-    messages = own.get(f"gen_ai.{side}.messages")
+    messages = attributes.get(f"gen_ai.{side}.messages")
     with suppress(ValueError, LookupError, TypeError):
         last = (json.loads(messages) if isinstance(messages, str) else messages or [])[-1]
         return "".join(part["content"] for part in last["parts"] if part["type"] == "text") or text_of(last)
-    return text_of(own.get(f"{side}.value", messages))
+    return text_of(attributes.get(f"{side}.value", messages))
 
 
-def _evaluations(events: Iterable[Record]) -> dict[str, Score]:
-    found = {}
+def _evaluations(events: Iterable[JsonObject]) -> dict[str, Score]:
+    scores = {}
     for event in events:
-        own = _attributes(event.get("attributes"))
-        if _EVALUATION in (event.get("name"), event.get("eventName"), own.get("event.name")):
+        attributes = _attributes(event.get("attributes"))
+        if _EVALUATION in (event.get("name"), event.get("eventName"), attributes.get("event.name")):
             label, number, reason = (
-                own.get(f"gen_ai.evaluation.{part}") for part in ("score.label", "score.value", "explanation")
+                attributes.get(f"gen_ai.evaluation.{part}")
+                for part in ("score.label", "score.value", "explanation")
             )
-            found[own["gen_ai.evaluation.name"]] = _score(label, number, None, reason)
-    return found
+            scores[attributes["gen_ai.evaluation.name"]] = _score(label, number, None, reason)
+    return scores
 
 
 def _score(label: Any, number: Any, kind: Any, reason: Any) -> Score:
@@ -102,8 +107,8 @@ def _score(label: Any, number: Any, kind: Any, reason: Any) -> Score:
     )
 
 
-def _span(record: Record) -> Span:
-    own, status = _attributes(record.get("attributes")), record.get("status") or {}
+def _span(record: JsonObject) -> Span:
+    attributes, status = _attributes(record.get("attributes")), record.get("status") or {}
     start, end = (int(record.get(f"{edge}TimeUnixNano") or 0) / 1e9 for edge in ("start", "end"))
     has_failed = status.get("code") in (2, "STATUS_CODE_ERROR")
     span = Span(
@@ -113,27 +118,31 @@ def _span(record: Record) -> Span:
         name=record.get("name") or "span",
         start=start,
         seconds=end - start if 0 < start <= end else None,
-        input=_said(own, "input"),
-        output=_said(own, "output"),
-        error=f"failed: {status.get('message') or own.get('error.type') or 'error'}" if has_failed else None,
-        call=_call(own),
-        is_evaluator=own.get("openinference.span.kind") == "EVALUATOR",
+        input=_said(attributes, "input"),
+        output=_said(attributes, "output"),
+        error=f"failed: {status.get('message') or attributes.get('error.type') or 'error'}"
+        if has_failed
+        else None,
+        call=_call(attributes),
+        is_evaluator=attributes.get("openinference.span.kind") == "EVALUATOR",
         scores=_evaluations(record.get("events") or ()),
     )
-    feedback: dict[tuple[str, str], Record] = defaultdict(dict)
-    for found in filter(None, map(_FEEDBACK.fullmatch, own)):
-        feedback[found[1], found[2]][found[3]] = own[found[0]]
-    for (is_whole, _), one in feedback.items():
-        parts = (one.get(name) for name in ("label", "score", "annotator_kind", "explanation"))
-        (span.trace_scores if is_whole else span.scores)[one["name"]] = _score(*parts)
+    feedback: dict[tuple[str, str], JsonObject] = defaultdict(dict)
+    for match in filter(None, map(_FEEDBACK.fullmatch, attributes)):
+        feedback[match[1], match[2]][match[3]] = attributes[match[0]]
+    for (is_whole, _), annotation in feedback.items():
+        parts = (annotation.get(name) for name in ("label", "score", "annotator_kind", "explanation"))
+        (span.trace_scores if is_whole else span.scores)[annotation["name"]] = _score(*parts)
     return span
 
 
-def spans(document: Record) -> Iterator[Span]:
+def spans(document: JsonObject) -> Iterator[Span]:
     for resource in document.get("resourceSpans") or document.get("batches") or ():
         for scope in resource.get("scopeSpans") or resource.get("instrumentationLibrarySpans") or ():
             yield from map(_span, scope.get("spans") or ())
     for resource in document.get("resourceLogs") or ():
-        for record in (one for scope in resource["scopeLogs"] for one in scope.get("logRecords") or ()):
+        for record in (
+            log_record for scope in resource["scopeLogs"] for log_record in scope.get("logRecords") or ()
+        ):
             if record.get("spanId") and (scores := _evaluations([record])):
                 yield Span(record["traceId"], record["spanId"], scores=scores)

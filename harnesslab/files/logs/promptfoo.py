@@ -2,72 +2,71 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from statistics import fmean
 
 from harnesslab.data.values import digest
-from harnesslab.files.logs.entries import Entry, Record, Score, text_of
+from harnesslab.files.logs.entries import Entry, JsonObject, Score, text_of
 
 _JUDGES = ("rubric", "model-graded", "factuality", "g-eval", "relevance", "context-", "select-best", "goal-")
 _PROVIDER_FAILED = 2
 
 
-def _assertion(result: Record) -> Record:
+def _assertion(result: JsonObject) -> JsonObject:
     return dict((result.get("metadata") or {}).get("assertionSet") or result.get("assertion") or {})
 
 
-def _all_of(results: list[Record]) -> Score:
-    every = [part for one in results for part in (one, *(one.get("componentResults") or ()))]
-    kinds = (_assertion(one).get("type", "") for one in every)
+def _all_of(results: list[JsonObject]) -> Score:
+    every = [part for result in results for part in (result, *(result.get("componentResults") or ()))]
+    kinds = (_assertion(result).get("type", "") for result in every)
     by = "judge" if any(word in kind for kind in kinds for word in _JUDGES) else "grader"
-    if any((one.get("metadata") or {}).get("graderError") for one in every):
+    if any((result.get("metadata") or {}).get("graderError") for result in every):
         return Score(None, by)
-    failed, number = (
-        [one for one in results if not one["pass"]],
-        fmean(one.get("score") or 0 for one in results),
-    )
-    is_forced = any(
-        _assertion(one).get("weight") == 0 for one in results
-    )  # Then it passes whatever its score.
-    return Score(
-        number if is_forced else not failed, by, failed[0].get("reason") if failed else None, number=number
-    )
+    failed = [result for result in results if not result["pass"]]
+    number = fmean(result.get("score") or 0 for result in results)
+    passes_whatever_its_score = any(_assertion(result).get("weight") == 0 for result in results)
+    reason = failed[0].get("reason") if failed else None
+    return Score(number if passes_whatever_its_score else not failed, by, reason, number=number)
 
 
-def _scores(result: Record) -> dict[str, Score]:
+def _scores(result: JsonObject) -> dict[str, Score]:
     """One for each metric or kind of assertion. A test with no assertion passes, and has no score."""
-    named: dict[str, list[Record]] = defaultdict(list)
+    named: dict[str, list[JsonObject]] = defaultdict(list)
     flat = iter((result.get("gradingResult") or {}).get("componentResults") or ())
-    for one in flat:
-        if assertion := _assertion(one):
-            named[assertion.get("metric") or assertion["type"]].append(one)
-        list(islice(flat, len(one.get("componentResults") or ())))  # A set's parts are listed again after it.
-    scores = {name: _all_of(own) for name, own in named.items()}
-    if named and (whole := _all_of([one for own in named.values() for one in own])).value is not None:
+    for component in flat:
+        if assertion := _assertion(component):
+            named[assertion.get("metric") or assertion["type"]].append(component)
+        list(
+            islice(flat, len(component.get("componentResults") or ()))
+        )  # A set's parts are listed again after it.
+    scores = {name: _all_of(components) for name, components in named.items()}
+    if named and (whole := _all_of(list(chain(*named.values())))).value is not None:
         scores["success"] = whole._replace(value=result["success"], number=result.get("score"))
     return scores
 
 
-def _variables(result: Record) -> Record:
+def _variables(result: JsonObject) -> JsonObject:
     given = (result.get("testCase") or {}).get("vars") or {}
-    return {name: one for name, one in given.items() if not name.startswith("__")}
+    return {name: value for name, value in given.items() if not name.startswith("__")}
 
 
-def _identity(result: Record) -> str:
+def _identity(result: JsonObject) -> str:
     """A test's index would not do: each repeat has a new one."""
     return digest([sorted(_variables(result).items()), (result.get("testCase") or {}).get("description")])[
         :16
     ]
 
 
-def entries(log: Record) -> Iterator[Entry]:
+def entries(log: JsonObject) -> Iterator[Entry]:
     run = log["results"] if isinstance(log["results"], dict) else log
-    results = sorted(run["results"], key=lambda one: (one["promptIdx"], one["testIdx"]))
-    providers = {one["promptIdx"]: one["provider"].get("label") or one["provider"]["id"] for one in results}
+    results = sorted(run["results"], key=lambda result: (result["promptIdx"], result["testIdx"]))
+    providers = {
+        result["promptIdx"]: result["provider"].get("label") or result["provider"]["id"] for result in results
+    }
     columns = Counter(providers.values())
     names: dict[int, str] = {}
     for column, provider in providers.items():
-        number = sum(providers[one] == provider for one in names) + 1
+        number = sum(providers[earlier] == provider for earlier in names) + 1
         names[column] = f"{provider}, prompt {number}" if columns[provider] > 1 else provider
     scored = [_scores(result) for result in results]
     tests: dict[str, dict[str, None]] = defaultdict(dict)
@@ -81,7 +80,11 @@ def entries(log: Record) -> Iterator[Entry]:
             case += f"-{digest(test.get('assert'))[:6]}"
         seen[result["promptIdx"], case] += 1
         usage = {} if response.get("cached") else response.get("tokenUsage") or {}
-        expected = [one.get("value") for one in test.get("assert") or () if one.get("type") == "equals"]
+        expected = [
+            assertion.get("value")
+            for assertion in test.get("assert") or ()
+            if assertion.get("type") == "equals"
+        ]
         has_failed = result.get("failureReason") == _PROVIDER_FAILED or response.get("error")
         cells = {
             "variant": names[result["promptIdx"]] if len(names) > 1 else None,

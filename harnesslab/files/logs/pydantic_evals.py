@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from harnesslab.files.logs.entries import Entry, Record, Score, text_of
+from harnesslab.files.logs.entries import Entry, JsonObject, Score, text_of
 
 _JUDGES = ("LLMJudge", "GEval")
 _METRICS = {
@@ -14,23 +14,23 @@ _METRICS = {
 }
 
 
-def entries(report: Record) -> Iterator[Entry]:
+def entries(report: JsonObject) -> Iterator[Entry]:
     seen: Counter[str] = Counter()
-    for one in [*report["cases"], *(report.get("failures") or ())]:
-        case = one.get("source_case_name") or one["name"]
+    for result in [*report["cases"], *(report.get("failures") or ())]:
+        case = result.get("source_case_name") or result["name"]
         seen[case] += 1
-        cells = {ours: (one.get("metrics") or {}).get(theirs) for ours, theirs in _METRICS.items()} | {
+        cells = {ours: (result.get("metrics") or {}).get(theirs) for ours, theirs in _METRICS.items()} | {
             "case": case,
             "repeat": seen[case],
-            "input": text_of(one["inputs"]),
-            "output": text_of(one.get("output")),
-            "expected": text_of(one.get("expected_output")),
-            "error": one.get("error_message"),
-            "seconds": one.get("task_duration"),
+            "input": text_of(result["inputs"]),
+            "output": text_of(result.get("output")),
+            "expected": text_of(result.get("expected_output")),
+            "error": result.get("error_message"),
+            "seconds": result.get("task_duration"),
         }
         scores = {}
         for kind in ("assertions", "scores", "labels"):
-            for name, score in (one.get(kind) or {}).items():
+            for name, score in (result.get(kind) or {}).items():
                 by = "judge" if any(judge in str(score.get("source")) for judge in _JUDGES) else "grader"
                 scores[name] = Score(score["value"], by, score.get("reason"))
         yield Entry(cells, scores)

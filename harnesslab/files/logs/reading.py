@@ -14,12 +14,12 @@ from harnesslab.data.values import fold, spelling
 from harnesslab.errors import InputError
 from harnesslab.files.json_text import json_records
 from harnesslab.files.logs import inspect_ai, langfuse, otlp, promptfoo, pydantic_evals, traces
-from harnesslab.files.logs.entries import Entry, Record, listed, text_of
-from harnesslab.files.logs.scores import Rule, rows_of
+from harnesslab.files.logs.entries import Entry, JsonObject, listed, text_of
+from harnesslab.files.logs.scores import ScoreRule, rows_of
 from harnesslab.files.text import decode, kind_of
 
 _SUFFIXES = (".eval", ".json", ".jsonl", ".ndjson")
-_READERS: dict[str, Callable[[Record], Iterable[Any]]] = {
+_READERS: dict[str, Callable[[JsonObject], Iterable[Any]]] = {
     "Inspect": inspect_ai.entries,
     "promptfoo": promptfoo.entries,
     "pydantic-evals": pydantic_evals.entries,
@@ -28,7 +28,7 @@ _READERS: dict[str, Callable[[Record], Iterable[Any]]] = {
 }
 
 
-def _tool(record: Record) -> str | None:
+def _tool(record: JsonObject) -> str | None:
     match record:
         case _ if {"case", "correct"} <= set(map(fold, record)):
             return None
@@ -87,7 +87,11 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def read_log(
-    path: Path, truth: Rule | None, check: Rule | None, steps: Collection[str] | None, encoding: str | None
+    path: Path,
+    truth: ScoreRule | None,
+    check: ScoreRule | None,
+    steps: Collection[str] | None,
+    encoding: str | None,
 ) -> tuple[pd.DataFrame, list[str]] | None:
     """The rows of a log, or of a folder's logs, and notes on them. None for a file that is no tool's log."""
     notes: list[str] = []
@@ -103,7 +107,7 @@ def read_log(
         raise InputError(f"{path} must hold the logs of one tool, and has {', '.join(tools) or 'none'}.")
     if is_folder and (unread := [str(file.relative_to(folder)) for file in files if file not in logs]):
         notes.append(f"Not read from the folder, since they are no logs of {tools[0]}: {listed(unread)}.")
-    parts = [part for _, own in logs.values() for part in own]
+    parts = [part for _, in_file in logs.values() for part in in_file]
     is_trace = tools[0] in ("Langfuse", "OpenTelemetry")
     with _naming(path):
         if is_trace:
@@ -120,9 +124,11 @@ def read_log(
             raise InputError("steps are the names of spans, and this log holds no traces")
         else:
             entries = parts
-            for file, (_, own) in logs.items() if len(logs) > 1 else ():  # Two runs may differ in anything.
+            for file, (_, in_file) in (
+                logs.items() if len(logs) > 1 else ()
+            ):  # Two runs may differ in anything.
                 run = str(file.relative_to(folder).with_suffix(""))
-                for entry in own:
+                for entry in in_file:
                     entry.cells["variant"] = ", ".join(filter(None, (run, entry.cells.get("variant"))))
         if not entries:
             raise InputError("the log holds no task")

@@ -11,19 +11,19 @@ from typing import Any
 from harnesslab.data import cells
 from harnesslab.data.values import fold, spelling
 from harnesslab.errors import InputError, choices
-from harnesslab.files.logs.entries import Entry, Record, Score
+from harnesslab.files.logs.entries import Entry, JsonObject, Score
 
 _TESTS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _RULE = re.compile(r"(.+?)\s*(>=|<=|==|>|<)\s*(.+)")
 
 
 @dataclass(frozen=True)
-class Rule:
+class ScoreRule:
     """A score's name, and what counts as a pass if its values do not say so.
 
     Examples
     --------
-    >>> Rule.of("toxicity < 0.5").passes("0,2"), Rule.of("tone == polite").passes("Rude")
+    >>> ScoreRule.of("toxicity < 0.5").passes("0,2"), ScoreRule.of("tone == polite").passes("Rude")
     (True, False)
     """
 
@@ -32,13 +32,13 @@ class Rule:
     bar: str = ""
 
     @classmethod
-    def of(cls, text: str, threshold: float | None = None) -> "Rule":
-        found = _RULE.fullmatch(text.strip())
-        if found and threshold is not None:
+    def of(cls, text: str, threshold: float | None = None) -> "ScoreRule":
+        match = _RULE.fullmatch(text.strip())
+        if match and threshold is not None:
             raise InputError(f"{text!r} has its own threshold. Leave out the other.")
         rule = (
-            cls(*found.groups())
-            if found
+            cls(*match.groups())
+            if match
             else cls(text.strip(), None if threshold is None else ">=", str(threshold))
         )
         if rule.test in _TESTS and not re.fullmatch(r"-?\d*[.,]?\d+", rule.bar):
@@ -47,7 +47,7 @@ class Rule:
 
     def passes(self, value: Any, label: Any = None, number: Any = None) -> bool | None:
         if self.test == "==" and _word(self.bar) in {
-            _word(one) for one in (value, label, number) if one is not None
+            _word(held) for held in (value, label, number) if held is not None
         }:
             return True
         if cells.is_unknown(value):
@@ -61,7 +61,7 @@ class Rule:
     def require_a_match(self, verdicts: Iterable[bool | None], values: Iterable[Any]) -> None:
         """A word that no row has is far more often misspelt than a result."""
         if self.test == "==" and not any(verdicts):
-            seen = ", ".join(list(dict.fromkeys(str(one)[:40] for one in values))[:10])
+            seen = ", ".join(list(dict.fromkeys(str(value)[:40] for value in values))[:10])
             raise InputError(f"{self.name} is never {self.bar!r}. Its values are: {seen}")
 
 
@@ -71,7 +71,7 @@ def _word(value: Any) -> str | bool | None:
     return fold(value).removesuffix(".0")
 
 
-def _verdict(rule: Rule | None, scores: dict[str, Score], case: object) -> tuple[bool | None, Score]:
+def _verdict(rule: ScoreRule | None, scores: dict[str, Score], case: object) -> tuple[bool | None, Score]:
     name = rule and spelling(rule.name, scores)
     if not rule or not name:
         return None, Score(None)
@@ -82,7 +82,9 @@ def _verdict(rule: Rule | None, scores: dict[str, Score], case: object) -> tuple
         raise InputError(f"case {case}: {name} {str(score.value)[:60]!r} {error}") from None
 
 
-def _as_episode(rows: list[Record], *, is_checked: bool, is_named: bool, goes_on: bool) -> list[Record]:
+def _as_episode(
+    rows: list[JsonObject], *, is_checked: bool, is_named: bool, goes_on: bool
+) -> list[JsonObject]:
     """A step's spans in one task as a first attempt and its retries."""
     only_logged = goes_on and rows[-1]["check_passed"] is False
     for number, row in enumerate(rows, start=1):
@@ -104,23 +106,31 @@ def _as_episode(rows: list[Record], *, is_checked: bool, is_named: bool, goes_on
     return rows
 
 
-def _with_retries(rows: list[Record], *, is_named: bool) -> list[Record]:
+def _with_retries(rows: list[JsonObject], *, is_named: bool) -> list[JsonObject]:
     checked = {row["step"] for row in rows if row["check_passed"] is not None}
-    found: list[Record] = []
+    episodes: list[JsonObject] = []
     for _, group in groupby(rows, lambda row: row["case"]):
         task = list(group)
         for step in dict.fromkeys(row["step"] for row in task):
-            own = [row for row in task if row["step"] == step]
-            found += _as_episode(
-                own, is_checked=step in checked, is_named=is_named, goes_on=own[-1] is not task[-1]
+            step_rows = [row for row in task if row["step"] == step]
+            episodes += _as_episode(
+                step_rows,
+                is_checked=step in checked,
+                is_named=is_named,
+                goes_on=step_rows[-1] is not task[-1],
             )
-    checked |= {row["step"] for row in found if row["attempt"] > 1}
-    return [row if row["step"] in checked else row | {"check_passed": None} for row in found]
+    checked |= {row["step"] for row in episodes if row["attempt"] > 1}
+    return [row if row["step"] in checked else row | {"check_passed": None} for row in episodes]
 
 
 def rows_of(
-    entries: Sequence[Entry], truth: Rule | None, check: Rule | None, *, infers: bool, has_steps: bool
-) -> list[Record]:
+    entries: Sequence[Entry],
+    truth: ScoreRule | None,
+    check: ScoreRule | None,
+    *,
+    infers: bool,
+    has_steps: bool,
+) -> list[JsonObject]:
     """If it `infers` the truth, that is the one score that is not the check."""
     names = list(dict.fromkeys(name for entry in entries for name in entry.scores | entry.unplaced))
     for rule in (truth, check):
@@ -128,7 +138,7 @@ def rows_of(
             raise InputError(f"there is no score {rule.name!r}. {choices(rule.name, names)[:-1]}")
     others = [name for name in names if not check or fold(name) != fold(check.name)]
     if truth and not truth.name:
-        kinds = ({one.value for name, one in entry.scores.items() if name in others} for entry in entries)
+        kinds = ({score.value for name, score in entry.scores.items() if name in others} for entry in entries)
         if len(others) == 2 and others[1] == "success" and all(len(kind) < 2 for kind in kinds):
             others.pop()  # promptfoo's verdict, where it only repeats the one score.
         if len(others) > 1 and infers:
@@ -136,9 +146,9 @@ def rows_of(
                 f"there are several scores: {', '.join(others[:30])}. Say which is the truth with "
                 "truth= or --truth, which may be 'none'; and any check with check= or --check"
             )
-        truth = Rule(others[0], truth.test, truth.bar) if others and infers else None
+        truth = ScoreRule(others[0], truth.test, truth.bar) if others and infers else None
     unused = [name for name in others if not truth or fold(name) != fold(truth.name)]
-    rows: list[Record] = []
+    rows: list[JsonObject] = []
     for entry in entries:
         case = entry.cells["case"]
         (correct, grade), (passed, verdict) = (_verdict(rule, entry.scores, case) for rule in (truth, check))
@@ -161,5 +171,7 @@ def rows_of(
     for rule, column in ((truth, "correct"), (check, "check_passed")):
         if rule and rule.test == "==":
             scores = (_verdict(rule, entry.scores, "")[1] for entry in entries)
-            rule.require_a_match((row[column] for row in rows), (one.label or one.value for one in scores))
+            rule.require_a_match(
+                (row[column] for row in rows), (score.label or score.value for score in scores)
+            )
     return _with_retries(rows, is_named=has_steps) if any(row.get("step") for row in rows) else rows

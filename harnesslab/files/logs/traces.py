@@ -35,9 +35,9 @@ class Span:
     """The trace's, for an export that does not hold its calls."""
 
 
-class _Trace:
+class _SpanTree:
     def __init__(self, spans: dict[str, Span]) -> None:
-        self.scores = {name: one for span in spans.values() for name, one in span.trace_scores.items()}
+        self.scores = {name: score for span in spans.values() for name, score in span.trace_scores.items()}
         self.by_id = {key: span for key, span in spans.items() if span.name}
         tops = [span for span in self.by_id.values() if span.parent not in self.by_id]
         if len(tops) != 1:  # The export lacks the span that holds them.
@@ -49,9 +49,11 @@ class _Trace:
         self.scores |= self.root.scores
         self._above = {key: self.above(span) for key, span in self.by_id.items()}
         self.spans = sorted(self.by_id.values(), key=lambda span: (span.start, len(self._above[span.id])))
-        self.work = [span for span in self.spans if not any(one.is_evaluator for one in self.chain(span))]
+        self.work = [
+            span for span in self.spans if not any(outer_span.is_evaluator for outer_span in self.chain(span))
+        ]
         # Several layers of instrumentation can each record one call. A send that failed is no call.
-        outer = {one.id for span in self.work if span.call for one in self._above[span.id]}
+        outer = {ancestor.id for span in self.work if span.call for ancestor in self._above[span.id]}
         self.calls = [
             span
             for span in self.work
@@ -62,26 +64,28 @@ class _Trace:
         return [span, *self._above[span.id]]
 
     def above(self, span: Span) -> list[Span]:
-        found = [span]
-        while parent := self.by_id.get(found[-1].parent or ""):
-            found.append(parent)
-            if len(found) > MAX_NESTING:
+        lineage = [span]
+        while parent := self.by_id.get(lineage[-1].parent or ""):
+            lineage.append(parent)
+            if len(lineage) > MAX_NESTING:
                 raise InputError(
                     f"the spans of trace {span.trace} nest deeper than the limit of {MAX_NESTING}"
                 )
-        return found[1:]
+        return lineage[1:]
 
     def entry(self, span: Span, step: str | None, inside: list[Span], calls: list[Span]) -> Entry:
         """A span with no output of its own has that of its last call, or of the outermost span around it."""
-        answers = [one for one in inside if one.output and not one.error]
-        last = ([one for one in answers if one.call] or answers)[-1:]
-        ids = {one.id for one in inside}
-        around = [up for one in last for up in reversed(self.chain(one)) if up.id in ids and not up.call]
-        output = next((one.output for one in [span, *around, *last] if one.output), None)
-        cells = spent(one.call for one in calls if one.call) | {
+        answers = [inner for inner in inside if inner.output and not inner.error]
+        last = ([answer for answer in answers if answer.call] or answers)[-1:]
+        ids = {inner.id for inner in inside}
+        around = [
+            up for answer in last for up in reversed(self.chain(answer)) if up.id in ids and not up.call
+        ]
+        output = next((source.output for source in [span, *around, *last] if source.output), None)
+        cells = spent(call.call for call in calls if call.call) | {
             "step": step,
             "case": span.trace,
-            "input": next((one.input for one in [*inside, self.root] if one.input), None),
+            "input": next((source.input for source in [*inside, self.root] if source.input), None),
             "output": output,
             "error": span.error or (inside[-1].error if inside and not output else None),
             "seconds": span.seconds,
@@ -96,30 +100,32 @@ class _Trace:
         if not steps:
             return [Entry(self.entry(self.root, None, self.work, self.calls).cells, self.scores)]
         owner = {
-            span.id: next((one.id for one in reversed(self.chain(span)) if one.name in steps), None)
+            span.id: next(
+                (ancestor.id for ancestor in reversed(self.chain(span)) if ancestor.name in steps), None
+            )
             for span in self.spans
         }
         if not (tries := [span for span in self.spans if owner[span.id] == span.id]):
             cells = self.entry(self.root, next(iter(steps)), self.work, self.calls).cells
             return [Entry(cells | {"error": self.root.error or "the trace has none of the steps"})]
         inside, charged = defaultdict(list), defaultdict(list)
-        for one in self.work:
-            inside[owner[one.id]].append(one)
-        for one in self.calls:
-            latest = tries[max(0, bisect(tries, one.start, key=lambda span: span.start) - 1)]
-            charged[owner[one.id] or latest.id].append(one)
-        found = [self.entry(span, span.name, inside[span.id], charged[span.id]) for span in tries]
-        for entry in found:
+        for inner in self.work:
+            inside[owner[inner.id]].append(inner)
+        for inner in self.calls:
+            latest = tries[max(0, bisect(tries, inner.start, key=lambda span: span.start) - 1)]
+            charged[owner[inner.id] or latest.id].append(inner)
+        entries = [self.entry(span, span.name, inside[span.id], charged[span.id]) for span in tries]
+        for entry in entries:
             if self.calls and "calls" not in entry.cells:
                 entry.cells |= {"calls": 0, "cost": 0}
-        return found
+        return entries
 
 
 def _newest(some: dict[str, Score], others: dict[str, Score]) -> dict[str, Score]:
     return dict(sorted([*some.items(), *others.items()], key=lambda named: named[1].at))
 
 
-def _traces(spans: Iterable[Span]) -> list[_Trace]:
+def _traces(spans: Iterable[Span]) -> list[_SpanTree]:
     grouped: dict[str, dict[str, Span]] = defaultdict(dict)
     spans = list(spans)
     trace_of = {span.id: span.trace for span in spans if span.name}
@@ -129,7 +135,11 @@ def _traces(spans: Iterable[Span]) -> list[_Trace]:
         kept = grouped[span.trace][span.id] = known if known.name else span
         kept.scores = _newest(known.scores, span.scores)
         kept.trace_scores = _newest(known.trace_scores, span.trace_scores)
-    return [_Trace(own) for own in grouped.values() if any(span.name for span in own.values())]
+    return [
+        _SpanTree(trace_spans)
+        for trace_spans in grouped.values()
+        if any(span.name for span in trace_spans.values())
+    ]
 
 
 def entries(spans: Iterable[Span], used: Collection[str], steps: Collection[str] | None) -> Iterator[Entry]:
@@ -146,14 +156,19 @@ def entries(spans: Iterable[Span], used: Collection[str], steps: Collection[str]
     tasks = [
         (trace, trace.entries(steps)) for trace in traces if trace.root.name in kinds or trace.root.error
     ]
-    orders = ([name for name, _ in groupby(one.cells["step"] for one in own)] for _, own in tasks)
+    orders = (
+        [name for name, _ in groupby(entry.cells["step"] for entry in task_entries)]
+        for _, task_entries in tasks
+    )
     final = max(orders, key=lambda order: len(set(order)), default=[None])[-1]
-    for trace, own in sorted(tasks, key=lambda task: -len({one.cells["step"] for one in task[1]})):
-        if own[-1].cells["step"] == final:
-            own[-1].scores = trace.scores | own[-1].scores
+    for trace, task_entries in sorted(
+        tasks, key=lambda task: -len({entry.cells["step"] for entry in task[1]})
+    ):
+        if task_entries[-1].cells["step"] == final:
+            task_entries[-1].scores = trace.scores | task_entries[-1].scores
         else:
-            own[-1].unplaced = trace.scores
+            task_entries[-1].unplaced = trace.scores
         if not steps:  # So that the scores of single spans can be offered.
             offered = {name: Score(None) for span in trace.spans for name in span.scores}
-            own[0].scores = offered | own[0].scores
-        yield from own
+            task_entries[0].scores = offered | task_entries[0].scores
+        yield from task_entries

@@ -10,10 +10,10 @@ from harnesslab.data.disk import require_writable
 from harnesslab.errors import InputError
 from harnesslab.running.calls.store import Store
 
-_Job = tuple[Callable[[Any], Any], Any, "asyncio.Future[Any]"]
+_Queued = tuple[Callable[[Any], Any], Any, "asyncio.Future[Any]"]
 
 
-def _settle(jobs: Sequence[_Job], results: Sequence[Any]) -> None:
+def _settle(jobs: Sequence[_Queued], results: Sequence[Any]) -> None:
     for (*_, future), result in zip(jobs, results, strict=True):
         if not future.done():
             future.set_exception(result) if isinstance(result, Exception) else future.set_result(result)
@@ -29,7 +29,7 @@ class Commits:
             store.close()
             raise
         self.store, self._loop = store, asyncio.get_running_loop()
-        self._jobs: SimpleQueue[_Job | None] = SimpleQueue()
+        self._jobs: SimpleQueue[_Queued | None] = SimpleQueue()
         self._thread = threading.Thread(target=self._work, name="harnesslab-store", daemon=True)
         self._thread.start()
 
@@ -58,7 +58,7 @@ class Commits:
             if None in waiting:
                 return
 
-    def _serve(self, operation: Callable[[Any], Any], jobs: Sequence[_Job]) -> None:
+    def _serve(self, operation: Callable[[Any], Any], jobs: Sequence[_Queued]) -> None:
         try:
             results = operation([item for _, item, _ in jobs]) or [None] * len(jobs)
         except Exception as error:

@@ -103,10 +103,10 @@ class Gateway:
             model = step.model or self.model
             if model is None and any(isinstance(work, Prompt) for work in step.works):
                 raise no_model(step.name)
-            for one in (model, step.fallback):
-                if isinstance(one, Model):
-                    one.prepare()
-                    self.spending.require_price(one)
+            for candidate in (model, step.fallback):
+                if isinstance(candidate, Model):
+                    candidate.prepare()
+                    self.spending.require_price(candidate)
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
@@ -179,8 +179,8 @@ class Gateway:
     def _note(self, call: Call, model: Model, settings: Request) -> None:
         if (key := (call.place.step, call.place.arm, model.name)) not in self._noted:
             self._noted.add(key)
-            own = {name: call.request[name] for name in _PARAMETERS if name in call.request}
-            if given := {**settings, **own}:
+            requested = {name: call.request[name] for name in _PARAMETERS if name in call.request}
+            if given := {**settings, **requested}:
                 self.settings[call.place.step].add(json.dumps(given, sort_keys=True))
 
     def _as_before(self, call: Call, gap: str | None) -> Exception:

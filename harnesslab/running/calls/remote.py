@@ -33,7 +33,7 @@ def _dumps(value: Any, what: str) -> bytes:
 
 def _flattened(error: Exception) -> list[tuple[type, str, dict[str, Any]]]:
     """What tells a provider's fault from the step's. Pickling loses causes, and fails on clients' errors."""
-    found = []
+    chain = []
     for cause in causes(error):
         facts: dict[str, Any] = {name: str(getattr(cause, name, None)) for name in ("code", "type", "body")}
         headers = {
@@ -42,8 +42,8 @@ def _flattened(error: Exception) -> list[tuple[type, str, dict[str, Any]]]:
         facts["response"] = SimpleNamespace(status_code=status_of(cause), headers=headers)
         facts["worker_packages"] = packages_of(cause)
         facts["__notes__"] = ["On the worker:\n" + "".join(traceback.format_tb(cause.__traceback__))]
-        found.append((type(cause), str(cause), facts))
-    return found
+        chain.append((type(cause), str(cause), facts))
+    return chain
 
 
 def _rebuilt(chain: list[tuple[type, str, dict[str, Any]]]) -> Exception:
@@ -69,7 +69,9 @@ def _on_worker(function: bytes, arguments: bytes, unique: str) -> bytes:
         REFUSALS.reset(token)
     if refusals:
         raise refusals[0]
-    return _dumps((result, failure, [one.read for one in given if isinstance(one, Inputs)]), "An output")
+    return _dumps(
+        (result, failure, [argument.read for argument in given if isinstance(argument, Inputs)]), "An output"
+    )
 
 
 class Remote:
@@ -101,9 +103,11 @@ class Remote:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
             if isinstance(error, BrokenExecutor | asyncio.CancelledError | ImportError):
-                raise RunStopped(f"The executor failed: {error!r}. Mend it, and run again.") from None
+                raise RunStopped(f"The executor failed: {error!r}. Fix it, and run again.") from None
             raise NoAnswer(f"the executor lost the work ({type(error).__name__})") from None
-        for given, read in zip((one for one in arguments if isinstance(one, Inputs)), reads, strict=True):
+        for given, read in zip(
+            (argument for argument in arguments if isinstance(argument, Inputs)), reads, strict=True
+        ):
             given.read |= read
         if failure:
             raise _rebuilt(failure)

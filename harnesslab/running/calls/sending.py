@@ -4,7 +4,6 @@ import asyncio
 import time
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
-from functools import lru_cache
 
 from harnesslab.data.keys import redacted
 from harnesslab.errors import InputError, RunStopped
@@ -14,11 +13,6 @@ from harnesslab.models.loop_faults import is_from_another_loop
 from harnesslab.models.transport import INTERRUPTIONS, NoAnswer, deliver, is_timeout
 from harnesslab.running.calls.spending import Spending
 from harnesslab.running.calls.throttle import Throttle
-
-
-@lru_cache(1)
-def _stamp(second: int) -> str:
-    return datetime.fromtimestamp(second, UTC).isoformat()
 
 
 def _estimate(model: Model, call: Call) -> float:
@@ -79,7 +73,8 @@ class Sender:
                 raise
             finally:
                 throttle.leave()
-            return reply.changed(seconds=round(time.monotonic() - started, 3), at=_stamp(int(time.time())))
+            now = datetime.now(UTC).isoformat(timespec="seconds")
+            return reply.changed(seconds=round(time.monotonic() - started, 3), at=now)
 
         try:
             is_up = model.endpoint in self._answering

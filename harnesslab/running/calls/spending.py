@@ -19,13 +19,13 @@ class Allowance:
         if dollars is not None:
             require_positive("max_cost", dollars)
         self.dollars, self.used = dollars, 0.0
-        self.dearest: dict[Hashable, float] = {}
+        self.highest_cost: dict[Hashable, float] = {}
 
 
 class Spending:
     """Counts the new calls of one run, and keeps them under its caps.
 
-    A call's cost is known only afterwards. So each call in flight reserves the dearest cost seen
+    A call's cost is known only afterwards. So each call in flight reserves the highest cost seen
     for its kind, and the first call of a kind goes alone. A send that timed out or was cancelled
     may have been billed, and counts as that much.
     """
@@ -34,7 +34,7 @@ class Spending:
         self._allowance = max_cost if isinstance(max_cost, Allowance) else Allowance(max_cost)
         self.max_cost, self.max_calls = self._allowance.dollars, max_calls
         self.cost, self.calls, self.unpriced, self.unanswered = 0.0, 0, 0, 0
-        self._dearest = self._allowance.dearest
+        self._highest_cost = self._allowance.highest_cost
         self._in_flight: Counter[Hashable] = Counter()
         self._started, self._landed = 0, asyncio.Event()
         self._stop: Exception | None = None
@@ -48,10 +48,10 @@ class Spending:
 
     def abandoned(self, kind: Hashable, estimate: float) -> None:
         self.unanswered += 1
-        self._allowance.used += self._dearest.get(kind, estimate)
+        self._allowance.used += self._highest_cost.get(kind, estimate)
 
     def _committed(self) -> float:
-        reserved = sum(self._dearest.get(kind, 0.0) * count for kind, count in self._in_flight.items())
+        reserved = sum(self._highest_cost.get(kind, 0.0) * count for kind, count in self._in_flight.items())
         return self._allowance.used + reserved
 
     def require_room_to_resend(self) -> None:
@@ -63,8 +63,8 @@ class Spending:
             return f"max_calls of {self.max_calls:,} is reached"
         if (cap := self.max_cost) is None:
             return None
-        is_blind = kind not in self._dearest and self._in_flight[kind]
-        has_room = self._committed() + self._dearest.get(kind, 0.0) <= cap * (1 + 1e-9)
+        is_blind = kind not in self._highest_cost and self._in_flight[kind]
+        has_room = self._committed() + self._highest_cost.get(kind, 0.0) <= cap * (1 + 1e-9)
         fits = not (self._stop or is_blind) and self._allowance.used < cap and has_room
         return None if fits else f"max_cost of ${cap:g} is reached"
 
@@ -86,7 +86,7 @@ class Spending:
         if reply.cost is not None:
             self.cost += reply.cost
             self._allowance.used += reply.cost
-            self._dearest[kind] = max(reply.cost, self._dearest.get(kind, 0.0))
+            self._highest_cost[kind] = max(reply.cost, self._highest_cost.get(kind, 0.0))
             return reply
         self.unpriced += 1
         if self.max_cost is not None:

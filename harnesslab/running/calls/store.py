@@ -97,8 +97,8 @@ class Store:
         """Each key's newest record."""
         query = "SELECT key, record FROM replies WHERE key IN (SELECT value FROM json_each(?)) ORDER BY rowid"
         with self._guard():
-            found = dict(self._db.execute(query, [json.dumps(keys)]))
-        return list(map(found.get, keys))
+            records = dict(self._db.execute(query, [json.dumps(keys)]))
+        return list(map(records.get, keys))
 
     def peek(self, key: str) -> str | None:
         """One key's record, without waiting. Raises `BlockingIOError` during anybody's commit."""

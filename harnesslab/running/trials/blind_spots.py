@@ -32,7 +32,7 @@ from harnesslab.running.blocking import block_on
 from harnesslab.running.calls.gateway import Gateway
 from harnesslab.running.calls.store import default_store
 from harnesslab.running.trials.differences import differences, field_of
-from harnesslab.running.trials.mutations import MUTATIONS, places, with_part
+from harnesslab.running.trials.mutations import MUTATIONS, parts_of, with_part
 from harnesslab.running.trials.try_checks import named
 from harnesslab.running.typed import as_type, output_type
 
@@ -139,13 +139,13 @@ class _Mutator:
 def _built_in(
     name: str, subject: _Subject, values: Mapping[str, Sequence[Any]], seed: int
 ) -> Iterator[tuple[str, Any]]:
-    rng, parts = Random(f"{seed} {name} {subject.case}"), list(places(subject.data))
-    for place, part in rng.sample(parts, len(parts)):
-        if (faulty := MUTATIONS[name](part, rng, values.get(field_of(place), ()))) is not None:
-            yield field_of(place), with_part(subject.data, place, faulty)
+    rng, parts = Random(f"{seed} {name} {subject.case}"), list(parts_of(subject.data))
+    for path, part in rng.sample(parts, len(parts)):
+        if (faulty := MUTATIONS[name](part, rng, values.get(field_of(path), ()))) is not None:
+            yield field_of(path), with_part(subject.data, path, faulty)
 
 
-def _own(mutation: Mutation, subject: _Subject) -> Iterator[tuple[str, Any]]:
+def _custom(mutation: Mutation, subject: _Subject) -> Iterator[tuple[str, Any]]:
     if (mutant := mutation(copied(subject.read(subject.answer)), Inputs(subject.inputs))) is not None:
         yield differences(mutant, subject.data)[0][0], plain(mutant)
 
@@ -160,7 +160,7 @@ def blind_spots(
     model: Model | None = None,
     seed: int = 0,
 ) -> BlindSpots:
-    """Which kinds of fault a check misses, found by spoiling the golden answers. The step is not run.
+    """Which kinds of fault a check misses, found by mutating the golden answers. The step is not run.
 
     This says nothing of how often a model makes each fault, so it is not recall.
 
@@ -175,7 +175,7 @@ def blind_spots(
     model
         Only for a check or grader that calls one.
     """
-    pipeline, own = as_pipeline(work), named(mutations, "mutation")
+    pipeline, custom = as_pipeline(work), named(mutations, "mutation")
     target = pipeline.only(step) if check is None else replace(pipeline.only(step), check=check)
     cases = sorted(cases_for(pipeline, golden, end_to_end=False), key=lambda case: case.id)
     mutator = _Mutator(pipeline, target, Gateway(model, default_store(), concurrency=1, measuring=True))
@@ -184,22 +184,26 @@ def blind_spots(
         async with mutator.gateway.opened():
             subjects = [subject for case in cases if (subject := await mutator.subject(case))]
             distinct: dict[str, dict[Any, None]] = defaultdict(dict)
-            for place, part in (found for subject in subjects for found in places(subject.data)):
+            for path, part in (located for subject in subjects for located in parts_of(subject.data)):
                 if not isinstance(part, dict | list):
-                    distinct[field_of(place)][part] = None
+                    distinct[field_of(path)][part] = None
             values = {field: list(parts) for field, parts in distinct.items()}
             for subject in subjects:
-                for name in MUTATIONS | own:
-                    made = _own(own[name], subject) if name in own else _built_in(name, subject, values, seed)
+                for name in MUTATIONS | custom:
+                    made = (
+                        _custom(custom[name], subject)
+                        if name in custom
+                        else _built_in(name, subject, values, seed)
+                    )
                     await mutator.offer(subject, name, made)
 
     block_on(run)
     if len(mutator.left_out) == len(cases):
         case, why = next(iter(mutator.left_out.items()))
-        raise InputError(f"Step {target.name!r} has no answer to spoil. In case {case!r}, {why}.")
+        raise InputError(f"Step {target.name!r} has no answer to mutate. In case {case!r}, {why}.")
     frame = pd.DataFrame(
         mutator.rows, columns=["case", "mutation", "field", "mutant", "caught", "by", "error"]
     )
     return BlindSpots(
-        target.name, list(MUTATIONS | own), frame.astype({"caught": "boolean"}), mutator.left_out
+        target.name, list(MUTATIONS | custom), frame.astype({"caught": "boolean"}), mutator.left_out
     )

@@ -8,24 +8,24 @@ from harnesslab.data.parsing import as_number, structure
 from harnesslab.data.values import as_text, plain
 from harnesslab.harness.exact import exact
 
-Place = tuple[str | int, ...]
+FieldPath = tuple[str | int, ...]
 WHOLE = "the whole answer"
 
 
-def field_of(place: Place) -> str:
-    """A place's name, the same for all items of a list.
+def field_of(path: FieldPath) -> str:
+    """A path's name, the same for all items of a list.
 
     Examples
     --------
     >>> field_of(("lines", 2, "amount"))
     'lines[].amount'
     """
-    name = "".join("[]" if isinstance(key, int) else f".{key}" for key in place).removeprefix(".")
+    name = "".join("[]" if isinstance(key, int) else f".{key}" for key in path).removeprefix(".")
     return {"": WHOLE, "[]": "an item"}.get(name, name)
 
 
 def _in_text(output: str, expected: str) -> str:
-    ours, theirs = ("".join(one.casefold().split()) for one in (output, expected))
+    ours, theirs = ("".join(text.casefold().split()) for text in (output, expected))
     changed = [pair for pair in zip(ours, theirs, strict=False) if pair[0] != pair[1]]
     ways = {
         "empty": not ours,
@@ -38,30 +38,30 @@ def _in_text(output: str, expected: str) -> str:
     return next((way for way, holds in ways.items() if holds), "another value")
 
 
-def _differences(output: Any, expected: Any, place: Place) -> Iterator[tuple[Place, str]]:
+def _differences(output: Any, expected: Any, path: FieldPath) -> Iterator[tuple[FieldPath, str]]:
     if exact(output, expected):
         return
     if isinstance(output, dict) and isinstance(expected, dict):
         for key in expected | output:
             if key in output and key in expected:
-                yield from _differences(output[key], expected[key], (*place, key))
+                yield from _differences(output[key], expected[key], (*path, key))
             else:
-                yield (*place, key), "extra field" if key in output else "missing"
+                yield (*path, key), "extra field" if key in output else "missing"
     elif isinstance(output, list) and isinstance(expected, list):
-        ours, theirs = (Counter(map(as_text, one)) for one in (output, expected))
+        ours, theirs = (Counter(map(as_text, items)) for items in (output, expected))
         if ours == theirs:
-            yield place, "another order"
+            yield path, "another order"
         elif any(ours[item] > 1 for item in ours - theirs):
-            yield place, "item repeated"
+            yield path, "item repeated"
         elif len(output) != len(expected):
-            yield place, "item missing" if len(output) < len(expected) else "extra item"
+            yield path, "item missing" if len(output) < len(expected) else "extra item"
         else:
             for n, pair in enumerate(zip(output, expected, strict=True)):
-                yield from _differences(*pair, (*place, n))
+                yield from _differences(*pair, (*path, n))
     elif isinstance(output, dict | list) or isinstance(expected, dict | list):
-        yield place, "another shape"
+        yield path, "another shape"
     else:
-        yield place, "empty" if output is None else _in_text(as_text(output), as_text(expected))
+        yield path, "empty" if output is None else _in_text(as_text(output), as_text(expected))
 
 
 def differences(output: Any, expected: Any) -> list[tuple[str, str]]:
@@ -72,7 +72,7 @@ def differences(output: Any, expected: Any) -> list[tuple[str, str]]:
     >>> differences({"total": 128, "ids": ["a"]}, '{"total": 129, "ids": ["a", "b"]}')
     [('total', 'one digit'), ('ids', 'item missing')]
     """
-    found = _differences(plain(structure(output)), plain(structure(expected)), ())
-    return list(dict.fromkeys((field_of(place), way) for place, way in found)) or [
+    located = _differences(plain(structure(output)), plain(structure(expected)), ())
+    return list(dict.fromkeys((field_of(path), way) for path, way in located)) or [
         (WHOLE, "by the grader only")
     ]

@@ -5,22 +5,22 @@ from collections.abc import Callable, Iterator, Sequence
 from random import Random
 from typing import Any
 
-from harnesslab.running.trials.differences import Place
+from harnesslab.running.trials.differences import FieldPath
 
 
-def places(data: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
+def parts_of(data: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
     """Every part of JSON data, the whole included."""
-    yield place, data
+    yield path, data
     if isinstance(data, dict | list):
         for key, part in data.items() if isinstance(data, dict) else enumerate(data):
-            yield from places(part, (*place, key))
+            yield from parts_of(part, (*path, key))
 
 
-def with_part(data: Any, place: Place, part: Any) -> Any:
-    if not place:
+def with_part(data: Any, path: FieldPath, part: Any) -> Any:
+    if not path:
         return part
     copy = data.copy()
-    copy[place[0]] = with_part(data[place[0]], place[1:], part)
+    copy[path[0]] = with_part(data[path[0]], path[1:], part)
     return copy
 
 
@@ -42,7 +42,7 @@ def _digit_changed(part: Any, rng: Random, others: Sequence[Any]) -> Any:
     if isinstance(part, bool) or not isinstance(part, str | int | float):
         return None
     text = str(part)
-    if not (digits := [found.start() for found in re.finditer("[0-9]", text)]):
+    if not (digits := [digit.start() for digit in re.finditer("[0-9]", text)]):
         return None
     n = rng.choice(digits)
     return type(part)(text[:n] + rng.choice("123456789".replace(text[n], "")) + text[n + 1 :])

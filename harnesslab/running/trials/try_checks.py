@@ -36,25 +36,25 @@ _CONCURRENCY = 8
 def named(functions: Callable[..., Any] | Sequence[Any] | Mapping[str, Any], what: str) -> dict[str, Any]:
     """Functions by the names that they were given, or else by their own."""
     if isinstance(functions, Mapping):
-        found = {str(name): one for name, one in functions.items()}
+        by_name = {str(name): function for name, function in functions.items()}
     else:
         listed = list(functions) if isinstance(functions, Sequence) else [functions]
-        found = {getattr(one, "__name__", what): one for one in listed}
-        if len(found) < len(listed):
+        by_name = {getattr(function, "__name__", what): function for function in listed}
+        if len(by_name) < len(listed):
             raise InputError(f"Two {what}s have the same name. Name them, as in {{'strict': function}}.")
-    for name, one in found.items():
-        if not callable(one):
-            raise InputError(f"The {what} {name!r} is not a function: it is {one!r:.60}.")
-    return found
+    for name, function in by_name.items():
+        if not callable(function):
+            raise InputError(f"The {what} {name!r} is not a function: it is {function!r:.60}.")
+    return by_name
 
 
 def _first_attempts(pipeline: Pipeline, target: Step) -> Pipeline:
     """The step, and those that give its inputs their types, with no retries."""
     needed = pipeline.upstream[target.name] | {target.name}
     return Pipeline(
-        replace(harmless(one), retries=0, fallback=None, needs=sorted(pipeline.upstream[one.name]))
-        for one in pipeline.steps
-        if one.name in needed
+        replace(harmless(step), retries=0, fallback=None, needs=sorted(pipeline.upstream[step.name]))
+        for step in pipeline.steps
+        if step.name in needed
     )
 
 
@@ -96,27 +96,29 @@ def try_checks(
         job, attempt = episode.job, episode.last
         if job.step.name != target.name:
             return
-        own = rejects[job.case, job.repeat] = {
+        rejected = rejects[job.case, job.repeat] = {
             CURRENT: np.nan if attempt.error else bool(attempt.rejected_by)
         }
         is_checked = attempt.rejected_by in (None, "check") and (attempt.error or "check").startswith("check")
         for name, check in candidates.items():
-            own[name] = own[CURRENT]
+            rejected[name] = rejected[CURRENT]
             if is_checked:
                 place = replace(attempt.place, step=f"{target.name}: check")
                 verdict, _ = await decide(gateway, place, check, copied(attempt.output), Inputs(job.inputs))
-                own[name] = np.nan if isinstance(verdict, str) else not verdict
+                rejected[name] = np.nan if isinstance(verdict, str) else not verdict
                 if isinstance(verdict, str):
                     crashes[job.case, job.repeat, name] = redacted(verdict)
         if correct is False:
-            faults.extend((job.case, job.repeat, *one) for one in differences(attempt.output, expected))
+            faults.extend(
+                (job.case, job.repeat, *difference) for difference in differences(attempt.output, expected)
+            )
 
     run = Measurement(pipeline, cases, gateway, repeats=repeats, on_episode=score)
     block_on(lambda: run.run(_CONCURRENCY))
     rows = [row for row in run.take_rows() if row["step"] == target.name]
     return CheckTrial(
         Attempts.of(frame_of(rows, [target])),
-        pd.DataFrame([one for _, one in sorted(rejects.items())], dtype=float),
+        pd.DataFrame([rejected for _, rejected in sorted(rejects.items())], dtype=float),
         pd.DataFrame(sorted(faults), columns=["case", "repeat", "field", "way"]),
         {name: text for (_, _, name), text in sorted(crashes.items(), reverse=True)},
     )
