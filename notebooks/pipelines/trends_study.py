@@ -79,7 +79,10 @@ def worth(cheap: hl.Attempts, expensive: hl.Attempts) -> str:
     if used.hasnans or alone.hasnans:
         return "Some calls have no token count, so the two cannot be weighed."
     redone = used[cheap.frame["arm"] == "fallback"].sum()
-    said = f"On these feeds, the fallback used {redone / alone.sum():.0%} of the tokens of the expensive model alone."
+    said = (
+        f"On these feeds, the fallback used {redone / alone.sum():.0%} of the tokens of the expensive "
+        "model alone."
+    )
     if (share := (alone.sum() - redone) / (used.sum() - redone)) <= 0:
         return f"{said} The cheap model saves nothing even if it is free."
     return (

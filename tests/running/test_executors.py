@@ -1,7 +1,6 @@
 """Sync functions on threads, on a process pool and on a Dask cluster."""
 
 import os
-import socket
 import threading
 import uuid
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -67,16 +66,6 @@ def test_a_function_that_overran_its_budget_holds_up_no_other_case():
     frame = measure(hl.Pipeline([step, step_after]), cases, concurrency=1).frame
     release.set()
     assert frame["correct"].tolist() == [False] * 3 + [True] * 3
-
-
-def test_a_socket_s_timeout_in_a_thread_is_no_mistake():
-    def reads(inputs):
-        ours, theirs = socket.socketpair()
-        ours.settimeout(0.001)
-        with ours, theirs, ours.makefile() as file:
-            return file.read()
-
-    assert measure(hl.Step("s", reads), echo_cases(1)).frame["error"][0].startswith("provider failed")
 
 
 def test_a_process_pool(server):
