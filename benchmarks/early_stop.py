@@ -9,8 +9,7 @@ import pandas as pd
 from scipy.stats import binom
 
 import harnesslab as hl
-from harnesslab.stats.interval import Array
-from harnesslab.stats.sequence import is_above
+from simulation import Array, is_above
 
 TARGET, PLANNED, POWER = 0.9, 0.95, 0.8
 

@@ -1,43 +1,46 @@
 """The coverage of what-ifs and gains, and how often a wrong winner or policy is named, by simulation.
 
-Usage: python benchmarks/fixes.py [rules] [one_step] [several_steps]. The default is all three parts.
 It exits 1 if a target is missed.
 """
 
+from __future__ import annotations
+
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import cache
 from itertools import product
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 import harnesslab as hl
-from harnesslab.analysis.fixes.ranking import Fix, Goal, Ranking
-from harnesslab.analysis.task import Task
-from harnesslab.stats.change import Change, closer
-from harnesslab.stats.difference import Difference
-from harnesslab.stats.fixes.scenario import Scenario
-from harnesslab.stats.flow import OUTCOMES
-from harnesslab.stats.interval import Array
-from harnesslab.stats.outcomes import CORRECT, ESCALATED, SILENT
-from harnesslab.stats.paths import Paths
-from simulation import POLICIES, Setting
-from trials import DRAWS, Job, misses, precision, study
+from simulation import OUTCOMES, POLICIES, Array, Setting
+from trials import DRAWS, Job, command_line, misses, precision, study
+
+Change = Mapping[str, Any]
+"""The keywords of `what_if`."""
 
 MOST_MISSES, MOST_WRONG = 0.07, 0.05
-CHANGES = {
-    "prompt fix": Change(errors_removed=0.5),
-    "check fix": Change(misses_caught=0.5),
-    "extra retry": Change(retries=2),
-    "no retry": Change(retries=0),
-    "accuracy": Change(accuracy=0.97),
-    "lower accuracy": Change(accuracy=0.6),
-    "recall": Change(recall=0.95),
-    "lower recall": Change(recall=0.3),
-    "false alarms": Change(false_alarm=0.1),
-    "fallback": Change(fallback=0.9),
+CHANGES: dict[str, Change] = {
+    "prompt fix": {"errors_removed": 0.5},
+    "check fix": {"misses_caught": 0.5},
+    "extra retry": {"retries": 2},
+    "no retry": {"retries": 0},
+    "accuracy": {"accuracy": 0.97},
+    "lower accuracy": {"accuracy": 0.6},
+    "recall": {"recall": 0.95},
+    "lower recall": {"recall": 0.3},
+    "false alarms": {"false_alarm": 0.1},
+    "fallback": {"fallback": 0.9},
 }
+GOALS: dict[str, dict[str, Any]] = {
+    "correct": {"by": "correct"},
+    "silent_wrong": {"by": "silent_wrong"},
+    "money": {"silent_cost": 10, "escalation_cost": 1, "call_cost": 0, "volume": 1},
+}
+WORTH = {"correct": (1, 0, 0), "silent_wrong": (0, -1, 0), "money": (0, -10, -1)}
+"""What each of the three outcomes is worth under a goal."""
 
 
 def changed_step(setting: Setting, j: int, change: Change) -> Array:
@@ -48,94 +51,96 @@ def changed_step(setting: Setting, j: int, change: Change) -> Array:
     old, errors = POLICIES[setting.policy], setting.step(j)[0]
     policy = replace(
         old,
-        recall=closer(old.recall if change.recall is None else change.recall, change.misses_caught),
-        false_alarm=old.false_alarm if change.false_alarm is None else change.false_alarm,
-        retries=old.retries if change.retries is None else change.retries,
-        fallback=change.fallback or old.fallback,
+        recall=1 - (1 - change.get("recall", old.recall)) * (1 - change.get("misses_caught", 0)),
+        false_alarm=change.get("false_alarm", old.false_alarm),
+        retries=change.get("retries", old.retries),
+        fallback=change.get("fallback", old.fallback),
     )
     hard = setting.hard * errors
     easy = (1 - errors) / (1 - hard)
     after_wrong = setting.hard * policy.outcomes(0, first=0) + (1 - setting.hard) * policy.outcomes(
         easy, first=0
     )
-    accuracy = closer(1 - errors if change.accuracy is None else change.accuracy, change.errors_removed)
+    accuracy = 1 - (1 - change.get("accuracy", 1 - errors)) * (1 - change.get("errors_removed", 0))
     return np.asarray(accuracy * policy.outcomes(easy, first=1) + (1 - accuracy) * after_wrong)
 
 
 def truth(setting: Setting, changes: dict[int, Change]) -> Array:
-    correct, kept = np.prod(
-        [changed_step(setting, j, changes.get(j, Change())) for j in range(setting.steps)], 0
-    )
+    correct, kept = np.prod([changed_step(setting, j, changes.get(j, {})) for j in range(setting.steps)], 0)
     return np.array([correct, kept - correct, 1 - kept])
 
 
-def scenario(setting: Setting, rng: np.random.Generator) -> Scenario:
-    samples = setting.sample(rng)
-    paths = {
-        j: Paths.of(replace(one.episodes(f"s{j}"), attempts=one.rows())) for j, one in enumerate(samples)
-    }
-    return Scenario.of(setting.chain(samples, precision(rng)), paths)
+def changed_task(task: hl.Task, change: Change, steps: int) -> hl.Task:
+    for j in range(steps):
+        task = task.what_if(f"s{j}", **change)
+    return task
 
 
 def what_if(setting: Setting, name: str, steps: int, rng: np.random.Generator) -> dict[str, bool]:
     """The change is made to that many steps."""
-    before = after = scenario(setting, rng)
-    for j in range(steps):
-        after = after.changed(j, CHANGES[name])
+    before = setting.task(rng)
+    after = changed_task(before, CHANGES[name], steps)
     true = truth(setting, dict.fromkeys(range(steps), CHANGES[name]))
-    gain, true_gain = Difference(before, after), true - truth(setting, {})
-    label = name + " in every step" * (steps > 1)
-    return {f"{label}: {one}": misses(getattr(after, one), true[n]) for n, one in enumerate(OUTCOMES)} | {
-        f"{label}: gain in {one}": misses(getattr(gain, one), true_gain[n])
-        for n, one in enumerate(OUTCOMES[:2])
+    gain, true_gain = hl.compare(before, after), true - truth(setting, {})
+    missed = {outcome: misses(getattr(after, outcome), true[n]) for n, outcome in enumerate(OUTCOMES)}
+    for n, outcome in enumerate(OUTCOMES[:2]):
+        missed[f"gain in {outcome}"] = misses(getattr(gain, outcome), true_gain[n])
+    return missed
+
+
+@cache
+def best_fix(setting: Setting, goal: str, caught: float) -> tuple[str, Any] | None:
+    """The step and kind of the fix that truly gains most, or None in a tie."""
+    changes: dict[str, Change] = {
+        "prompt": {"errors_removed": 0.5},
+        "check": {"misses_caught": caught},
+        "retry": {"retries": POLICIES[setting.policy].retries + 1},
     }
+    worth = {
+        (f"s{j}", kind): float(truth(setting, {j: change}) @ WORTH[goal])
+        for j, (kind, change) in product(range(setting.steps), changes.items())
+    }
+    best = [fix for fix in worth if worth[fix] >= max(worth.values()) - 1e-9]
+    return best[0] if len(best) == 1 else None
 
 
-def winner(setting: Setting, goal: Goal, caught: float, rng: np.random.Generator) -> dict[str, bool]:
+def winner(setting: Setting, goal: str, caught: float, rng: np.random.Generator) -> dict[str, bool]:
     """Naming one of several truly equal fixes counts as wrong too, which is the rule's hardest test."""
-    now, fixes, gains = scenario(setting, rng), [], {}
-    changes = {"prompt": Change(errors_removed=0.5), "check": Change(misses_caught=caught)}
-    for j, (kind, change) in product(range(setting.steps), (changes | {"retry": Change(retries=2)}).items()):
-        fixes.append(Fix(now, now.changed(j, change), f"s{j}", kind, change, goal))  # type: ignore[arg-type]
-        gains[fixes[-1]] = sum(worth * truth(setting, {j: change})[one] for one, worth in goal.worth.items())
-    named = Ranking(None, sorted(fixes, key=lambda fix: -fix.guess)).winner  # type: ignore[arg-type]
-    is_wrong = named is not None and any(
-        gains[fix] >= gains[named] - 1e-9 for fix in fixes if fix is not named
+    ranking, best = (
+        setting.task(rng).rank_fixes(misses_caught=caught, **GOALS[goal]),
+        best_fix(setting, goal, caught),
     )
-    return {f"ranking by {goal.by}": is_wrong}
+    is_wrong = ranking.winner is not None and (best is None or ranking.winner is not ranking[best])
+    return {f"ranking by {goal}": is_wrong}
 
 
-def _variants(setting: Setting, count: int, rng: np.random.Generator) -> dict[str, Task]:
-    tables = (
-        pd.concat(one.table(f"s{j}") for j, one in enumerate(setting.sample(rng))) for _ in range(count)
-    )
-    return {
-        f"v{n}": hl.compose(hl.read_attempts(table.drop(columns="tags")), draws=DRAWS)
-        for n, table in enumerate(tables)
-    }
+def _variants(setting: Setting, count: int, rng: np.random.Generator) -> dict[str, hl.Task]:
+    return {f"v{n}": setting.compose(setting.sample(rng), draws=DRAWS) for n in range(count)}
 
 
 def contest(setting: Setting, count: int, rng: np.random.Generator) -> dict[str, bool]:
     """All the variants are equally good."""
-    found = hl.compare(_variants(setting, count, rng))
-    differs = any(verdict != "cannot_tell" for verdict in found.verdicts.values())
-    return {"a winner among equal variants": found.winner is not None, "a verdict on equal variants": differs}
+    result = hl.compare(_variants(setting, count, rng))
+    differs = any(verdict != "cannot_tell" for verdict in result.verdicts.values())
+    return {
+        "a winner among equal variants": result.winner is not None,
+        "a verdict on equal variants": differs,
+    }
 
 
 def policy(setting: Setting, count: int, rng: np.random.Generator) -> dict[str, bool]:
     """Equal variants with no check, and a target that each just misses."""
-    found = hl.plan.cheapest(_variants(setting, count, rng), setting.truth[0] + 1e-6)
-    return {"a policy that misses its target": found.cheapest is not None}
+    frontier = hl.plan.cheapest(_variants(setting, count, rng), setting.truth[0] + 1e-6)
+    return {"a policy that misses its target": frontier.cheapest is not None}
 
 
 def paired_sets(setting: Setting, rng: np.random.Generator) -> dict[str, bool]:
     """Only the first step differs, by chance, and each step has a golden set of its own."""
-    samples, drawn = setting.sample(rng), precision(rng)
-    found = Difference(
-        setting.chain(samples, drawn), setting.chain([setting.sample(rng)[0], *samples[1:]], drawn)
-    )
+    samples, options = setting.sample(rng), precision(rng)
+    before = setting.compose(samples, **options)
+    change = hl.compare(before, setting.compose([setting.sample(rng)[0], *samples[1:]], **options))
     return {
-        f"paired on separate sets: {name}": misses(getattr(found, name), 0) for name in ("correct", "calls")
+        f"paired on separate sets: {name}": misses(getattr(change, name), 0) for name in ("correct", "calls")
     }
 
 
@@ -161,31 +166,33 @@ def several_steps() -> Iterator[Job]:
     yield from (Job(what_if, (small, name, 1), MOST_MISSES) for name in CHANGES)
 
 
-def rules() -> Iterator[Job]:
-    goals = [Goal("correct", {CORRECT: 1}), Goal("silent_wrong", {SILENT: -1})]
-    goals.append(Goal("money", {SILENT: -10, ESCALATED: -1}))
-    for goal, cases in product(goals, (50, 500)):
+def rankings() -> Iterator[Job]:
+    for goal, cases in product(GOALS, (50, 500)):
         yield Job(winner, (Setting(2, 0.8, cases, policy="retry"), goal, 0.5), MOST_WRONG)
         # One step, whose check fix is made as good as its prompt fix.
         alone = Setting(1, 0.8, cases, policy="false alarms")
         yield Job(winner, (alone, goal, _equal_share(alone, goal)), MOST_WRONG)
-    yield Job(winner, (Setting(5, 0.9, 200, policy="retry", sets="shared"), goals[0], 0.5), MOST_WRONG)
+    yield Job(winner, (Setting(5, 0.9, 200, policy="retry", sets="shared"), "correct", 0.5), MOST_WRONG)
+
+
+def contests() -> Iterator[Job]:
     for count, cases in ((3, 50), (5, 200)):
         yield Job(contest, (Setting(1, 0.8, cases), count), 0.06)
+
+
+def policies() -> Iterator[Job]:
     for steps, count, cases in ((1, 2, 100), (1, 5, 50), (4, 2, 100)):
         yield Job(policy, (Setting(steps, 0.9, cases, sets="shared"), count), MOST_WRONG)
 
 
-def _equal_share(setting: Setting, goal: Goal) -> float:
-    shares = np.linspace(0, 1, 1001)
+def _equal_share(setting: Setting, goal: str) -> float:
+    def worth(**change: float) -> float:
+        return float(truth(setting, {0: change}) @ WORTH[goal])
 
-    def worth(change: Change) -> float:
-        return float(sum(each * truth(setting, {0: change})[one] for one, each in goal.worth.items()))
-
-    prompt = worth(Change(errors_removed=0.5))
-    return float(min(shares, key=lambda share: abs(worth(Change(misses_caught=share)) - prompt)))
+    prompt = worth(errors_removed=0.5)
+    return float(min(np.linspace(0, 1, 1001), key=lambda share: abs(worth(misses_caught=share) - prompt)))
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (rules, one_step, several_steps)}
-    sys.exit(max([study(list(parts[name]())) for name in sys.argv[1:] or parts]))
+    families = {jobs.__name__: jobs() for jobs in (one_step, several_steps, rankings, contests, policies)}
+    sys.exit(not study(families, command_line(__doc__, families)))

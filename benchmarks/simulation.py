@@ -1,20 +1,25 @@
-"""Simulated pipelines whose true outcomes are known, as the arrays that `compose` works on."""
+"""Simulated pipelines whose true outcomes are known, as tables of attempts."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
+from numpy.typing import NDArray
+from scipy.special import betaln, ndtr, ndtri, xlog1py, xlogy
 
-from harnesslab.analysis.designs.steps_alone import grouped
-from harnesslab.stats.episodes import Episodes, Turn
-from harnesslab.stats.estimate import Precision
-from harnesslab.stats.flow import Chain
-from harnesslab.stats.interval import Array
-from harnesslab.stats.outcomes import Mask
-from harnesslab.stats.sequence import is_above
+import harnesslab as hl
+from trials import precision
 
+Array = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Columns = dict[str, NDArray[Any]]
+
+OUTCOMES = ("correct", "silent_wrong", "escalated")
 RARE_SHARE, RARE_ERRORS = 0.1, 3
 """With a mix, half the golden set is of a kind that is this rare in production and errs this much more."""
 
@@ -56,93 +61,85 @@ POLICIES = {
 }
 
 
-@cache
-def _ids(start: int, count: int) -> pd.Index:
-    return pd.Index(np.arange(start, start + count))
-
-
-_NO_TABLE = pd.DataFrame()
 _QUADRATURE = np.polynomial.hermite_e.hermegauss(150)
+
+
+@cache
+def case_ids(start: int, count: int) -> NDArray[np.object_]:
+    return np.array([f"{number:06}" for number in range(start, start + count)], dtype=object)
+
+
+@cache
+def _default_row() -> pd.DataFrame:
+    return hl.read_attempts(pd.DataFrame({"case": ["a"], "correct": [True]})).frame
+
+
+@cache
+def _default_rows(count: int) -> pd.DataFrame:
+    return _default_row().iloc[np.zeros(count, int)].reset_index(drop=True)
+
+
+def as_attempts(*parts: Mapping[str, NDArray[Any]]) -> hl.Attempts:
+    """What `read_attempts` makes of these rows, without its checks, which take longer than a run."""
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    count = len(columns["case"])
+    defaults = _default_rows(1 << count.bit_length()).iloc[:count]
+    dtypes: Any = defaults.dtypes
+    typed = {name: pd.array(values, dtype=dtypes[name]) for name, values in columns.items()}
+    return hl.Attempts(defaults.assign(**typed))
 
 
 @dataclass(frozen=True)
 class Sample:
     """One step's simulated attempts: a row an episode, and a column for each attempt that it could make."""
 
+    step: str
     policy: Policy
-    cases: pd.Index
+    first_case: int
     repeats: int
-    weights: Array
     right: Mask
     passed: Mask
     is_sequential: bool = False
 
     @cached_property
-    def last(self) -> np.ndarray:
+    def last(self) -> NDArray[np.intp]:
+        """The column of each episode's last attempt."""
         return np.where(self.passed.any(axis=1), self.passed.argmax(axis=1), self.policy.attempts - 1)
 
-    @cached_property
-    def endings(self) -> Mask:
-        right, passed = (one[np.arange(len(one)), self.last] for one in (self.right, self.passed))
-        return np.column_stack([right & passed, ~right & passed, ~passed])
+    @property
+    def ends_correct(self) -> Mask:
+        return np.asarray((self.right & self.passed)[np.arange(len(self.last)), self.last])
 
-    def cut(self, cases: int) -> "Sample":
-        """The run as if it had stopped early."""
-        right, passed = self.right[:cases], self.passed[:cases]
-        return Sample(self.policy, self.cases[:cases], 1, self.weights[:cases], right, passed, True)
+    def stopped_after(self, cases: int) -> Sample:
+        return replace(self, right=self.right[:cases], passed=self.passed[:cases], is_sequential=True)
 
-    def turn(self, number: int, made: Mask) -> Turn:
-        number = min(number, self.policy.attempts - 1)
-        right, passed = (np.where(made, one[:, number], np.nan) for one in (self.right, self.passed))
-        return Turn(made, right, passed, np.zeros(len(made), bool))
-
-    def episodes(self, name: str) -> Episodes:
-        case, repeat = np.divmod(np.arange(len(self.right)), self.repeats)
-        has_check, retry = bool(self.policy.recall), self.turn(1, self.last > 0)
-        return Episodes(
-            name=name,
-            attempts=_NO_TABLE,
-            cases=self.cases,
-            weights=self.weights,
-            case=case,
-            repeat=repeat,
-            first=self.turn(0, self.last >= 0),
-            retry=retry,
-            blind=retry,
-            possible=self.endings,
-            vectors=np.column_stack([self.endings, self.last + 1.0, np.full(len(case), np.nan)]),
-            has_check=has_check,
-            max_attempts=self.policy.attempts,
-            can_escalate=has_check,
-            spend=np.array([1, np.nan]),
-            arm="blind",
-            is_sequential=self.is_sequential,
-        )
-
-    def rows(self) -> pd.DataFrame:
-        """The columns that what-ifs read, as `compose` would have prepared them."""
-        episode, number = np.nonzero(np.arange(self.policy.attempts) <= self.last[:, None])
+    def columns(self, reached: Mask | None = None, mode: str = "isolated") -> Columns:
+        """The attempts that were made, in the episodes that were `reached`. Odd cases are tagged as rare."""
+        is_made = np.arange(self.policy.attempts) <= self.last[:, None]
+        episode, attempt = np.nonzero(is_made if reached is None else is_made & reached[:, None])
         case, repeat = np.divmod(episode, self.repeats)
-        rows = {"correct": self.right[episode, number], "check_passed": self.passed[episode, number]}
-        policy = {"fatal": False, "on_fail": "escalate", "arm": "blind", "calls": 1.0, "cost": np.nan}
-        return pd.DataFrame({"case_number": case, "repeat": repeat, **rows, **policy})
-
-    def table(self, name: str) -> pd.DataFrame:
-        """The same attempts as a user's file would hold them."""
-        episode, number = np.nonzero(np.arange(self.policy.attempts) <= self.last[:, None])
-        case, repeat = np.divmod(episode, self.repeats)
-        rows = {
-            "step": name,
-            "case": [f"{one:06}" for one in self.cases[case]],
-            "repeat": repeat,
-            "attempt": number + 1,
-            "correct": self.right[episode, number],
-            "check_passed": self.passed[episode, number] if self.policy.recall else None,
-            "max_attempts": self.policy.attempts,
-            "sequential": self.is_sequential,
-            "tags": np.where(case % 2, "rare", "usual"),
+        verdicts = self.passed[episode, attempt] if self.policy.recall else np.full(len(case), None)
+        return {
+            "step": np.full(len(case), self.step, dtype=object),
+            "case": case_ids(self.first_case, len(self.right) // self.repeats)[case],
+            "repeat": repeat + 1,
+            "attempt": attempt + 1,
+            "correct": self.right[episode, attempt],
+            "check_passed": verdicts,
+            "max_attempts": np.full(len(case), self.policy.attempts),
+            "sequential": np.full(len(case), self.is_sequential),
+            "mode": np.full(len(case), mode, dtype=object),
+            "tags": np.array(["usual", "rare"], dtype=object)[case % 2],
         }
-        return pd.DataFrame(rows)
+
+
+def whole_runs(samples: Sequence[Sample]) -> hl.Attempts:
+    """The steps' episodes as tasks, each of which ends where it is escalated."""
+    reached, parts = np.ones(len(samples[0].right), bool), []
+    for sample in samples:
+        parts.append(sample.columns(reached, "end_to_end"))
+        reached = reached & sample.passed.any(axis=1)
+    return as_attempts(*parts)
 
 
 @dataclass(frozen=True)
@@ -198,7 +195,7 @@ class Setting:
     @cached_property
     def truth(self) -> Array:
         """Correct, silently wrong and escalated."""
-        rare = RARE_SHARE * (self.design == "mix")
+        rare = RARE_SHARE if self.design == "mix" else 0
         usual = self.outcomes(self.steps)
         correct, kept = (1 - rare) * usual + rare * self.outcomes(self.steps, RARE_ERRORS) if rare else usual
         return np.array([correct, kept - correct, 1 - kept])
@@ -209,32 +206,46 @@ class Setting:
         return max(0.01, self.outcomes(self.steps if self.sets == "shared" else 1)[0] - 0.02)
 
     def sample(self, rng: np.random.Generator) -> list[Sample]:
-        policy, common, found = POLICIES[self.policy], rng.standard_normal(6 * self.cases), []
+        policy, common, samples = POLICIES[self.policy], rng.standard_normal(6 * self.cases), []
         for j in range(self.steps):
             errors, count = self.step(j)
-            start = self.cases // 2 * (self.sets == "overlapping" and j % 2)
+            start = self.cases // 2 if self.sets == "overlapping" and j % 2 else 0
             is_rare = (np.arange(count) % 2 == 1) & self.design.endswith("mix")
-            own = np.where(is_rare & (self.design == "mix"), RARE_ERRORS * errors, errors)
+            error_rate = np.where(is_rare & (self.design == "mix"), RARE_ERRORS * errors, errors)
             difficulty = self.correlation**0.5 * common[start : start + count]
             difficulty += (1 - self.correlation) ** 0.5 * rng.standard_normal(count)
-            accuracy = np.where(ndtr(difficulty) < self.hard * own, 0, (1 - own) / (1 - self.hard * own))
+            hard = self.hard * error_rate
+            accuracy = np.where(ndtr(difficulty) < hard, 0, (1 - error_rate) / (1 - hard))
             shape = (count * self.repeats, policy.attempts)
             votes = rng.random((policy.votes, *shape)) < accuracy.repeat(self.repeats)[:, None]
             right = 2 * votes.sum(axis=0) > policy.votes
             if policy.fallback is not None:
                 right[:, -1] = rng.random(len(right)) < policy.fallback
             passed = rng.random(shape) >= np.where(right, policy.false_alarm, policy.recall)
-            weights = 2 * np.where(is_rare, RARE_SHARE, 1 - RARE_SHARE) if is_rare.any() else np.ones(count)
-            found.append(Sample(policy, _ids(start, count), self.repeats, weights, right, passed))
+            samples.append(Sample(f"s{j}", policy, start, self.repeats, right, passed))
         if self.design != "stopped":
-            return found
-        judged = found if self.sets == "shared" else found[:1]
-        cases = stopping_point(np.all([one.endings[:, 0] for one in judged], axis=0), self._target)
-        return [one.cut(cases) for one in judged] + found[len(judged) :]
+            return samples
+        judged = samples if self.sets == "shared" else samples[:1]
+        cases = stopping_point(np.all([sample.ends_correct for sample in judged], axis=0), self._target)
+        return [sample.stopped_after(cases) for sample in judged] + samples[len(judged) :]
 
-    def chain(self, samples: list[Sample], precision: Precision) -> Chain:
-        steps = {j: sample.episodes(f"s{j}") for j, sample in enumerate(samples)}
-        return Chain(grouped(steps, self.sets != "separate"), precision)
+    @property
+    def mix(self) -> dict[str, float] | None:
+        return {"rare": RARE_SHARE} if self.design.endswith("mix") else None
+
+    def compose(self, samples: Sequence[Sample], **options: Any) -> hl.Task:
+        attempts = as_attempts(*(sample.columns() for sample in samples))
+        return hl.compose(attempts, shared_cases=self.sets != "separate", mix=self.mix, **options)
+
+    def task(self, rng: np.random.Generator) -> hl.Task:
+        return self.compose(self.sample(rng), **precision(rng))
+
+
+def is_above(share: float, hits: NDArray[Any], misses: NDArray[Any]) -> Mask:
+    """Whether Robbins's 95% confidence sequence, with a Jeffreys mixture, lies wholly above `share`."""
+    mixture = betaln(hits + 0.5, misses + 0.5) - betaln(0.5, 0.5)
+    evidence = mixture - xlogy(hits, share) - xlog1py(misses, -share)
+    return np.asarray((evidence >= np.log(20)) & (hits > share * (hits + misses)))
 
 
 def stopping_point(correct: Mask, target: float) -> int:

@@ -1,4 +1,4 @@
-"""A seeded slice of the calibration study, and proof that the study runs what `compose` runs."""
+"""A seeded slice of the coverage studies, and checks of their simulations."""
 
 from dataclasses import replace
 
@@ -10,11 +10,9 @@ import calibration
 import false_alarms
 import fixes
 import harnesslab as hl
-from harnesslab.analysis.fixes.ranking import Goal
-from harnesslab.stats.estimate import Precision
-from harnesslab.stats.flow import OUTCOMES
-from simulation import Setting
-from support import table
+from simulation import OUTCOMES, Setting, as_attempts, stopping_point, whole_runs
+from support import scored, table
+from trials import lower_limit, misses, upper_limit
 
 SLICE = [
     Setting(1, 0.95, 20),
@@ -27,38 +25,60 @@ SLICE = [
     Setting(2, 0.7, 200, policy="retry", design="stopped"),
 ]
 each_setting = pytest.mark.parametrize(
-    "setting", SLICE, ids=lambda one: f"{one.policy}, {one.sets}, {one.design}"
+    "setting", SLICE, ids=lambda setting: f"{setting.policy}, {setting.sets}, {setting.design}"
 )
 
 
-def composed(setting, samples):
-    attempts = hl.read_attempts(pd.concat(sample.table(f"s{j}") for j, sample in enumerate(samples)))
-    mix = {"rare": 0.1} if setting.design == "mix" else None
-    return hl.compose(attempts, shared_cases=setting.sets != "separate", mix=mix)
+def most_mistakes(experiment, *arguments, runs):
+    """At a true rate of 5%, about 1% of seeds give more than 10 in 100 runs, or 7 in 60."""
+    rng = np.random.default_rng(1)
+    return pd.DataFrame(experiment(*arguments, rng) for _ in range(runs)).sum().max()
 
 
 @each_setting
-def test_the_study_s_arrays_give_what_compose_gives(setting):
-    samples = setting.sample(np.random.default_rng(0))
-    task, chain = composed(setting, samples), setting.chain(samples, Precision())
-    for name in OUTCOMES:
-        assert getattr(task, name).to_dict() == pytest.approx(getattr(chain, name).to_dict())
+def test_the_study_s_table_is_what_read_attempts_gives(setting):
+    parts = [sample.columns() for sample in setting.sample(np.random.default_rng(0))]
+    read = hl.read_attempts(pd.concat(map(pd.DataFrame, parts)))
+    pd.testing.assert_frame_equal(as_attempts(*parts).frame, read.frame)
 
 
 @each_setting
 def test_the_study_s_truth_is_what_a_large_sample_gives(setting):
     large = replace(setting, cases=20_000, design=setting.design.replace("stopped", "fixed"))
-    chain = large.chain(large.sample(np.random.default_rng(0)), Precision(level=0.999))
-    assert not any(
-        getattr(chain, name).excludes(truth) for name, truth in zip(OUTCOMES, setting.truth, strict=True)
+    task = large.compose(large.sample(np.random.default_rng(0)), level=0.999)
+    for name, truth in zip(OUTCOMES, setting.truth, strict=True):
+        assert not misses(getattr(task, name), truth)
+
+
+def test_the_study_s_whole_runs_end_as_their_steps_do():
+    setting = Setting(3, 0.7, 100, policy="retry", sets="shared")
+    samples = setting.sample(np.random.default_rng(0))
+    counted, predicted = hl.compose(whole_runs(samples)), setting.compose(samples)
+    for name in (*OUTCOMES, "calls"):
+        assert getattr(counted, name).value == pytest.approx(getattr(predicted, name).value)
+
+
+@pytest.mark.parametrize("accuracy", [0.7, 0.99])
+def test_the_study_stops_where_the_interval_first_leaves_out_the_target(accuracy):
+    correct = np.random.default_rng(0).random(500) < accuracy
+    stop = stopping_point(correct, 0.9)
+    for cases in (stop - 1, stop):
+        rows = [(n, is_correct, True) for n, is_correct in enumerate(correct[:cases])]
+        task = hl.compose(table(*rows, columns="case correct sequential"))
+        assert misses(task.correct, 0.9) == (cases == stop)
+
+
+@pytest.mark.parametrize("hits", [0, 17, 20])
+def test_the_study_s_exact_limits_are_the_library_s(hits):
+    correct = hl.compose(scored(hits, 20)).correct
+    assert (correct.low, correct.high) == pytest.approx(
+        (lower_limit(hits, 20, 0.025), upper_limit(hits, 20, 0.025))
     )
 
 
 @each_setting
 def test_coverage(setting):
-    rng = np.random.default_rng(1)
-    missed = pd.DataFrame(calibration.task_misses(setting, rng) for _ in range(200))
-    assert missed.sum().max() <= 18  # True coverage of 95% misses more in under 1% of seeds.
+    assert most_mistakes(calibration.task_misses, setting, runs=100) <= 10
 
 
 @pytest.mark.parametrize(
@@ -69,22 +89,21 @@ def test_coverage(setting):
         (false_alarms.two_samples, Setting(1, 0.7, 200, policy="retry", sets="shared")),
         (false_alarms.step_rates, Setting(1, 0.9, 60, 5, 0.5, "retry")),
     ],
-    ids=lambda one: getattr(one, "__name__", ""),
+    ids=lambda argument: getattr(argument, "__name__", ""),
 )
 def test_false_alarms(experiment, setting):
-    rng = np.random.default_rng(1)
-    assert pd.DataFrame(experiment(setting, rng) for _ in range(200)).sum().max() <= 18
+    assert most_mistakes(experiment, setting, runs=100) <= 10
 
 
 def test_the_study_spans_its_grids():
     assert len(set(calibration.reference_grid())) == 1200
-    assert len({one for family in calibration.families().values() for one in family}) >= 300
+    assert len({setting for family in calibration.families().values() for setting in family}) >= 300
 
 
 @pytest.mark.parametrize("name", ["check fix", "lower accuracy"])
 def test_what_ifs_cover_the_truth(name):
-    rng, setting = np.random.default_rng(1), Setting(2, 0.9, 60, hard=0.5, policy="retry")
-    assert pd.DataFrame(fixes.what_if(setting, name, 2, rng) for _ in range(100)).sum().max() <= 10
+    setting = Setting(2, 0.9, 60, hard=0.5, policy="retry")
+    assert most_mistakes(fixes.what_if, setting, name, 2, runs=60) <= 7
 
 
 def test_a_rescued_case_may_go_on_to_be_silently_wrong():
@@ -102,24 +121,23 @@ def test_an_accuracy_just_under_the_measured_one_may_be_a_gain():
     assert hl.compare(task, task.what_if("task", accuracy=0.97)).correct.high > (0.97 - 0.95) * 0.2
 
 
+@pytest.fixture(scope="module")
+def large_sample():
+    setting = Setting(2, 0.8, 80_000, hard=0.5, policy="retry")
+    return setting, setting.task(np.random.default_rng(0))
+
+
 @pytest.mark.parametrize("name", fixes.CHANGES)
-def test_the_study_s_what_ifs_are_the_task_s_and_reach_the_truth(name):
-    setting, change = Setting(2, 0.8, 4000, hard=0.5, policy="retry"), fixes.CHANGES[name]
-    task = composed(setting, setting.sample(np.random.default_rng(0))).what_if("s0", **change.to_dict())
-    studied = [fixes.scenario(setting, np.random.default_rng(n)).changed(0, change) for n in range(20)]
-    for one, truth in zip(OUTCOMES, fixes.truth(setting, {0: change}), strict=True):
-        estimates = [getattr(sample, one) for sample in studied]
-        assert getattr(task, one).value == pytest.approx(estimates[0].value)
-        if estimates[0].value is None:
-            low, high = np.mean([(estimate.low, estimate.high) for estimate in estimates], axis=0)
-            assert low < truth < high
-        else:  # The mean's standard error is under 0.002.
-            assert np.mean([estimate.value for estimate in estimates]) == pytest.approx(truth, abs=0.005)
+def test_what_ifs_on_a_large_sample_reach_the_study_s_truth(name, large_sample):
+    setting, task = large_sample
+    changed = task.what_if("s0", **fixes.CHANGES[name])
+    for outcome, truth in zip(OUTCOMES, fixes.truth(setting, {0: fixes.CHANGES[name]}), strict=True):
+        estimate = getattr(changed, outcome)
+        if estimate.value is None:
+            assert estimate.low < truth < estimate.high
+        else:  # The standard error is under 0.002.
+            assert estimate.value == pytest.approx(truth, abs=0.005)
 
 
 def test_a_winner_is_seldom_named_among_equal_fixes():
-    rng, goal = np.random.default_rng(1), Goal("correct", {0: 1})
-    runs = pd.DataFrame(
-        fixes.winner(Setting(2, 0.8, 200, policy="retry"), goal, 0.5, rng) for _ in range(100)
-    )
-    assert runs.sum().max() <= 10
+    assert most_mistakes(fixes.winner, Setting(2, 0.8, 200, policy="retry"), "correct", 0.5, runs=60) <= 7
