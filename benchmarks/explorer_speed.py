@@ -9,7 +9,7 @@ import time
 import numpy as np
 
 import harnesslab as hl
-from compose_speed import simulated
+from analysis_speed import simulated
 
 LIMIT, MOVES = 0.2, 200
 
@@ -17,7 +17,7 @@ LIMIT, MOVES = 0.2, 200
 def timed(name: str, parts: hl.Attempts | list[hl.Assumed]) -> float:
     """Random moves, which soon leave every step changed. Some come while ranges are being drawn."""
     explorer, rng, seconds = hl.compose(parts).explore(), np.random.default_rng(0), []
-    sliders = [slider for own in explorer.sliders.values() for slider in own.values()]
+    sliders = [slider for step in explorer.sliders.values() for slider in step.values()]
     for move in range(MOVES):
         slider = sliders[rng.integers(len(sliders))]
         value = (slider.value + 1) % 4 if slider.max > 1 else rng.random()

@@ -10,7 +10,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 import harnesslab as hl
-from compose_speed import simulated
+from analysis_speed import simulated
 from harnesslab.stats.change import Change
 from harnesslab.stats.difference import Difference
 from harnesslab.stats.fixes.scenario import Changed
@@ -87,7 +87,7 @@ def random_attempts(seed, steps=2, lose=0.0):
     rng = np.random.default_rng(seed)
     policy = str(rng.choice(["no check", "retry", "false alarms", "check only", "fallback"]))
     setting = Setting(steps, 0.7, 12, int(rng.integers(1, 3)), 0.5, policy, sets="shared")
-    frame = pd.concat(one.table(f"s{j}") for j, one in enumerate(setting.sample(rng))).reset_index(drop=True)
+    frame = pd.concat((pd.DataFrame(sample.columns()) for sample in setting.sample(rng)), ignore_index=True)
     frame["cost"], frame["on_fail"] = rng.random(len(frame)), rng.choice(["escalate", "continue"])
     is_lost = ~frame.duplicated(["step", "case", "repeat"], keep="last") & (rng.random(len(frame)) < lose)
     frame = frame.astype({"correct": object, "check_passed": object}).assign(error=None)
