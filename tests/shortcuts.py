@@ -9,7 +9,7 @@ from harnesslab.graders import Judge
 from harnesslab.testing import ScriptedModel
 from support import measure, said
 
-KEY = "Zq81xkLm0pQ7rT5vW3yB9dF2h"
+KEY = "sk-Zq81xkLm0pQ7rT5vW3yB9dF2h"
 SAME = Judge("Does {output} mean {expected}, for {text}?")
 FAIR = Judge("Is {output} fair for {text}?")
 

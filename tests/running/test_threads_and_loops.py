@@ -70,7 +70,6 @@ SHARED_CLIENTS = """
 import asyncio, json, os, sys
 import httpx2, openai
 import harnesslab as hl
-from shortcuts import KEY, measured
 
 url = sys.argv[1]
 cases = [hl.Case(f"c{n}", {"text": f"word{n}"}, f"word{n}") for n in range(20)]

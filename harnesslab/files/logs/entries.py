@@ -1,13 +1,12 @@
 """What every kind of log is read into."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from harnesslab.data.cells import encodable
+from harnesslab.data.list_prices import list_price, tokens_of
 from harnesslab.data.values import as_text
-from harnesslab.models.base import Reply
-from harnesslab.models.prices import with_cost
 
 JsonObject = dict[str, Any]
 
@@ -20,6 +19,14 @@ class Score(NamedTuple):
     label: Any = None
     number: Any = None
     """What the log has beside its verdict, for a rule to use."""
+
+
+class LoggedCall(NamedTuple):
+    model: str
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+    reused: bool = False
 
 
 @dataclass
@@ -41,29 +48,25 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(names[:20]) + more
 
 
-def call(model: Any, tokens: Sequence[Any], cost: Any = None) -> Reply:
+def call(model: Any, tokens: Sequence[Any], cost: Any = None) -> LoggedCall:
     """A logged model call, at its list price unless the log has its cost.
 
     `tokens` are all those of the input, those of them read from and written to a cache, and the output's.
     """
     given, cached, kept, written = (None if count is None else int(count) for count in tokens)
-    reply = Reply("", name := str(model or ""), None, given, cached, kept, written, cost=cost)
-    if cost is not None or not name:
-        return reply
-    return with_cost(reply, asked_for=name.rpartition("/")[2], endpoint=None, price=None)
+    name, counts = str(model or ""), tokens_of(given, cached, kept, written)
+    if cost is None and name and counts and (price := list_price((name, name.rpartition("/")[2]))):
+        cost = price.of(*counts)
+    return LoggedCall(name, given, written, cost)
 
 
-def spent(calls: Iterable[Reply]) -> JsonObject:
+def spent(calls: Sequence[LoggedCall]) -> JsonObject:
     """The spending columns. A log that shows no call may just not record them, so that is unknown."""
-    replies = list(calls)
-    if not replies:
+    if not calls:
         return {}
-    parts = {
-        name: [getattr(reply, name) for reply in replies]
-        for name in ("input_tokens", "output_tokens", "cost")
-    }
-    totals = {name: None if None in values else sum(values) for name, values in parts.items()}
-    return totals | {
-        "calls": len(replies),
-        "model": ", ".join(sorted({reply.model for reply in replies} - {""})),
-    }
+    models = ", ".join(sorted({logged.model for logged in calls} - {""}))
+    columns: JsonObject = {"calls": len(calls), "model": models}
+    for name in ("input_tokens", "output_tokens", "cost"):
+        values = [getattr(logged, name) for logged in calls]
+        columns[name] = None if None in values else sum(values)
+    return columns

@@ -9,9 +9,8 @@ from pathlib import Path
 
 from harnesslab.errors import InputError
 from harnesslab.files.json_text import json_records
-from harnesslab.files.logs.entries import Entry, JsonObject, Score, call, listed, spent, text_of
+from harnesslab.files.logs.entries import Entry, JsonObject, LoggedCall, Score, call, listed, spent, text_of
 from harnesslab.files.text import MAX_BYTES, read_bytes
-from harnesslab.models.base import Reply
 
 _LETTERS = {"C": True, "I": False, "N": False, "P": 0.5}
 _CACHED = "Replies from Inspect's cache are not charged, so a run without the cache would cost more."
@@ -49,7 +48,7 @@ def _words(content: str | Iterable[JsonObject]) -> str:
     return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
 
 
-def _calls(sample: JsonObject) -> tuple[list[Reply], set[str]]:
+def _calls(sample: JsonObject) -> tuple[list[LoggedCall], set[str]]:
     """The solver's model calls, and the scorers that called a model."""
     calls, judges, scorer = [], set(), None
     for event in sample.get("transcript", sample).get("events") or ():
@@ -63,7 +62,7 @@ def _calls(sample: JsonObject) -> tuple[list[Reply], set[str]]:
             tokens = usage["input_tokens"] + cached + written if usage else None
             model = event["output"].get("model") or event["model"]
             if event.get("cache") == "read":  # The usage is that of the run that paid for the reply.
-                calls.append(call(model, [0, 0, 0, 0], 0.0).changed(reused=True))
+                calls.append(call(model, [0, 0, 0, 0], 0.0)._replace(reused=True))
             else:
                 counts = [tokens, cached, written, usage.get("output_tokens")]
                 calls.append(call(model, counts, usage.get("total_cost")))

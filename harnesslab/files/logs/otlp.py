@@ -7,9 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from harnesslab.files.logs.entries import JsonObject, Score, call, text_of
+from harnesslab.files.logs.entries import JsonObject, LoggedCall, Score, call, text_of
 from harnesslab.files.logs.traces import Span
-from harnesslab.models.base import Reply
 
 _CALLS = {"chat", "text_completion", "generate_content", "embeddings", "completion", "llm", "embedding"}
 _TOKENS = [
@@ -50,7 +49,7 @@ def _first(attributes: JsonObject, *names: str) -> Any:
     return next((attributes[name] for name in names if attributes.get(name) is not None), None)
 
 
-def _call(attributes: JsonObject) -> Reply | None:
+def _call(attributes: JsonObject) -> LoggedCall | None:
     kind = str(
         _first(attributes, "openinference.span.kind", "gen_ai.operation.name", "llm.request.type") or ""
     ).lower()

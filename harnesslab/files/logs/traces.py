@@ -8,8 +8,7 @@ from datetime import UTC, datetime
 from itertools import groupby
 
 from harnesslab.errors import InputError, choices
-from harnesslab.files.logs.entries import Entry, Score, spent
-from harnesslab.models.base import Reply
+from harnesslab.files.logs.entries import Entry, LoggedCall, Score, spent
 
 MAX_NESTING = 1000
 
@@ -25,7 +24,7 @@ class Span:
     input: str | None = None
     output: str | None = None
     error: str | None = None
-    call: Reply | None = None
+    call: LoggedCall | None = None
     """Set if the span is a model call."""
     is_evaluator: bool = False
     scores: dict[str, Score] = field(default_factory=dict)
@@ -82,7 +81,7 @@ class _SpanTree:
             up for answer in last for up in reversed(self.chain(answer)) if up.id in ids and not up.call
         ]
         output = next((source.output for source in [span, *around, *last] if source.output), None)
-        cells = spent(call.call for call in calls if call.call) | {
+        cells = spent([inner.call for inner in calls if inner.call]) | {
             "step": step,
             "case": span.trace,
             "input": next((source.input for source in [*inside, self.root] if source.input), None),
