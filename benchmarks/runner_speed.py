@@ -86,7 +86,7 @@ def main(port: str, peers: str) -> int:
     }
     for name, (figure, target) in figures.items():
         print(f"{name}: {figure:.3f}, at most {target:.3g}{' MISSED' if figure > target else ''}")
-    print(f"Milliseconds a case with no model: {1000 * found[idle].wall / idle.calls:.3f}")
+    print(f"Milliseconds of CPU a case with no model: {found[idle].cpu:.3f}")
     print(f"Import and first use against pandas: {used:.2f}")
     return int(any(figure > target for figure, target in figures.values()))
 
