@@ -112,10 +112,10 @@ def sweep(
 ) -> None:
     """Run NOTEBOOK for every combination of the values in the YAML file GRID, and compare the runs."""
     from harnesslab.lab.sweep import sweep as sweep_grid
-    from harnesslab.views import text
+    from harnesslab.views.sheet import page
 
     done = sweep_grid(notebook, grid, dict(parameters), out, jobs=jobs, resume=resume)
-    click.echo(f"{text.page(done.sheet.lines())}\nReport: {done.report}")
+    click.echo(f"{page(done.sheet.lines())}\nReport: {done.report}")
     if done.failed:
         raise RunStopped(f"Some runs failed. To try them again, add --out {done.report.parent} --resume.")
 
@@ -135,15 +135,15 @@ def replay(folder: Path, out: Path | None) -> None:
 @click.option("-o", "--out", type=PATH, metavar="OUT", help="The HTML file. Default: history.html in DIR.")
 def history(places: tuple[Path, ...], out: Path | None) -> None:
     """Chart the runs in DIR, or in reports/, and mark where the golden set, a prompt or the model changed."""
-    from harnesslab.analysis.report.write import write_page
-    from harnesslab.lab import folders
+    from harnesslab.lab import folders, pages
     from harnesslab.lab.history import by_series
-    from harnesslab.views import runs, text
+    from harnesslab.views.html import write_page
+    from harnesslab.views.sheet import page
 
     places = places or (Path("reports"),)
-    panels = [runs.history(*series) for series in by_series(folders.past_runs(list(places))).items()]
-    file = write_page(out or places[0] / "history.html", runs.page("Reliability over time", panels, {}))
-    click.echo("\n\n".join(text.page(sheet.lines()) for _, sheet in panels) + f"\nReport: {file}")
+    panels = [pages.history(*series) for series in by_series(folders.past_runs(list(places))).items()]
+    file = write_page(out or places[0] / "history.html", pages.page("Reliability over time", panels, {}))
+    click.echo("\n\n".join(page(sheet.lines()) for _, sheet in panels) + f"\nReport: {file}")
 
 
 def _reads_attempts(command: Callable[..., None]) -> Callable[..., None]:
@@ -189,11 +189,11 @@ def _task(
         if not (column or separate_cases or variant or mix or any(log.values())):
             return folders.task_of(file)
         file /= "attempts.csv"
-    pairs = [one.partition("=") for one in column]
+    pairs = [pair.partition("=") for pair in column]
     if not all(ours and theirs for ours, _, theirs in pairs):
         raise InputError("--column takes OURS=THEIRS, such as --column case=task_id.")
     try:
-        shares = {tag: float(share) for tag, share in (one.rsplit("=", 1) for one in mix)}
+        shares = {tag: float(share) for tag, share in (pair.rsplit("=", 1) for pair in mix)}
     except ValueError:
         raise InputError("--mix takes TAG=SHARE, such as --mix hard=0.1.") from None
     attempts = hl.read_attempts(file, columns={ours: theirs for ours, _, theirs in pairs}, **log)
@@ -279,9 +279,8 @@ def gate(
 ) -> None:
     """Exit 0 if the attempts in FILE clear every bar, 1 if they miss one, and 3 if they cannot tell yet."""
     from harnesslab.analysis.compare.gate import EXIT_CODES
-    from harnesslab.analysis.report.write import write_page
-    from harnesslab.views import gate as gate_view
-    from harnesslab.views import text
+    from harnesslab.views.html import write_page
+    from harnesslab.views.sheet import page
 
     if min_correct is None and max_silent is None and baseline is None:
         raise InputError("A gate needs a bar: --min-correct, --max-silent or --baseline.")
@@ -295,11 +294,9 @@ def gate(
         allow_stale=allow_stale,
     )
     if markdown:
-        write_page(markdown, gate_view.markdown(result, case_text=not no_case_text), MARKDOWN_SUFFIXES)
-    sheet = gate_view.of_gate(result, case_text=not no_case_text)
+        write_page(markdown, result.markdown(case_text=not no_case_text), MARKDOWN_SUFFIXES)
+    sheet = result.describe(case_text=not no_case_text)
     click.echo(
-        json.dumps(result.to_dict(case_text=not no_case_text), indent=2)
-        if as_json
-        else text.page(sheet.lines())
+        json.dumps(result.to_dict(case_text=not no_case_text), indent=2) if as_json else page(sheet.lines())
     )
     raise SystemExit(EXIT_CODES[result.status])

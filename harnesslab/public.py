@@ -24,6 +24,7 @@ from harnesslab.models.prices import Price
 from harnesslab.running.calls.wrap import wrap
 from harnesslab.running.measure import measure
 from harnesslab.running.run import run
+from harnesslab.stats.estimate import Estimate
 
 __all__ = [
     "Assumed",
@@ -32,6 +33,7 @@ __all__ = [
     "Budget",
     "Case",
     "Context",
+    "Estimate",
     "InputError",
     "Model",
     "OpenAIModel",

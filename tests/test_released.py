@@ -19,9 +19,12 @@ def stored(path):
 
 
 def assert_holds(new, old, place="summary"):
-    """`new` has all that `old` has, and may have gained keys."""
+    """`new` has all that `old` has, and may have gained keys. Limits that are drawn have some noise."""
     if isinstance(old, dict):
-        for key in old:
+        if "low" in old:
+            noise = 0.05 * (old["high"] - old["low"]) + 1e-12
+            assert [new["low"], new["high"]] == pytest.approx([old["low"], old["high"]], abs=noise), place
+        for key in old.keys() - {"low", "high"}:
             assert_holds(new[key], old[key], f"{place}.{key}")
     elif isinstance(old, list):
         for index, pair in enumerate(zip(new, old, strict=True)):

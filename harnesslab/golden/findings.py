@@ -10,10 +10,20 @@ import pandas as pd
 from harnesslab.data.attempts import Attempts
 from harnesslab.data.cases import Case, is_blank
 from harnesslab.data.values import as_text, comparable, digest, fold
-from harnesslab.stats.display import Displayed
+from harnesslab.views.formats import listed, plural
+from harnesslab.views.sheet import Cell, Displayed, Sheet, clipped
 
 LOPSIDED, FEWEST = 0.8, 10
 Kind = Literal["same id", "duplicate", "conflict", "empty", "lopsided", "always fails"]
+SHOWN = 5
+_KINDS: dict[Kind, tuple[str, str]] = {
+    "conflict": ("The same input, different answers", "One of them is mislabelled."),
+    "same id": ("The same id for different inputs", "Give each its own."),
+    "duplicate": ("Duplicates", "They count as separate evidence, so ranges come out too narrow."),
+    "empty": ("Empty answers", "Fill them in."),
+    "lopsided": ("Lopsided answers", "Always giving that answer would score well."),
+    "always fails": ("Wrong in every variant", "The case may be mislabelled."),
+}
 
 
 class Finding(NamedTuple):
@@ -31,14 +41,14 @@ def _repeated(cases: Sequence[Case]) -> Iterator[Finding]:
     alike: dict[str, list[Case]] = defaultdict(list)
     for case in cases:
         texts = sorted(
-            (fold(name), fold(as_text(comparable(one))).split()) for name, one in case.inputs.items()
+            (fold(name), fold(as_text(comparable(value))).split()) for name, value in case.inputs.items()
         )
         alike[digest(texts)].append(case)
     for group in (group for group in alike.values() if len(group) > 1):
         answers = {
-            digest(comparable(one.expected)): as_text(one.expected)
-            for one in group
-            if not is_blank(one.expected)
+            digest(comparable(case.expected)): as_text(case.expected)
+            for case in group
+            if not is_blank(case.expected)
         }
         kind: Kind = "conflict" if len(answers) > 1 else "duplicate"
         yield Finding(kind, [case.id for case in group], " | ".join(answers.values()))
@@ -57,21 +67,21 @@ def _by_answer(cases: Sequence[Case]) -> Iterator[Finding]:
         counts = Counter(as_text(comparable(answer)) for _, answer in answers if not is_blank(answer))
         for answer, count in counts.most_common(1):
             if counts.total() >= FEWEST and count >= LOPSIDED * counts.total():
-                where = f"{name}: " * bool(name)
+                where = f"{name}: " if name else ""
                 yield Finding("lopsided", [], f"{where}{answer[:80]} in {count:,} of {counts.total():,}")
 
 
 def _always_failed(runs: Sequence[Attempts], ids: set[str]) -> Iterator[Finding]:
     """The cases that each variant got wrong, and that no attempt got right."""
     frame = pd.concat(
-        one.frame.assign(variant=f"{n} " + one.frame["variant"].fillna("")) for n, one in enumerate(runs)
+        run.frame.assign(variant=f"{n} " + run.frame["variant"].fillna("")) for n, run in enumerate(runs)
     )
     frame = frame[frame["correct"].notna() & frame["error"].isna() & frame["case"].isin(ids)]
     for step, rows in frame.groupby("step", sort=False):
         variants, by_case = rows["variant"].nunique(), rows.groupby("case")
         is_failed = ~by_case["correct"].any() & (by_case["variant"].nunique() == variants) & (variants > 1)
-        for case, own in rows[rows["case"].map(is_failed)].groupby("case"):
-            outputs = own["output"].dropna().unique()
+        for case, attempts in rows[rows["case"].map(is_failed)].groupby("case"):
+            outputs = attempts["output"].dropna().unique()
             same = f", always with {outputs[0][:80]}" if len(outputs) == 1 else ""
             yield Finding("always fails", [str(case)], f"{step}: wrong in all {variants} variants{same}")
 
@@ -87,9 +97,27 @@ class Health(Displayed):
     @classmethod
     def of(cls, cases: Sequence[Case], runs: Sequence[Attempts]) -> "Health":
         failed = _always_failed(runs, {case.id for case in cases}) if runs else ()
-        variants = sum(max(1, one.frame["variant"].nunique()) for one in runs)
+        variants = sum(max(1, run.frame["variant"].nunique()) for run in runs)
         return cls(len(cases), variants, [*_repeated(cases), *_by_answer(cases), *failed])
 
     @property
     def frame(self) -> pd.DataFrame:
         return pd.DataFrame(self.findings, columns=list(Finding._fields))
+
+    def describe(self) -> Sheet:
+        rows: dict[str, list[Cell]] = {}
+        for kind, (title, advice) in _KINDS.items():
+            if findings := [finding for finding in self.findings if finding.kind == kind]:
+                lines = [
+                    ": ".join(filter(None, (listed(cases), clipped(detail))))
+                    for _, cases, detail in findings[:SHOWN]
+                ]
+                if len(findings) > SHOWN:
+                    lines.append(f"and {len(findings) - SHOWN:,} more")
+                rows[title] = ["\n".join(lines), advice]
+        count = plural(len(self.findings), "finding") if rows else "nothing found"
+        lead = f"{plural(self.cases, 'case')}: {count}."
+        notes = (
+            ["Cases that every variant fails take the attempts of two or more."] if self.variants < 2 else []
+        )
+        return Sheet(lead, "", ["Finding", "Where", "Why it matters"], rows, notes, is_text=True)

@@ -1,11 +1,12 @@
 """Notebooks as experiments: what they call to load and save, and what runs them."""
 
+from harnesslab.analysis.compare.variants import TaskTable as Table
 from harnesslab.analysis.report.write import require_goal
+from harnesslab.analysis.task import side_by_side
 from harnesslab.lab.loading import load, load_module, locate
 from harnesslab.lab.models import pick_model
 from harnesslab.lab.saving import folder, save
 from harnesslab.running.calls.spending import Allowance
-from harnesslab.views.notebook import Table, side_by_side
 
 __all__ = [
     "Allowance",

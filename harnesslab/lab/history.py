@@ -9,24 +9,23 @@ from pydantic import BaseModel, Field
 
 from harnesslab.analysis.origins import Origin
 from harnesslab.data.provenance import Record, Records, changes
-from harnesslab.stats.estimate import Estimate, Unit
 
 
 class Saved(BaseModel):
+    """An estimate as a summary holds it."""
+
     value: float | None
     low: float
     high: float
-
-    def estimate(self, unit: Unit = "share") -> Estimate:
-        return Estimate(self.value, lambda: (self.low, self.high), unit=unit)
+    unit: Literal["share"] = "share"
+    count: None = None
+    total: None = None
 
 
 class Totals(BaseModel):
     correct: Saved
     silent_wrong: Saved
     escalated: Saved
-    calls: Saved
-    cost: Saved | None
     cases: int
     errors: int
     correct_bounds: tuple[float, float] | None
@@ -67,14 +66,14 @@ class PastRun:
 
     def since(self, earlier: "PastRun") -> dict[str, list[str]]:
         is_known = self.steps and earlier.steps
-        found = changes(earlier.steps, self.steps) if is_known else changes(earlier._models, self._models)
-        return found | (
+        changed = changes(earlier.steps, self.steps) if is_known else changes(earlier._models, self._models)
+        return changed | (
             {"mode": ["the task"]} if self.summary.end_to_end != earlier.summary.end_to_end else {}
         )
 
 
 def by_series(runs: Iterable[PastRun]) -> dict[str, list[PastRun]]:
-    found: dict[str, list[PastRun]] = {}
+    series: dict[str, list[PastRun]] = {}
     for run in sorted(runs, key=lambda run: run.started):
-        found.setdefault(run.series, []).append(run)
-    return found
+        series.setdefault(run.series, []).append(run)
+    return series

@@ -10,6 +10,9 @@ from harnesslab.files.text import read_text
 from harnesslab.lab.folders import RunFile
 from harnesslab.lab.launch import execute, output_folder
 
+# These come from random draws or are prose, so another version may give others for the same replies.
+_NOT_COMPARED = {"low", "high", "p", "hard_inputs_p", "method", "notes"}
+
 
 def _differences(old: Any, new: Any, place: str = "") -> list[str]:
     """Where two summaries differ. A key that only one has belongs to another version."""
@@ -17,7 +20,7 @@ def _differences(old: Any, new: Any, place: str = "") -> list[str]:
         return [
             difference
             for key in old
-            if key in new
+            if key in new and key not in _NOT_COMPARED
             for difference in _differences(old[key], new[key], f"{place}.{key}")
         ]
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):

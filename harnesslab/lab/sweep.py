@@ -14,6 +14,7 @@ from harnesslab.analysis.compare.contest import Contest
 from harnesslab.data.disk import write_file
 from harnesslab.data.values import digest
 from harnesslab.errors import InputError, RunStopped
+from harnesslab.lab import pages
 from harnesslab.lab.folders import RunFile, summary_of, task_of
 from harnesslab.lab.grid import Typed, read_grid
 from harnesslab.lab.launch import output_folder
@@ -65,8 +66,6 @@ def _contest(folders: Mapping[str, Path]) -> Contest | None:
 
 def sweep(notebook: Path, grid: Path, fixed: Typed, out: Path | None, *, jobs: int, resume: bool) -> Swept:
     """A run's folder is named by its parameters, so a resumed sweep finds it even if the grid has grown."""
-    from harnesslab.views import runs as views
-
     known = declared(notebook)
     values_for(known, fixed.items())
     runs = read_grid(grid, known, fixed)
@@ -95,7 +94,7 @@ def sweep(notebook: Path, grid: Path, fixed: Typed, out: Path | None, *, jobs: i
     done = {name: folder for name, folder in folders.items() if name not in failed}
     saved = {name: folder for name, folder in done.items() if (folder / "summary.json").is_file()}
     summaries = {name: summary_of(saved[name]) if name in saved else None for name in done}
-    panel = views.sweep(summaries, failed, _contest(saved))
+    panel = pages.sweep(summaries, failed, _contest(saved))
     links = {name: f"{folder.name}/report.html" for name, folder in saved.items()}
-    page = views.page(f"Sweep of {notebook.stem}", [panel], links)
+    page = pages.page(f"Sweep of {notebook.stem}", [panel], links)
     return Swept(write_file(home / "report.html", page), panel[1], failed)

@@ -16,8 +16,8 @@ from harnesslab.data.values import as_text
 from harnesslab.files.label_sheet import read_sheet, save_label
 from harnesslab.labels.sampling import Steps, sample
 from harnesslab.labels.weighting import apply, rows_of
-from harnesslab.views.pages import render
-from harnesslab.views.widgets import Interactive
+from harnesslab.views.html import render
+from harnesslab.views.widgets.interactive import Interactive
 
 
 class Labeller(Interactive):

@@ -2,9 +2,9 @@
 
 from harnesslab.plan.allocation import next_calls
 from harnesslab.plan.frontier import cheapest
+from harnesslab.plan.sizes import cases_for_gain, cases_for_recall, cases_for_target
 from harnesslab.plan.targets import failures, most_steps, nines, step_accuracy
 from harnesslab.running.dry_run import dry_run
-from harnesslab.stats.power import cases_for_gain, cases_for_recall, cases_for_target
 
 __all__ = [
     "cases_for_gain",

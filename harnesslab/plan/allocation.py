@@ -2,18 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
-import pandas as pd
 
+from harnesslab.analysis import wording
+from harnesslab.analysis.designs.design import Group
 from harnesslab.analysis.task import Task
 from harnesslab.errors import InputError, require_amount, require_count
-from harnesslab.stats.display import Displayed
-from harnesslab.stats.flow import Group, in_a_row
-from harnesslab.stats.interval import SIDES, Array
-from harnesslab.stats.outcomes import CALLS, CORRECT, Index
+from harnesslab.stats.arrays import CALLS, CORRECT, Array
+from harnesslab.stats.estimate import bounds
+from harnesslab.stats.outcomes import Outcomes
+from harnesslab.stats.sample import Sample
+from harnesslab.views.formats import plural
+from harnesslab.views.sheet import Cell, Displayed, Sheet
 
 _FEWEST_REPEATED = 10
 
@@ -35,10 +39,14 @@ class Option:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class NextCalls(Displayed):
-    """What `next_calls` returns: the `options`, narrowest first."""
+    """What `next_calls` returns: the `options`, narrowest first.
+
+    `floor` is the part of the width that comes from errors and missing grades. More of the same leaves it.
+    """
 
     task: Task
     calls: int
+    floor: float
     options: Sequence[Option]
 
     @property
@@ -47,50 +55,72 @@ class NextCalls(Displayed):
         return self.task.correct.high - self.task.correct.low
 
     @property
-    def floor(self) -> float:
-        """The part of the width that comes from errors and missing grades. More of the same leaves it."""
-        return _floor(self.task)
-
-    @property
     def best(self) -> Option:
         """The narrowest option that rests on measurements, if there is one."""
         return min(self.options, key=lambda option: option.is_best_case)
 
+    def _name(self, option: Option) -> str:
+        what = plural(option.count, option.kind.removesuffix("s"))
+        where = "all the steps" if len(option.steps) == len(self.task.parts) > 1 else ", ".join(option.steps)
+        return f"{what} {'of' if option.kind == 'repeats' else 'for'} {where}"
 
-def _floor(task: Task) -> float:
-    target, blocks = task.chain.model(CORRECT)
-    low, high = (float(target([block.mean for block in blocks(side)])) for side in SIDES)
-    return high - low
+    def describe(self) -> Sheet:
+        rows: dict[str, list[Cell]] = {
+            self._name(option): [
+                f"{'at best ' if option.is_best_case else ''}{100 * option.width:.1f} points"
+            ]
+            for option in self.options
+        }
+        best, notes = self.best, []
+        if self.floor > 1e-9:
+            notes.append(
+                f"Errors and missing grades make up {100 * self.floor:.1f} points of the width. "
+                "Only fixing those removes that part."
+            )
+        if any(option.is_best_case for option in self.options):
+            notes.append(
+                "A step with few or no repeats may fail by chance, which repeats average out, or on hard "
+                "inputs, which they do not. Its figure is the best case, and repeats would show the real one."
+            )
+        lead = (
+            f"Spend the next {self.calls:,} calls on {self._name(best)}. The range of correct tasks should "
+            f"go from {100 * self.width:.1f} points wide to {'at best' if best.is_best_case else 'about'} "
+            f"{100 * best.width:.1f}."
+        )
+        return Sheet(lead, wording.source(self.task), ["Option", "Width afterwards"], rows, notes)
 
 
 @dataclass(frozen=True)
 class _Noise:
-    """A group's share correct, that share's variance, and a phantom's part of the weight."""
+    """A golden set's share correct, that share's variance, and a pseudo-observation's part of the weight."""
 
     mean: float
     variance: float
-    phantom: float
+    pseudo: float
 
     @classmethod
-    def of(cls, group: Group, rows: Array) -> "_Noise":
-        shares = group.weights / group.weights.sum()
-        mean = float(shares @ rows)
-        phantom = float(shares.max() / (1 + shares.max())) * group.is_measured
-        return cls(mean, float(shares**2 @ (rows - mean) ** 2), phantom)
+    def of(cls, sample: Sample, correct: Array) -> "_Noise":
+        shares = sample.weights / sample.weights.sum()
+        mean = float(shares @ correct)
+        return cls(mean, float(shares**2 @ (correct - mean) ** 2), float(shares.max() / (1 + shares.max())))
+
+    def with_more(self, cases: int, more: int) -> "_Noise":
+        left = cases / (cases + more)
+        return _Noise(self.mean, self.variance * left, self.pseudo * left)
 
 
-def _width(groups: Sequence[_Noise], level: float) -> float:
-    """A normal approximation of the phantom interval. Unlike draws, it shows small changes without noise."""
-    means, variances, phantoms = np.array([(one.mean, one.variance, one.phantom) for one in groups]).T
+def _width(sets: Sequence[_Noise], level: float) -> float:
+    """The interval by the delta method. Unlike draws, it shows small changes without noise."""
+    means, variances, pseudo = np.array([(noise.mean, noise.variance, noise.pseudo) for noise in sets]).T
     others = np.array([np.delete(means, n).prod() for n in range(len(means))])
     variance, z = others**2 @ variances, NormalDist().inv_cdf((1 + level) / 2)
-    pulls = [np.max(others * means * phantoms, keepdims=True), others * (1 - means) * phantoms]
+    pulls = [np.max(others * means * pseudo, keepdims=True), others * (1 - means) * pseudo]
     return float(sum(pull.sum() + z * np.sqrt(variance + pull @ pull) for pull in pulls))
 
 
 @dataclass(frozen=True)
-class _Part:
-    """What can be repeated by itself: a step that was measured alone, or a whole run. Arrays are by case."""
+class _Repeatable:
+    """A step that was measured alone, or a whole task. Arrays are by case."""
 
     steps: tuple[str, ...]
     calls: float
@@ -100,45 +130,41 @@ class _Part:
     """The variance between a case's episodes; NaN with only one."""
 
     @classmethod
-    def of(
-        cls, steps: tuple[str, ...], vectors: Array, case: Index, cases: pd.Index, group: Group
-    ) -> "_Part":
-        chosen = cases.get_indexer(group.cases)
+    def of(cls, steps: tuple[str, ...], outcomes: Outcomes, sample: Sample) -> "_Repeatable":
+        chosen, case, values = outcomes.sample.cases.get_indexer(sample.cases), outcomes.case, outcomes.values
         repeats = np.bincount(case).astype(float)
-        correct = np.bincount(case, vectors[:, CORRECT]) / repeats
-        squares = np.bincount(case, (vectors[:, CORRECT] - correct[case]) ** 2)
+        correct = np.bincount(case, values[CORRECT]) / repeats
+        squares = np.bincount(case, (values[CORRECT] - correct[case]) ** 2)
         spread = squares / np.where(repeats > 1, repeats - 1, np.nan)
-        return cls(steps, float(vectors[:, CALLS].mean()), repeats[chosen], correct[chosen], spread[chosen])
+        return cls(steps, float(values[CALLS].mean()), repeats[chosen], correct[chosen], spread[chosen])
 
 
-def _parts(task: Task, group: Group) -> list[_Part]:
-    if group.unit_case is not None:
-        whole = in_a_row([link.vectors(None) for link in group.links])
-        names = tuple(step.name for step in task.steps)
-        return [_Part.of(names, whole, group.unit_case, group.cases, group)]
-    steps = [task.measured[link.position] for link in group.links]
-    return [_Part.of((one.name,), one.vectors, one.case, one.cases, group) for one in steps]
+def _repeatables(task: Task, group: Group, sample: Sample) -> list[_Repeatable]:
+    if task.design.tasks:
+        return [_Repeatable.of(tuple(task.parts), task.design.tasks, sample)]
+    return [_Repeatable.of((step.name,), step.outcomes, sample) for step in group.values()]
+
+
+def _missing(task: Task, sample: Sample) -> int:
+    """The most cases that a golden set lacks of another that it overlaps."""
+    others = (other.cases for other in task.flow.samples if task.shared_cases)
+    return max(
+        (len(cases.difference(sample.cases)) for cases in others if cases.isin(sample.cases).any()), default=0
+    )
 
 
 def _options(
-    group: Group, parts: list[_Part], noise: _Noise, calls: int, case_cost: float, missing: int
+    sample: Sample, parts: list[_Repeatable], noise: _Noise, calls: int, case_cost: float, missing: int
 ) -> Iterator[tuple[Option, _Noise]]:
-    """Each way to spend the calls on a group that lacks `missing` cases, with its noise afterwards."""
-    cases, shares = len(group.cases), group.weights / group.weights.sum()
-
-    def with_more(count: int) -> _Noise:
-        left = cases / (cases + count)
-        return _Noise(noise.mean, noise.variance * left, noise.phantom * left)
-
-    # A case counts only once it has run through every step of the group, as often as the others.
-    prices = np.array([part.calls * part.repeats.mean() for part in parts])
-    if (price := case_cost + prices.sum()) and (count := int(calls / price)):
-        yield (
-            Option("new cases", tuple(name for part in parts for name in part.steps), count, 0),
-            with_more(count),
-        )
-    if prices.sum() and (count := min(missing, int(calls / prices.sum()))):
-        yield Option("missing cases", tuple(part.steps[0] for part in parts), count, 0), with_more(count)
+    """Each way to spend the calls on a golden set that lacks `missing` cases, with its noise afterwards."""
+    cases, shares = len(sample), sample.weights / sample.weights.sum()
+    # A case counts only once it has run through every step on the set, as often as the others.
+    steps = tuple(name for part in parts for name in part.steps)
+    price = sum(part.calls * part.repeats.mean() for part in parts)
+    if price and (count := min(missing, int(calls / price))):
+        yield Option("missing cases", steps, count, 0), noise.with_more(cases, count)
+    if price + case_cost and (count := int(calls / (price + case_cost))):
+        yield Option("new cases", steps, count, 0), noise.with_more(cases, count)
     for part in parts:
         if part.calls and (count := int(calls / part.calls)):
             rounds, more = divmod(count / cases, 1)
@@ -152,51 +178,45 @@ def _options(
                 if is_unknown
                 else np.nan_to_num(part.spread, nan=min(most, float(np.nanmean(part.spread))))
             )
-            others = np.prod([one.correct for one in parts if one is not part], axis=0)
-            own = shares**2 * others**2 * spread
+            others = np.prod([other.correct for other in parts if other is not part], axis=0)
+            within = shares**2 * others**2 * spread
             # By chance the variance between repeats can come out above the whole, of which it is a part.
-            saved = own @ gain * min(1, noise.variance / max(own @ (1 / part.repeats), 1e-300))
-            after = replace(noise, variance=noise.variance - float(saved))
-            yield Option("repeats", part.steps, count, 0, is_unknown), after
-
-
-def _missing(task: Task, group: Group) -> int:
-    """The most cases that the group lacks of a golden set that it overlaps."""
-    others = (other.cases for other in task.chain.measured if task.shared_cases)
-    return max(
-        (len(cases.difference(group.cases)) for cases in others if cases.isin(group.cases).any()), default=0
-    )
+            saved = within @ gain * min(1, noise.variance / max(within @ (1 / part.repeats), 1e-300))
+            yield (
+                Option("repeats", part.steps, count, 0, is_unknown),
+                replace(noise, variance=noise.variance - float(saved)),
+            )
 
 
 def next_calls(task: Task, calls: int = 100, *, case_cost: float = 0.0) -> NextCalls:
     """Whether `calls` more narrow the interval for correct tasks most as new cases or as repeats, and where.
 
-    It expects the rates to stay as they are. `case_cost` is the trouble of finding and labelling one
-    new case, counted in calls.
+    It expects the rates to stay as they are, and splits the variance as in two-stage sampling (Cochran,
+    1977). `case_cost` is the trouble of finding and labelling one new case, counted in calls.
     """
-    if not isinstance(task, Task) or not task.measured or task.correct.value is None:
+    if not isinstance(task, Task) or not task.design.groups or task.correct.value is None:
         raise InputError(
             "next_calls takes a task from hl.compose, with measured steps and a known share correct."
         )
     require_count("calls", calls, 1)
     require_amount("case_cost", case_cost)
-    groups, level = task.chain.groups, task.correct.level
-    parts = {n: _parts(task, group) for n, group in enumerate(groups) if group.is_measured}
+    samples, level = task.flow.samples, task.precision.level
+    parts = list(map(partial(_repeatables, task), task.design.groups, samples))
     noises = [
-        _Noise.of(group, np.prod([part.correct for part in parts[n]], axis=0))
-        if group.is_measured
-        else _Noise(float(group.links[0].vectors(None)[0, CORRECT]), 0, 0)
-        for n, group in enumerate(groups)
+        _Noise.of(sample, np.prod([part.correct for part in on_set], axis=0))
+        for sample, on_set in zip(samples, parts, strict=True)
     ]
-    now, floor = _width(noises, level), _floor(task)
+    noises += [
+        _Noise(cohort.pseudo[0][CORRECT, 0], 0, 0) for cohort in task.flow.cohorts if not cohort.sample
+    ]
+    least, most = bounds(partial(task.flow.solve, worth={CORRECT: 1}), "low")
+    now, floor = _width(noises, level), most - least
     scale = (task.correct.high - task.correct.low - floor) / now if now else 0.0
     options = [
         replace(option, width=floor + scale * _width([*noises[:n], after, *noises[n + 1 :]], level))
-        for n in parts
-        for option, after in _options(
-            groups[n], parts[n], noises[n], calls, case_cost, _missing(task, groups[n])
-        )
+        for n, sample in enumerate(samples)
+        for option, after in _options(sample, parts[n], noises[n], calls, case_cost, _missing(task, sample))
     ]
     if not options:
         raise InputError(f"{calls:,} calls buy no case and no repeat here, or no model calls were metered.")
-    return NextCalls(task, calls, sorted(options, key=lambda option: (option.width, option.kind)))
+    return NextCalls(task, calls, floor, sorted(options, key=lambda option: option.width))

@@ -2,39 +2,52 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import product
 from statistics import NormalDist
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
+from harnesslab.analysis import wording
 from harnesslab.analysis.compare.variants import Variants, named_tasks
+from harnesslab.analysis.designs.steps_alone import shared_sample
 from harnesslab.analysis.steps.assumed import Assumed
 from harnesslab.analysis.task import Task
 from harnesslab.errors import InputError, require_share
-from harnesslab.plan.options import Option, Setting, measured_options, paper_options
-from harnesslab.plan.search import climbed, searched, undominated
-from harnesslab.stats.display import Displayed, views
+from harnesslab.plan.options import Candidate, Setting, assumed_candidates, measured_candidates
+from harnesslab.plan.search import Search, undominated
+from harnesslab.stats.arrays import CALLS, CORRECT, COST
+from harnesslab.stats.cohort import Cohort
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate
-from harnesslab.stats.flow import OUTCOMES, Chain, Group, Link, on_common_cases
-from harnesslab.stats.outcomes import CALLS, CORRECT, COST
-from harnesslab.stats.paths import Paths
+from harnesslab.stats.flow import OUTCOMES, Flow
+from harnesslab.stats.paths import Imputation, Paths
+from harnesslab.stats.sample import Sample
+from harnesslab.views import charts, fix_charts
+from harnesslab.views.formats import OUTCOME_NAMES, full
+from harnesslab.views.sheet import Cell, Displayed, Sheet
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-TRIED_IN_FULL = 512
+POLICIES_SHOWN = 10
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Policy(Chain):
+class Policy(Flow):
     """A setting for each step, and the task's `.correct`, `.cost` and the rest under them."""
 
-    settings: Mapping[str, Setting]
+    settings: Mapping[str, Setting] = field(kw_only=True)
+
+    @property
+    def label(self) -> str:
+        """Steps with the same setting are named together."""
+        steps: dict[str, list[str]] = {}
+        for name, setting in self.settings.items():
+            steps.setdefault(setting.label, []).append(name)
+        if len(steps) > 1:
+            return "; ".join(f"{', '.join(names)}: {setting}" for setting, names in steps.items())
+        [setting_label] = steps
+        return f"{setting_label} in every step" if len(self.settings) > 1 else setting_label
 
     def __repr__(self) -> str:
         return f"Policy({dict(self.settings)})"
@@ -84,7 +97,7 @@ class Frontier(Displayed):
     @property
     def likely(self) -> Policy | None:
         """The cheapest policy whose value meets the target, sure or not."""
-        return next((one for one in self.policies if (one.correct.value or 0) >= self.target), None)
+        return next((policy for policy in self.policies if (policy.correct.value or 0) >= self.target), None)
 
     @property
     def verdict(self) -> Literal["met", "undecided", "out_of_reach"]:
@@ -96,52 +109,111 @@ class Frontier(Displayed):
     @property
     def frame(self) -> pd.DataFrame:
         """A row for each of the policies, with its values and each step's setting."""
-        rows = [
-            {name: getattr(one, name).value for name in (self.by, *OUTCOMES)} | {"settings": one.settings}
-            for one in self.policies
-        ]
-        return pd.DataFrame(rows)
+        return pd.DataFrame(
+            {name: getattr(policy, name).value for name in (self.by, *OUTCOMES)}
+            | {"settings": policy.settings}
+            for policy in self.policies
+        )
 
-    def plot(self) -> "Figure":
+    def plot(self) -> "charts.Chart":
         """A chart of correct tasks against their price."""
-        figure: Figure = views().fix_chart(self)
-        return figure
+        prices, correct = (
+            [getattr(policy, name) for policy in self.policies] for name in (self.by, "correct")
+        )
+        cheapest = self.policies.index(self.cheapest) if self.cheapest else None
+        return fix_charts.frontier(
+            prices, correct, self.target, cheapest, wording.source(*self.tasks.values())
+        )
+
+    def _lead(self) -> str:
+        target = f"{100 * self.target:g}% correct"
+        if self.cheapest:
+            return f"The cheapest policy that clearly reaches {target} is this: {self.cheapest.label}."
+        if self.likely:
+            return (
+                f"No policy clearly reaches {target}. The cheapest that seems to is this: "
+                f"{self.likely.label}. More cases would show whether it does."
+            )
+        none = (
+            "No policy reaches"
+            if self.verdict == "out_of_reach"
+            else "On these cases, no policy was found to reach"
+        )
+        return (
+            f"{none} {target}: the best gives {full(self.policies[-1].correct)}. The ceiling is "
+            f"“{self.ceiling}”, which at best ends correct {full(self.ceiling_correct)}."
+        )
+
+    def describe(self) -> Sheet:
+        every, marked = (
+            math.ceil(len(self.policies) / POLICIES_SHOWN),
+            (self.cheapest, self.likely, self.policies[-1]),
+        )
+        shown = [policy for n, policy in enumerate(self.policies) if n % every == 0 or policy in marked]
+        rows: dict[str, list[Cell]] = {
+            f"✓ {policy.label}" if policy is self.cheapest else policy.label: [
+                getattr(policy, name) for name in (self.by, *OUTCOMES)
+            ]
+            for policy in shown
+        }
+        notes = [
+            "Only retries that were run or assumed count, and only votes that a case's repeats can show."
+        ]
+        if self.by == "calls":
+            notes.append(
+                "Some costs are not known, so policies are priced by their calls, whatever the model."
+            )
+        if any(task.cases for task in self.tasks.values()):
+            notes.append(
+                "These values are optimistic, because the same cases chose the policies. "
+                f"“Clearly” allows for choosing among {self.searched:,}."
+            )
+        if len(shown) < len(self.policies):
+            notes.append(f"These are {len(shown)} of the {len(self.policies)} policies on the frontier.")
+        columns = [
+            "Policy",
+            "Cost a task" if self.by == "cost" else "Model calls",
+            *map(str.capitalize, OUTCOME_NAMES.values()),
+        ]
+        gaps = wording.named_gaps({name or "Task": task for name, task in self.tasks.items()})
+        return Sheet(self._lead(), wording.source(*self.tasks.values()), columns, rows, notes, gaps)
 
 
-def _as_run(options: Sequence[Option], variant: str) -> int:
+def _candidates(tasks: Mapping[str, Task], name: str, sample: Sample | None) -> list[Candidate]:
+    parts = {variant: task.parts[name] for variant, task in tasks.items() if name in task.parts}
+    measured = {variant: step for variant, step in parts.items() if isinstance(step, Episodes)}
+    if len(measured) != (len(parts) if sample else 0):
+        raise InputError(f"{name} must be measured in every variant, or assumed in all.")
+    if sample is None:
+        return list(
+            assumed_candidates(
+                {variant: step for variant, step in parts.items() if isinstance(step, Assumed)}
+            )
+        )
+    (first, step), *others = measured.items()
+    for other, theirs in others:
+        if not step.sample.cases.equals(theirs.sample.cases):
+            apart = step.sample.cases.symmetric_difference(theirs.sample.cases)
+            raise InputError(
+                f"Measure each variant of {name} on the same cases: {len(apart):,}, such as "
+                f"{apart[0]!r}, are in only one of {first!r} and {other!r}."
+            )
+    return list(measured_candidates({variant: Paths(step, sample) for variant, step in measured.items()}))
+
+
+def _sample(tasks: Mapping[str, Task], names: Sequence[str], cohort: Cohort) -> Sample | None:
+    """The cohort's, but stopped early if any variant of its steps was."""
+    if cohort.sample is None:
+        return None
+    parts = (task.parts.get(names[position]) for task in tasks.values() for position in cohort.nodes)
+    shared = shared_sample([step for step in parts if isinstance(step, Episodes)])
+    return replace(cohort.sample, is_sequential=shared.is_sequential, strata=None)
+
+
+def _as_run(candidates: Sequence[Candidate], variant: str) -> int:
     """The variant's own policy for a step; or if it lacks the step, the first variant's."""
-    own = [n for n, one in enumerate(options) if one.setting.variant == variant and one.is_as_run]
-    return own[0] if own else _as_run(options, options[0].setting.variant)
-
-
-def _options(tasks: Mapping[str, Task], group: Group) -> tuple[Group, dict[int, list[Option]]]:
-    """The group, and each of its steps' options."""
-    first = next(iter(tasks.values()))
-    names = {link.position: first.steps[link.position].name for link in group.links}
-    data = {
-        n: {variant: step.data for variant, task in tasks.items() for step in task.steps if step.name == name}
-        for n, name in names.items()
-    }
-    measured = {n: {k: v for k, v in one.items() if isinstance(v, Episodes)} for n, one in data.items()}
-    if any(len(measured[n]) != len(data[n]) * group.is_measured for n in data):
-        raise InputError(f"{', '.join(names.values())} must be measured in every variant, or assumed in all.")
-    if not group.is_measured:
-        [(n, paper)] = data.items()
-        return group, {n: list(paper_options({k: v for k, v in paper.items() if isinstance(v, Assumed)}))}
-    for n, own in measured.items():
-        (one, ours), *others = own.items()
-        for other, theirs in others:
-            if len(apart := ours.cases.symmetric_difference(theirs.cases)):
-                raise InputError(
-                    f"Measure each variant of {names[n]} on the same cases: {len(apart):,}, such as "
-                    f"{apart[0]!r}, are in only one of {one!r} and {other!r}."
-                )
-    steps = [step for one in measured.values() for step in one.values()]
-    group = replace(on_common_cases(dict(enumerate(steps)), group.cases), weights=group.weights)
-    return group, {
-        n: list(measured_options({k: Paths.of(v).on(group.cases, group.weights) for k, v in one.items()}))
-        for n, one in measured.items()
-    }
+    as_run = {candidate.setting.variant: n for n, candidate in enumerate(candidates) if candidate.is_as_run}
+    return as_run.get(variant, min(as_run.values()))
 
 
 def cheapest(variants: Variants, target: float) -> Frontier:
@@ -163,59 +235,60 @@ def cheapest(variants: Variants, target: float) -> Frontier:
     require_share("target", target)
     tasks = named_tasks(variants)
     first = next(iter(tasks.values()))
-    names = [step.name for step in first.steps]
+    names = list(first.parts)
     for variant, task in tasks.items():
         if task.base:
             raise InputError("cheapest credits only what was measured, so it takes no what-if.")
-        task.steps_alone()
-        for step in task.steps:
-            if step.name not in names:
-                raise InputError(f"The variant {variant!r} has a step {step.name!r}, which the first lacks.")
-    groups = [_options(tasks, group) for group in first.steps_alone().groups]
-    options = dict(sorted(item for _, found in groups for item in found.items()))
-    owner = {n: group for group, found in groups for n in found}
-    means = [
-        np.array([np.average(one.vectors(None), axis=0, weights=owner[n].weights) for one in found])
-        for n, found in options.items()
+        task.design.changeable()
+        for name in task.parts.keys() - names:
+            raise InputError(f"The variant {variant!r} has a step {name!r}, which the first lacks.")
+    cohorts = first.design.changeable().flow.cohorts
+    samples = [_sample(tasks, names, cohort) for cohort in cohorts]
+    golden_set = [
+        next(n for n, cohort in enumerate(cohorts) if step in cohort.nodes) for step in range(len(names))
     ]
-    for name, mean in zip(names, means, strict=True):
-        if np.isnan(mean[:, :CALLS]).any():
+    shares_of_cases = [sample.weights / sample.weights.sum() if sample else np.ones(1) for sample in samples]
+    weights = [shares_of_cases[n] for n in golden_set]
+    candidates = [_candidates(tasks, name, samples[n]) for name, n in zip(names, golden_set, strict=True)]
+    means, correct = [], []
+    for name, of_step, case_weights in zip(names, candidates, weights, strict=True):
+        means.append(np.empty((len(of_step), 5)))
+        correct.append(np.empty((len(of_step), len(case_weights))))
+        for n, candidate in enumerate(of_step):
+            by_case = candidate.by_case(Imputation())
+            means[-1][n], correct[-1][n] = by_case @ case_weights, by_case[CORRECT]
+        if np.isnan(means[-1][:, :CALLS]).any():
             raise InputError(f"Step {name!r} has too few grades to say how its policies would do.")
-    by: Literal["cost", "calls"] = "calls" if any(np.isnan(mean[:, COST]).any() for mean in means) else "cost"
-
-    def linked(group: Group, chosen: Mapping[int, Option]) -> Group:
-        return replace(group, links=[Link(n, one.vectors, one.kinds) for n, one in chosen.items()])
+    by: Literal["cost", "calls"] = "calls" if any(np.isnan(step[:, COST]).any() for step in means) else "cost"
 
     def policy(chosen: Sequence[int]) -> Policy:
+        steps = [of_step[n] for of_step, n in zip(candidates, chosen, strict=True)]
         return Policy(
-            [linked(group, {n: options[n][chosen[n]] for n in found}) for group, found in groups],
-            first.chain.precision,
-            {name: options[n][chosen[n]].setting for n, name in enumerate(names)},
+            [
+                Cohort(sample, {n: steps[n].node for n in cohort.nodes})
+                for cohort, sample in zip(cohorts, samples, strict=True)
+            ],
+            first.precision,
+            settings={name: step.setting for name, step in zip(names, steps, strict=True)},
         )
 
-    def merit(chosen: Sequence[int]) -> float:
-        shares = ([options[n][chosen[n]].vectors(None)[:, CORRECT] for n in found] for _, found in groups)
-        by_case = zip(groups, map(math.prod, shares), strict=True)
-        return math.prod(float(np.average(own, weights=group.weights)) for (group, _), own in by_case)
-
-    sizes, tried = list(map(len, means)), searched(means, COST if by == "cost" else CALLS)
-    is_independent = all(len(found) == 1 for _, found in groups)
-    if not is_independent and math.prod(sizes) <= TRIED_IN_FULL:
-        tried = list(map(list, product(*map(range, sizes))))
-    elif not is_independent:
-        as_run = [[_as_run(own, variant) for own in options.values()] for variant in tasks]
-        tried += [*as_run, *(climbed(start, sizes, merit) for start in (max(tried, key=merit), *as_run))]
-    policies = list(map(policy, tried))
-    prices, correct = (np.array([getattr(one, name).value for one in policies]) for name in (by, "correct"))
-    worst = int(np.argmin([mean[:, CORRECT].max() for mean in means]))
-    best = options[worst][means[worst][:, CORRECT].argmax()]
+    search = Search(means, correct, golden_set, weights)
+    as_run = [[_as_run(of_step, variant) for of_step in candidates] for variant in tasks]
+    policies = list(
+        map(policy, dict.fromkeys(map(tuple, search.policies(COST if by == "cost" else CALLS, as_run))))
+    )
+    prices, shares = (
+        np.array([getattr(policy, name).value for policy in policies]) for name in (by, "correct")
+    )
+    worst = int(np.argmin([step[:, CORRECT].max() for step in means]))
+    best = candidates[worst][means[worst][:, CORRECT].argmax()]
     return Frontier(
         tasks,
         target,
-        [policies[n] for n in undominated(prices, correct)],
+        [policies[n] for n in undominated(prices, shares)],
         by,
-        math.prod(len(np.unique(mean[:, :CALLS].round(12), axis=0)) for mean in means),
+        math.prod(len(np.unique(step[:, :CALLS].round(12), axis=0)) for step in means),
         names[worst],
-        Chain([linked(owner[worst], {0: best})], first.chain.precision).correct,
-        is_independent or math.prod(sizes) <= TRIED_IN_FULL,
+        Flow.of(best.node, samples[golden_set[worst]], first.precision).correct,
+        search.is_complete,
     )

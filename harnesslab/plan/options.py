@@ -4,24 +4,23 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 import pandas as pd
 
 from harnesslab.analysis.steps.assumed import Assumed
 from harnesslab.data.values import comparable, digest, trimmed
+from harnesslab.stats.arrays import CALLS, CORRECT, ESCALATED, SILENT, Array, Index
 from harnesslab.stats.change import Change
-from harnesslab.stats.episodes import Lean, among
-from harnesslab.stats.fixes.scenario import Changed
-from harnesslab.stats.flow import on_paper
-from harnesslab.stats.interval import Array
-from harnesslab.stats.outcomes import CALLS, CORRECT, ESCALATED, SILENT
-from harnesslab.stats.paths import REJECTED, Paths, Reading
+from harnesslab.stats.cohort import Node
+from harnesslab.stats.paths import REJECTED, Imputation, Paths
+from harnesslab.stats.policy import ChangedStep
+from harnesslab.views.formats import plural
 
 MOST_VOTES = 9
 AS_RUN = "as run"
-Vectors = Callable[[Lean | None], Array]
+ByCase = Callable[[Imputation], Array]
 
 
 @dataclass(frozen=True)
@@ -36,43 +35,51 @@ class Setting:
     votes: int = 1
     fallback: str | None = None
 
+    @property
+    def label(self) -> str:
+        attempts = {0: "no retry", 1: "1 retry"}.get(self.retries, f"{self.retries} retries")
+        if self.votes > 1:
+            attempts = plural(self.votes, "vote")
+        then = "then its fallback" if self.fallback == AS_RUN else self.fallback and f"then {self.fallback}"
+        return ", ".join(filter(None, [self.variant, attempts, then]))
+
 
 @dataclass(frozen=True, eq=False)
-class Option:
-    """A setting, with its outcome vector on each case and its phantoms."""
+class Candidate:
+    """A setting, with the least and the most that an episode can spend under it."""
 
     setting: Setting
-    vectors: Vectors
-    kinds: Array
+    by_case: ByCase
+    least: Array
+    most: Array
+    can_escalate: bool
+    has_unknowns: bool = False
     is_as_run: bool = False
 
-
-def _kinds(least: Array, most: Array, can_escalate: bool) -> Array:
-    rows = [
-        (CORRECT, least),
-        (SILENT, least),
-        (SILENT, most),
-        *[(ESCALATED, most)] * can_escalate,
-        (CORRECT, most),
-    ]
-    return np.array([[*np.eye(3)[outcome], *spent] for outcome, spent in rows])
+    @cached_property
+    def node(self) -> Node:
+        extremes = [(CORRECT, self.least), (SILENT, self.least), (SILENT, self.most), (CORRECT, self.most)]
+        if self.can_escalate:
+            extremes.insert(2, (ESCALATED, self.most))
+        pseudo = np.array([[*np.eye(3)[outcome], *spent] for outcome, spent in extremes]).T
+        return Node(cache(self.by_case), pseudo, self.has_unknowns)
 
 
-def _cut(step: Changed, lean: Lean | None) -> Array:
-    """The episodes as they would have ended with fewer attempts."""
-    data, reading = step.paths.step, Reading(lean)
-    as_run = data.by_case(data.leaning(lean))[among(data, step.paths.cases)]
-    return step.applied(as_run, reading, CORRECT)
+def _still_rejected(step: ChangedStep, imputation: Imputation) -> tuple[Array, Array]:
+    """For each case: its quantities without the episodes that end rejected, and the share of those."""
+    ends_rejected = step.paths.attempts[step.change.retries or 0, :, :, REJECTED].sum(axis=(0, 1))
+    shares = step.paths.shares(imputation) * ends_rejected[:, None]
+    settled = step.by_case(imputation, CORRECT)
+    settled[:CALLS] -= step.observed(imputation, CORRECT)[:CALLS] @ shares
+    return settled, shares.sum(axis=0)
 
 
-def _then(step: Changed, other: Option, lean: Lean | None) -> Array:
-    """The same, but what is still rejected gets the other variant's first attempt at that very case."""
-    reading = Reading(lean)
-    is_left = step.paths.attempts[step.change.retries or 0, :, :, REJECTED].sum(axis=1)
-    left = step.paths.shares(reading) * is_left
-    found = _cut(step, lean) + left.sum(axis=1, keepdims=True) * other.vectors(lean)
-    found[:, :CALLS] -= left @ step.table(reading, CORRECT)[:, :CALLS]
-    return np.asarray(found)
+def _with_fallback(
+    first: Callable[[Imputation], tuple[Array, Array]], last: ByCase, imputation: Imputation
+) -> Array:
+    """What is still rejected gets another variant's first attempt at that very case."""
+    settled, rejected = first(imputation)
+    return np.asarray(settled + rejected * last(imputation))
 
 
 def _answer(output: str) -> str:
@@ -83,78 +90,116 @@ def _answer(output: str) -> str:
     return trimmed(output)
 
 
-def _voted(paths: Paths, votes: int, lean: Lean | None) -> Array:
-    """The majority of that many first attempts, drawn from each case's own repeats.
+def _ballots(paths: Paths, imputation: Imputation) -> tuple[Index, ...]:
+    """Of each distinct first answer to a case: the case, its grade, how often it was given and accepted.
 
-    An answer wins only with equal outputs. With no outputs in the table, all wrong answers count as one.
-    With a `lean`, an attempt with no verdict votes for that outcome; without, it is left out.
+    With no outputs in the table, all wrong answers count as one. For a limit, an attempt with no verdict
+    votes for the adverse outcome, with the leading answer of that grade. For the value it is left out.
     """
-    from scipy.stats import hypergeom
+    step, order = paths.episodes, imputation.order
+    codes, outputs = pd.factorize(step.column("output", step.is_first).fillna(""))
+    answer = pd.factorize(pd.Index(map(_answer, outputs)))[0][codes]
+    is_known = ~np.isnan(step.first.right + step.first.passed)
+    group = step.case * 2 + np.nan_to_num(step.first.right, nan=0).astype(np.intp)
+    ballot, passed, counts = group * len(outputs) + answer, step.first.passed, is_known
+    if order and order[0] != ESCALATED:
+        given, times = np.unique(ballot[is_known], return_counts=True)
+        leader = np.arange(2 * len(step.sample)) * len(outputs)
+        by_times = given[np.argsort(times, kind="stable")]
+        leader[by_times // len(outputs)] = by_times
+        ballot = np.where(is_known, ballot, leader[step.case * 2 + (order[0] == CORRECT)])
+        passed, counts = np.where(is_known, passed, 1), np.ones_like(is_known)
+    given, index, times = np.unique(ballot[counts], return_inverse=True, return_counts=True)
+    return *np.divmod(given // len(outputs), 2), times, np.bincount(index, passed[counts])
 
-    step = paths.step
-    first = step.attempts.drop_duplicates(["case_number", "repeat"])
-    rows = pd.DataFrame({"case": step.case, "right": step.first.right, "passed": step.first.passed})
-    rows["output"] = first["output"].fillna("").map(cache(_answer)).to_numpy()
-    is_known = rows.notna().all(axis=1)
-    won = rows[is_known].groupby(["case", "right", "output"])["passed"].agg(["size", "sum"]).reset_index()
-    if lean and lean[0] != ESCALATED:
-        lost = rows[~is_known].groupby("case").size().rename("size").reset_index()
-        lost = lost.assign(right=float(lean[0] == CORRECT), sum=lost["size"], output="")
-        won = won.sort_values("size", ascending=False)
-        won["output"] = won["output"].where(won.duplicated(["case", "right"]), "")  # They join the leader.
-        won = pd.concat([won, lost]).groupby(["case", "right", "output"]).sum().reset_index()
-    repeats = np.bincount(step.case, is_known | bool(lean)).astype(int)
-    escalates, has_enough = bool((first["on_fail"] == "escalate").all()), repeats >= votes
-    chance = hypergeom.sf(votes // 2, np.maximum(repeats, votes)[won["case"]], won["size"], votes)
-    kept = chance * (won["sum"] / won["size"] if escalates else 1)
-    correct, silent = (np.bincount(won["case"], kept * (won["right"] == one), len(repeats)) for one in (1, 0))
+
+def _voted(
+    paths: Paths, ballots: Callable[[Imputation], tuple[Index, ...]], votes: int, imputation: Imputation
+) -> Array:
+    """The majority of that many first attempts, drawn from each case's repeats without replacement."""
+    from scipy.special import comb
+
+    step, (case, right, times, accepted) = paths.episodes, ballots(imputation)
+    is_cast = ~np.isnan(step.first.right + step.first.passed) | bool(imputation.order)
+    repeats, escalates = np.bincount(step.case, is_cast), bool(step.attempts.escalates[step.is_first].all())
+    drawn_from, majorities = np.maximum(repeats, votes)[case], np.arange(votes // 2 + 1, votes + 1)[:, None]
+    wins = (comb(times, majorities) * comb(drawn_from - times, votes - majorities)).sum(axis=0) / comb(
+        drawn_from, votes
+    )
+    delivered = wins * (accepted / times if escalates else 1)
+    correct, silent = (np.bincount(case, delivered * (right == grade), len(repeats)) for grade in (1, 0))
     rest = np.maximum(1 - correct - silent, 0)
-    found = np.column_stack([correct, silent + rest * (not escalates), rest * escalates])
-    found[~has_enough] = np.average(found[has_enough], 0, step.weights[has_enough])
-    spent = votes * step.by_case(first[["calls", "cost"]].to_numpy(float))
-    return np.hstack([found, spent])[among(step, paths.cases)]
+    outcomes, has_enough = (
+        np.array([correct, silent + rest * (not escalates), rest * escalates]),
+        repeats >= votes,
+    )
+    outcomes[:, ~has_enough] = np.average(
+        outcomes[:, has_enough], 1, step.sample.weights[has_enough], keepdims=True
+    )
+    spent = votes * np.array([step.attempts.calls, step.attempts.cost])[:, step.is_first]
+    return np.vstack([paths.on_sample(outcomes), paths.on_sample(spent)])
 
 
-def measured_options(variants: Mapping[str, Paths]) -> Iterator[Option]:
+def measured_candidates(variants: Mapping[str, Paths]) -> Iterator[Candidate]:
     """No retry beyond those that were run, and no vote of more than a case's repeats."""
-    cuts: dict[tuple[str, int], tuple[Changed, Option]] = {}
+    shortened: dict[tuple[str, int], tuple[ChangedStep, Candidate]] = {}
     for name, paths in variants.items():
-        data, spent = paths.step, np.cumsum(paths.spend, axis=0)
+        step, spent = paths.episodes, paths.spend.cumsum(axis=1).T
+        candidate = partial(
+            Candidate, least=spent[0], can_escalate=step.can_escalate, has_unknowns=step.outcomes.has_unknowns
+        )
         for retries in range(paths.retries + 1):
-            step = Changed(paths, Change(retries=retries, fallback=False))
-            kinds = _kinds(spent[0], spent[retries], data.can_escalate)
-            is_as_run = retries == paths.retries and not paths.has_fallback
-            cuts[name, retries] = (
-                step,
-                Option(Setting(name, retries), cache(partial(_cut, step)), kinds, is_as_run),
+            changed = ChangedStep(paths, Change(retries=retries, fallback=False))
+            by_case, is_as_run = (
+                cache(partial(changed.by_case, outlook=CORRECT)),
+                retries + 1 == step.max_attempts,
             )
-            yield cuts[name, retries][1]
+            shortened[name, retries] = (
+                changed,
+                candidate(Setting(name, retries), by_case, most=spent[retries], is_as_run=is_as_run),
+            )
+            yield shortened[name, retries][1]
         if paths.has_fallback:
             setting = Setting(name, paths.retries, fallback=AS_RUN)
-            yield Option(setting, cache(partial(_cut, Changed(paths))), data.kinds, is_as_run=True)
-        graded = np.bincount(data.case, ~np.isnan(data.first.right + data.first.passed))
-        for votes in range(3, 1 + min(MOST_VOTES, np.bincount(data.case).min(), int(graded.max())), 2):
-            kinds = _kinds(votes * spent[0], votes * spent[0], can_escalate=True)
-            yield Option(Setting(name, votes=votes), cache(partial(_voted, paths, votes)), kinds)
-    for (name, _), (step, own) in cuts.items():
-        for other, paths in variants.items():
+            yield candidate(setting, Node.measured(paths).by_case, most=spent[-1], is_as_run=True)
+        graded = np.bincount(step.case, ~np.isnan(step.first.right + step.first.passed))
+        ballots = cache(partial(_ballots, paths))
+        for votes in range(3, 1 + min(MOST_VOTES, np.bincount(step.case).min(), int(graded.max())), 2):
+            voted, price = partial(_voted, paths, ballots, votes), votes * spent[0]
+            yield candidate(Setting(name, votes=votes), voted, least=price, most=price, can_escalate=True)
+    for (name, _), (changed, first) in shortened.items():
+        step, still_rejected = changed.paths.episodes, cache(partial(_still_rejected, changed))
+        for other, paths in variants.items() if step.has_check else ():
             # Variants that differ only in their check share their first replies, and are no fallback.
-            is_same = np.array_equal(paths.step.first.right, variants[name].step.first.right, equal_nan=True)
-            if step.paths.step.has_check and not is_same:
-                last = cuts[other, 0][1]
-                most = own.kinds[-1, CALLS:] + last.kinds[0, CALLS:]
-                kinds = _kinds(own.kinds[0, CALLS:], most, step.paths.step.can_escalate)
-                yield Option(replace(own.setting, fallback=other), cache(partial(_then, step, last)), kinds)
+            if other != name and not np.array_equal(
+                paths.episodes.first.right, step.first.right, equal_nan=True
+            ):
+                last = shortened[other, 0][1]
+                yield Candidate(
+                    replace(first.setting, fallback=other),
+                    partial(_with_fallback, still_rejected, last.by_case),
+                    first.least,
+                    first.most + last.least,
+                    step.can_escalate,
+                    first.has_unknowns or last.has_unknowns,
+                )
 
 
-def paper_options(variants: Mapping[str, Assumed]) -> Iterator[Option]:
+def assumed_candidates(variants: Mapping[str, Assumed]) -> Iterator[Candidate]:
     """Up to the assumed retries. A fallback is credited only where a step assumes its own."""
     for name, step in variants.items():
-        found = {Setting(name, n): replace(step, retries=n, fallback=None) for n in range(step.retries + 1)}
+        steps = {Setting(name, n): replace(step, retries=n, fallback=None) for n in range(step.retries + 1)}
         if step.fallback is not None:
-            found |= {
+            steps |= {
                 Setting(name, n, fallback=AS_RUN): replace(step, retries=n) for n in range(step.retries + 1)
             }
-        for setting, one in found.items():
-            [link] = on_paper(0, one).links
-            yield Option(setting, link.vectors, link.kinds, one == step)
+        for setting, changed in steps.items():
+            spent = changed.quantities[CALLS:, 0]
+            yield Candidate(
+                setting,
+                Node.constant(changed.quantities).by_case,
+                spent,
+                spent,
+                True,
+                is_as_run=changed == step,
+            )

@@ -8,7 +8,8 @@ import pandas as pd
 from harnesslab.analysis.steps.assumed import Assumed
 from harnesslab.analysis.task import Task
 from harnesslab.errors import InputError, require_count, require_share
-from harnesslab.stats.display import Displayed
+from harnesslab.views.formats import percent, plural
+from harnesslab.views.sheet import Cell, Displayed, Sheet
 
 TARGETS = (0.9, 0.99, 0.999, 0.9999)
 
@@ -61,12 +62,20 @@ def failures(task: Task, volume: int) -> pd.DataFrame:
         raise InputError("failures takes a task: pass the attempts to hl.compose first.")
     require_count("volume", volume, 1)
     silent, escalated, correct = (
-        pd.Series([one.value, one.low, one.high], ["value", "low", "high"], dtype=float)
-        for one in (task.silent_wrong, task.escalated, task.correct)
+        pd.Series([share.value, share.low, share.high], ["value", "low", "high"], dtype=float)
+        for share in (task.silent_wrong, task.escalated, task.correct)
     )
     either = (1 - correct).rename({"low": "high", "high": "low"})
     table = volume * pd.DataFrame([silent, escalated, either], ["silent_wrong", "escalated", "either"])
     return table.assign(source=", ".join(origin.source for origin in task.origins))
+
+
+def _needed(accuracy: float) -> str:
+    """With three digits of the errors that it allows, rounded so that it is enough."""
+    if math.isnan(accuracy):
+        return "out of reach"
+    decimals = -math.floor(math.log10(1 - accuracy)) if accuracy < 1 else 0
+    return percent(math.ceil(round(accuracy * 10 ** (decimals + 2), 6)) / 10 ** (decimals + 2), decimals)
 
 
 @dataclass(frozen=True, repr=False)
@@ -88,6 +97,25 @@ class Nines(Displayed):
             for target in TARGETS
         }
         return pd.DataFrame.from_dict(rows, orient="index", dtype=float).rename_axis("target")
+
+    def describe(self) -> Sheet:
+        rows: dict[str, list[Cell]] = {
+            f"{100 * target:g}%": [
+                _needed(accuracy),
+                f"{most:,.0f}" if most < math.inf else "any",
+                f"{failures:,.12g}",
+            ]
+            for target, accuracy, most, failures in self.frame.itertuples()
+        }
+        columns = [
+            "Target",
+            f"Accuracy needed in {plural(self.steps, 'step')}",
+            f"Most steps at {100 * self.step.accuracy:g}%",
+            f"Failures in {self.volume:,} tasks",
+        ]
+        return Sheet(
+            "", "Exact arithmetic on assumed rates, for steps that fail independently.", columns, rows
+        )
 
 
 def nines(step: Assumed | float, steps: int, *, volume: int = 1000) -> Nines:

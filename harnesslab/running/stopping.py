@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from harnesslab.data.cases import LOGGED, split_tags
 from harnesslab.errors import InputError, choices, require_share
 from harnesslab.running.rows import Row
-from harnesslab.stats.sequence import is_above
+from harnesslab.stats.exact import is_above
 
 StopAt = float | Mapping[str, float]
 

@@ -1,17 +1,16 @@
-"""What is imagined to be different about one step."""
+"""What a what-if imagines to be different about one step."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any, Literal
 
-from harnesslab.analysis.steps.assumed import Assumed
 from harnesslab.errors import InputError, choices, require_amount, require_count, require_share
 
 MOST_RETRIES = 100
-_RELATIVE = {"errors_removed": "accuracy", "misses_caught": "recall"}
+RELATIVE = {"errors_removed": "accuracy", "misses_caught": "recall"}
+"""The keywords that move a rate by a share of its distance from 1."""
 
 
-def closer(rate: Any, share: Any) -> Any:
-    """A rate, after that share of its way to 1."""
+def towards_one(rate: Any, share: Any) -> Any:
     return rate + share * (1 - rate)
 
 
@@ -31,7 +30,7 @@ class Change:
 
     @classmethod
     def of(cls, keywords: dict[str, Any]) -> "Change":
-        known = [one.name for one in fields(cls)]
+        known = [field.name for field in fields(cls)]
         for name, value in keywords.items():
             if name not in known:
                 raise InputError(f"what_if cannot change {name!r}. {choices(name, known)}")
@@ -50,30 +49,29 @@ class Change:
         return cls(**keywords)
 
     def to_dict(self) -> dict[str, Any]:
-        return {one.name: value for one in fields(self) if (value := getattr(self, one.name)) != one.default}
+        return {name: value for name, value in vars(self).items() if value != getattr(Change, name)}
 
     def __bool__(self) -> bool:
-        return self != _NONE
+        return bool(self.to_dict())
+
+    @property
+    def changes_accuracy(self) -> bool:
+        return self.accuracy is not None or bool(self.errors_removed)
+
+    @property
+    def changes_check(self) -> bool:
+        return self.recall is not None or bool(self.misses_caught) or self.false_alarm is not None
+
+    @property
+    def adds_unknown_cost(self) -> bool:
+        return self.fallback is not None and self.fallback is not False and self.fallback_cost is None
 
     def then(self, later: "Change") -> "Change":
         """Both changes, in that order."""
         merged = self.to_dict() | later.to_dict()
-        for share, rate in _RELATIVE.items():
+        for share, rate in RELATIVE.items():
             earlier = getattr(self, share) if getattr(later, rate) is None else 0.0
-            merged[share] = closer(earlier, getattr(later, share))
+            merged[share] = towards_one(earlier, getattr(later, share))
         if later.fallback is not None:
             merged["fallback_cost"] = later.fallback_cost
         return Change(**merged)
-
-    def on_paper(self, step: Assumed) -> Assumed:
-        """An assumed step with this change. Its retries follow its accuracy, unless they have their own."""
-        given = {name: value for name, value in self.to_dict().items() if name not in _RELATIVE}
-        if self.fallback is not None:
-            given |= {"fallback": None if self.fallback is False else self.fallback}
-            given |= {"fallback_cost": self.fallback_cost}
-        for share, rate in _RELATIVE.items():
-            given[rate] = closer(given.get(rate, getattr(step, rate)), getattr(self, share))
-        return replace(step, **given)
-
-
-_NONE = Change()

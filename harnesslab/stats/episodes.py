@@ -1,313 +1,220 @@
-"""One step's attempts, gathered into episodes."""
+"""One step's attempts, gathered into episodes: a first attempt with its retries."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
-from harnesslab.errors import InputError
-from harnesslab.stats.interval import Array, Block, Strata
-from harnesslab.stats.outcomes import (
-    CALLS,
-    CORRECT,
-    ESCALATED,
-    SILENT,
-    Endings,
-    History,
-    Index,
-    Mask,
-    estimated,
-    mean_by,
-    positions,
-)
+from harnesslab.stats.arrays import CORRECT, Array, Index, Mask, positions, sum_by
+from harnesslab.stats.outcomes import Outcomes, Progress, impute
+from harnesslab.stats.rows import ARMS, Rows, Table
+from harnesslab.stats.sample import Sample
 
-Lean = tuple[int, int, int]
-"""An order of the three outcomes. An unknown outcome is read as the first that it could be."""
 MOST_UNSEEN_ATTEMPTS = 100
 """A larger `max_attempts`, as in a log that means "no limit", is read as this unless an episode made more."""
-_READ = [
-    "case",
-    "repeat",
-    "attempt",
-    "arm",
-    "correct",
-    "check_passed",
-    "fatal",
-    "error",
-    "rejected_by",
-    "flaw",
-]
-_READ += ["max_attempts", "on_fail", "probe", "result", "sequential", "weight", "stratum", "tags"]
-_READ += [
-    "reason",
-    "output",
-    "expected",
-    "source",
-    "calls",
-    "reused",
-    "cost",
-    "model",
-    "replied_at",
-    "truth_from",
-    "judged",
-]
 
 
-@dataclass(frozen=True)
-class Turn:
-    """One kind of attempt, such as the first retry, in each episode. Values are 1, 0 or NaN."""
+class NthAttempt(NamedTuple):
+    """One kind of attempt, such as the first retry, in each episode. Grades and verdicts are 1, 0 or NaN."""
 
     made: Mask
     right: Array
     passed: Array
-    lost: Mask
-    """Where an error, and not a gap in the labels, is why something is unknown."""
+    errored: Mask
 
     @classmethod
-    def of(cls, count: int, episode: Index, right: Array, passed: Array, lost: Mask) -> "Turn":
-        turn = cls(
+    def of(cls, count: int, episode: Index, right: Array, passed: Array, errored: Mask) -> "NthAttempt":
+        nth = cls(
             np.zeros(count, bool), np.full(count, np.nan), np.full(count, np.nan), np.zeros(count, bool)
         )
-        turn.made[episode], turn.right[episode], turn.passed[episode], turn.lost[episode] = (
-            True,
-            right,
-            passed,
-            lost,
-        )
-        return turn
+        nth.made[episode], nth.errored[episode] = True, errored
+        nth.right[episode], nth.passed[episode] = right, passed
+        return nth
 
     @property
     def is_graded_by_verdict(self) -> bool:
         """Whether the check's verdict mostly decided which attempts have a grade, so they are no sample."""
-        sides = [np.isnan(self.right[self.passed == verdict]) for verdict in (0, 1)]
-        return all(map(len, sides)) and bool(abs(sides[0].mean() - sides[1].mean()) > 0.5)
+        ungraded = [np.isnan(self.right[self.passed == verdict]) for verdict in (0, 1)]
+        return all(map(len, ungraded)) and bool(abs(ungraded[0].mean() - ungraded[1].mean()) > 0.5)
 
 
 @dataclass(frozen=True, eq=False)
 class Episodes:
-    """Arrays with one entry for each episode, sorted by case and repeat."""
+    """A measured step. Its episodes are sorted by case and repeat.
+
+    Attributes
+    ----------
+    attempts, probes
+        The attempts that count, and the blind retries that were made only for diagnosis.
+    parts
+        For each case, its part of production's mix. Only that part stands in for its unknown outcomes.
+    rejecting_strata
+        The strata in which the step rejected something, if the table says.
+    """
 
     name: str
-    attempts: pd.DataFrame
-    cases: pd.Index
-    weights: Array
-    """One for each case."""
-    case: Index
-    repeat: Index
-    first: Turn
-    retry: Turn
-    blind: Turn
-    possible: Mask
-    """Which of the three outcomes the episode may have had."""
-    vectors: Array
+    frame: pd.DataFrame
+    sample: Sample
+    attempts: Rows
+    probes: Rows
     has_check: bool
-    max_attempts: int
-    can_escalate: bool
-    spend: Array
-    """The calls and cost of an average attempt."""
-    arm: str | None = None
-    """What kind of retry comes first, if the table says."""
-    is_sequential: bool = False
     parts: Index | None = None
-    """For each case, the kind of case that alone can stand in for it."""
-    strata: Strata | None = None
-    with_rejections: frozenset[str] | None = None
-    """The strata in which any case, sampled or not, had a rejection. None if the table does not say."""
+    rejecting_strata: frozenset[str] | None = None
+    is_labelled_sample: bool = False
+
+    @classmethod
+    def read(cls, name: str, table: Table, chosen: Mask | None = None) -> "Episodes":
+        """From the chosen rows of a table, which are those of one step."""
+        every = table.rows if chosen is None else table.rows.take(chosen)
+        sample, rows = table.sampled(name, every)
+        has_check = bool((~rows.probe & (~np.isnan(rows.passed) | rows.check_crashed)).any())
+        probes = rows.take(rows.probe & (rows.arm == ARMS.index("blind")) & (rows.attempt == 2))
+        attempts, strata = table.counted(rows, has_check), table.rejecting_strata(every)
+        is_labelled = bool((table.stratum[rows.row] >= 0).any())
+        return cls(name, table.frame, sample, attempts, probes, has_check, None, strata, is_labelled)
+
+    def column(self, name: str, chosen: Mask | slice = slice(None)) -> "pd.Series[Any]":
+        """A column of the table, for the chosen attempts."""
+        return self.frame[name].iloc[self.attempts.row[chosen]].reset_index(drop=True)
+
+    def subset(self, kept: Mask) -> "Episodes":
+        """On some of its cases. Only they stand in for their unknown outcomes."""
+        renumbered = np.cumsum(kept) - 1
+        attempts, probes = (rows.take(kept[rows.case]) for rows in (self.attempts, self.probes))
+        attempts, probes = (rows._replace(case=renumbered[rows.case]) for rows in (attempts, probes))
+        return replace(self, sample=self.sample.subset(kept), attempts=attempts, probes=probes, parts=None)
+
+    def reweighted(self, weights: Array, parts: Index) -> "Episodes":
+        """With each case's new weight, and its part of the mix. Cases of weight 0 stand for nothing."""
+        step = self.subset(kept := weights > 0)
+        return replace(step, sample=replace(step.sample, weights=weights[kept]), parts=parts[kept])
+
+    def with_attempts(self, **columns: Any) -> "Episodes":
+        return replace(self, attempts=self.attempts._replace(**columns))
+
+    def cut_to(self, attempts: int) -> "Episodes":
+        """As they would have ended if a rejection escalated after that many attempts."""
+        rows = self.attempts
+        allowed = np.minimum(rows.max_attempts, rows.attempt - self.number + attempts)
+        rows = rows._replace(max_attempts=allowed, escalates=np.ones_like(rows.escalates))
+        return replace(self, attempts=rows.take(self.number <= attempts))
 
     @cached_property
-    def unresolved(self) -> Mask:
-        return np.asarray(self.possible.sum(axis=1) > 1)
+    def is_first(self) -> Mask:
+        return self.attempts.is_first
 
     @cached_property
-    def keys(self) -> pd.MultiIndex:
-        return pd.MultiIndex.from_arrays([self.cases[self.case], self.repeat])
-
-    def leaning(self, lean: Lean | None) -> Array:
-        """The outcome vectors, with unknown outcomes estimated (None) or read in one direction."""
-        if lean is None or not self.unresolved.any():
-            return self.vectors
-        chosen = np.array(lean)[self.possible[:, lean].argmax(axis=1)]
-        return np.column_stack([np.eye(3)[chosen], self.vectors[:, CALLS:]])
-
-    def by_case(self, values: Array) -> Array:
-        return values if len(values) == len(self.cases) else mean_by(self.case, values, len(self.cases))
-
-    def within(self, parts: Index) -> "Episodes":
-        """The same, with each unknown outcome filled in from the cases of its own part only."""
-        vectors = self.vectors.copy() if self.unresolved.any() else self.vectors
-        for part in np.unique(parts[self.case[self.unresolved]]):
-            rows = self.attempts[parts[self.attempts["case_number"]] == part]
-            own = parts[self.case] == part
-            vectors[own & self.unresolved] = episodes_of(self.name, rows).vectors[self.unresolved[own]]
-        return replace(self, vectors=vectors, parts=parts)
-
-    def block(self, values: Array, phantoms: ArrayLike, needs_rejection: Sequence[bool] = ()) -> Block:
-        """The cases, from columns with a value for each episode."""
-        strata = self.strata and replace(self.strata, needs_rejection=needs_rejection)
-        rows, phantoms = self.by_case(values), np.array(phantoms, dtype=float)
-        return Block(rows, phantoms, self.weights, self.is_sequential, strata=strata)
+    def is_last(self) -> Mask:
+        return self.attempts.is_last
 
     @cached_property
-    def position(self) -> Index:
-        """How many episodes of the same case come before each one."""
-        return positions(self.case)
+    def episode(self) -> Index:
+        """Each attempt's episode."""
+        return np.cumsum(self.is_first) - 1
 
     @cached_property
-    def kinds(self) -> Array:
-        """The outcome vectors of a clean case, then of each bad one that the policy can produce."""
-        kinds = [(CORRECT, 1), (SILENT, 1)]
-        if self.can_escalate:
-            kinds.append((ESCALATED, self.max_attempts))
-        if self.has_check and self.max_attempts > 1:
-            kinds += [(SILENT, self.max_attempts), (CORRECT, self.max_attempts)]
-        outcomes, attempts = np.array(kinds).T
-        return np.hstack([np.eye(3)[outcomes], np.outer(attempts, self.spend)])
+    def number(self) -> Index:
+        """Each attempt's place in its episode, from 1."""
+        return positions(self.episode) + 1
 
+    @cached_property
+    def case(self) -> Index:
+        """Each episode's case."""
+        return self.attempts.case[self.is_first]
 
-def strata_of(sampled: Episodes, steps: Iterable[Episodes], cases: pd.Index) -> Strata | None:
-    """The strata of one step, for a group of steps on the same cases."""
-    if sampled.strata is None or not sampled.cases.equals(cases):
-        return None
-    names = sampled.strata.names
-    found = (frozenset(names) if step.with_rejections is None else step.with_rejections for step in steps)
-    return Strata(names, frozenset[str]().union(*found))
+    def __len__(self) -> int:
+        return len(self.case)
 
+    @cached_property
+    def passed(self) -> Array:
+        """Each attempt's verdict. One that was retried was rejected, and with no check all are accepted."""
+        if not self.has_check:
+            return np.ones(len(self.episode))
+        return np.where(self.is_last, self.attempts.passed, 0.0)
 
-def among(step: Episodes, cases: pd.Index) -> Index | slice:
-    """Where those cases are among the step's."""
-    return slice(None) if step.cases.equals(cases) else step.cases.get_indexer(cases)
+    @cached_property
+    def _may_retry(self) -> Mask:
+        rows = self.attempts
+        return np.asarray(((rows.attempt < rows.max_attempts) & ~rows.fatal)[self.is_last])
 
+    @cached_property
+    def last(self) -> Progress:
+        """Each episode's last attempt. Where a retry is due and missing, it is that retry."""
+        right, passed = self.attempts.right[self.is_last], self.passed[self.is_last]
+        is_due = (passed == 0) & self._may_retry
+        right, passed = (np.where(is_due, np.nan, column) for column in (right, passed))
+        return Progress(np.arange(len(self)), self.number[self.is_last] + is_due, right, passed)
 
-def _numbers(rows: pd.DataFrame, column: str) -> Array:
-    return np.array(rows[column].to_numpy(dtype=float, na_value=np.nan))
+    @cached_property
+    def outcomes(self) -> Outcomes:
+        rows, last = self.attempts, self.last
+        escalates = rows.escalates[self.is_last]
+        may_go_on, may_pass_on = (last.passed != 1) & self._may_retry, (last.passed != 0) | ~escalates
+        correct, silent = (may_go_on | (may_pass_on & (last.right != other)) for other in (0, 1))
+        possible = np.array([correct, silent, (last.passed != 1) & escalates])
+        values = np.vstack([possible, sum_by(self.episode, np.array([rows.calls, rows.cost]), len(self))])
+        is_ungraded = (possible.sum(axis=0) > 1) & np.isnan(self.first.right) & (self.first.passed != 0)
+        known = Outcomes(self.sample, self.case, rows.repeat[self.is_first], possible, values, is_ungraded)
+        if not known.has_unknowns:
+            return known
+        if self.parts is None:
+            attempts = Progress(self.episode, self.number, rows.right, self.passed)
+            return replace(known, values=impute(known, attempts, last))
+        for part in np.unique(self.parts):
+            values[:, self.parts[self.case] == part] = self.subset(self.parts == part).outcomes.values
+        return known
 
-
-def _sampled(name: str, rows: pd.DataFrame) -> tuple[pd.DataFrame, Array | None]:
-    """The rows of the cases that stand for the population, and those cases' weights in id order."""
-    if rows["weight"].isna().all():
-        return rows, None
-    by_case = rows.groupby("case")
-    if (differing := by_case["weight"].nunique() > 1).any():
-        raise InputError(f"Step {name!r}: the rows of case {differing.idxmax()!r} differ in weight.")
-    is_sampled = by_case["correct"].count() + by_case["error"].count() > 0
-    weights = by_case["weight"].max().fillna(is_sampled.astype(float))
-    weights = weights[weights > 0]
-    if weights.empty:
-        raise InputError(f"Step {name!r}: every case has weight 0.")
-    return rows[rows["case"].isin(weights.index)], weights.to_numpy(dtype=float)
-
-
-def _with_rejections(table: pd.DataFrame) -> frozenset[str] | None:
-    names = table["stratum"][~table["check_passed"].fillna(True) | table["error"].notna()]
-    return None if names.isna().any() else frozenset(names)
-
-
-def _strata(table: pd.DataFrame) -> Strata | None:
-    """Those of the sampled cases, as long as each stratum's weights are equal and add up to its cases."""
-    if table["stratum"].isna().any() or table["sequential"].any():
-        return None
-    cases = table.groupby("case")[["stratum", "weight"]].first()
-    sampled = cases[cases["weight"] > 0]
-    fair = sampled["stratum"].map(cases["stratum"].value_counts() / sampled["stratum"].value_counts())
-    is_fair = np.allclose(sampled["weight"], fair) and np.isclose(sampled["weight"].sum(), len(cases))
-    if not is_fair or sampled["stratum"].nunique() == 1:
-        return None
-    return Strata(sampled["stratum"].to_numpy(str), _with_rejections(table) or frozenset())
-
-
-def _counted(rows: pd.DataFrame, has_check: bool) -> pd.DataFrame:
-    """The attempts that count, in order, with `case_number`; other tools' habits are undone here."""
-    rows = rows.assign(case_number=pd.factorize(rows["case"], sort=True)[0], calls=rows["calls"].fillna(1.0))
-    rows = rows.sort_values(["case_number", "repeat", "attempt"])
-    if (errored := rows["error"].notna()).any():
-        is_last = ~rows.duplicated(["case_number", "repeat"], keep="last")
-        # An "error" that was graded, rejected and retried is the reason for a rejection.
-        is_reason = errored & ~is_last & rows["correct"].notna() & ~rows["check_passed"].fillna(True)
-        # A failed call is often scored as 0. But the grade stands where only the check crashed.
-        is_check = rows["error"].str.contains("check", case=False) | (
-            rows["correct"].fillna(False) & has_check
+    def _nth(self, chosen: Mask) -> NthAttempt:
+        rows = self.attempts
+        return NthAttempt.of(
+            len(self), self.episode[chosen], rows.right[chosen], self.passed[chosen], rows.errored[chosen]
         )
-        void = errored & ~is_reason & rows["correct"].notna() & ~(is_check & rows["check_passed"].isna())
-        rows.loc[is_reason, "error"] = None
-        rows.loc[void, ["correct", "check_passed"]] = pd.NA
-        # A failed send may be listed before the one that was answered. That is no retry.
-        rows = rows[is_last | ~(errored & rows["correct"].isna() & rows["check_passed"].isna())]
-    return rows
 
+    @cached_property
+    def first(self) -> NthAttempt:
+        return self._nth(self.is_first)
 
-def episodes_of(name: str, table: pd.DataFrame) -> Episodes:
-    """Read the rows of one step, in one variant and mode."""
-    strata, with_rejections = _strata(table), _with_rejections(table)
-    table, weights = _sampled(name, table[_READ])
-    rows = table[~table["probe"]]
-    if rows.empty:
-        raise InputError(f"Step {name!r} has only probes, and no attempt that counts.")
-    has_check = bool(
-        rows["check_passed"].notna().any() or rows["error"].dropna().str.startswith("check").any()
-    )
-    rows = _counted(rows, has_check)
+    @cached_property
+    def retry(self) -> NthAttempt:
+        retry = self._nth(self.number == 2)
+        is_missing = (self.last.number == 2) & ~retry.made
+        retry.made[is_missing] = retry.errored[is_missing] = True
+        return retry
 
-    case, repeat = (rows[column].to_numpy(dtype=np.intp) for column in ("case_number", "repeat"))
-    changes = (np.diff(case) != 0) | (np.diff(repeat) != 0)
-    is_first, is_last = np.append(True, changes), np.append(changes, True)
-    episode = np.cumsum(is_first) - 1
-    count, case, repeat = int(episode[-1]) + 1, case[is_first], repeat[is_first]
-    cases = pd.Index(rows["case"][is_first].unique())
-    weights = np.ones(len(cases)) if weights is None else weights
-    number = positions(episode) + 1
-    right, errored = _numbers(rows, "correct"), rows["error"].notna().to_numpy()
-    passed = np.where(is_last, _numbers(rows, "check_passed"), 0.0) if has_check else np.ones(len(rows))
+    @cached_property
+    def blind(self) -> NthAttempt:
+        """The probes; or with none, the first retries that were blind."""
+        probes = self.probes
+        if not len(probes.row):
+            return self._nth((self.number == 2) & (self.attempts.arm == ARMS.index("blind")))
+        episodes = pd.MultiIndex.from_arrays([self.case, self.outcomes.repeat])
+        episode = episodes.get_indexer(pd.MultiIndex.from_arrays([probes.case, probes.repeat]))
+        probes = probes.take(episode >= 0)
+        right, passed = (np.where(probes.errored, np.nan, column) for column in (probes.right, probes.passed))
+        return NthAttempt.of(len(self), episode[episode >= 0], right, passed, probes.errored)
 
-    allowed = _numbers(rows, "max_attempts")[is_last]
-    may_retry = (_numbers(rows, "attempt")[is_last] < allowed) & (_numbers(rows, "fatal")[is_last] == 0)
-    cut_short = (passed[is_last] == 0) & may_retry  # Its next attempt is due, and wholly unknown.
-    ends = Endings(
-        number=number[is_last] + cut_short,
-        right=np.where(cut_short, np.nan, right[is_last]),
-        passed=np.where(cut_short, np.nan, passed[is_last]),
-        may_retry=may_retry,
-        escalates=(rows["on_fail"] == "escalate").to_numpy()[is_last],
-    )
-    spent = np.column_stack(
-        [np.bincount(episode, _numbers(rows, name)) for name in ("calls", "cost")]
-    ).astype(float)
+    @cached_property
+    def arm(self) -> str | None:
+        """What kind of retry most often comes first, if the table says."""
+        counts = np.bincount(self.attempts.arm[self.number == 2] + 1, minlength=1 + len(ARMS))[1:]
+        return ARMS[counts.argmax()] if counts.any() else None
 
-    def turn(chosen: Mask) -> Turn:
-        return Turn.of(count, episode[chosen], right[chosen], passed[chosen], errored[chosen])
+    @cached_property
+    def max_attempts(self) -> int:
+        allowed = np.nan_to_num(self.attempts.max_attempts[self.is_last]).max()
+        return int(max(self.last.number.max(), min(allowed, MOST_UNSEEN_ATTEMPTS)))
 
-    retry, blind = turn(number == 2), turn((number == 2) & (rows["arm"] == "blind").to_numpy())
-    retry.made[cut_short & (ends.number == 2)] = retry.lost[cut_short & (ends.number == 2)] = True
-    if len(probes := table[table["probe"] & (table["arm"] == "blind") & (table["attempt"] == 2)]):
-        keys = pd.MultiIndex.from_arrays([cases[case], repeat])
-        found = keys.get_indexer(pd.MultiIndex.from_frame(probes[["case", "repeat"]]))
-        probes, found = probes[found >= 0], found[found >= 0]
-        lost = probes["error"].notna().to_numpy()
-        grades, verdicts = (
-            np.where(lost, np.nan, _numbers(probes, one)) for one in ("correct", "check_passed")
-        )
-        blind = Turn.of(count, found, grades, verdicts, lost)
+    @property
+    def can_escalate(self) -> bool:
+        return self.has_check and bool(self.attempts.escalates[self.is_last].any())
 
-    return Episodes(
-        name=name,
-        attempts=rows,
-        cases=cases,
-        weights=weights,
-        case=case,
-        repeat=repeat,
-        first=turn(number == 1),
-        retry=retry,
-        blind=blind,
-        possible=ends.possible(),
-        vectors=estimated(History(episode, number, right, passed), ends, spent, case, weights),
-        has_check=has_check,
-        max_attempts=int(max(ends.number.max(), min(np.nan_to_num(allowed).max(), MOST_UNSEEN_ATTEMPTS))),
-        can_escalate=has_check and bool(ends.escalates.any()),
-        spend=np.array([rows["calls"].mean(), rows["cost"].mean()]),
-        arm=next(iter(rows["arm"][number == 2].mode()), None),
-        is_sequential=bool(rows["sequential"].any()),
-        strata=strata,
-        with_rejections=with_rejections,
-    )
+    @cached_property
+    def is_graded(self) -> bool:
+        return not np.isnan(self.attempts.right).all()
+
+    @property
+    def failed(self) -> Array:
+        """Whether each episode did not end correct, or NaN."""
+        return np.where(self.outcomes.is_unknown, np.nan, ~self.outcomes.possible[CORRECT])

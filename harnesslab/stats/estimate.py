@@ -1,33 +1,38 @@
-"""A number with its interval."""
+"""From a statistic to its value and interval. This is the only code that makes a bootstrap interval.
 
-from collections.abc import Callable
-from dataclasses import dataclass
+The interval is a Bayesian bootstrap over cases (Rubin, 1981) with one pseudo-observation: an imaginary
+case of the kind that moves the limit most, so that 30 of 30 still has width. For one yes-or-no rate it is
+the Clopper-Pearson interval. Beyond that its coverage is simulated, not proved: see docs/methods.md.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from html import escape
+from typing import Any, Literal, TypeVar
 
-from harnesslab.errors import InputError, require_count
-from harnesslab.stats.display import Displayed
+import numpy as np
 
-Unit = Literal["share", "difference", "correlation", "calls", "dollars"]
+from harnesslab.stats import exact
+from harnesslab.stats.arrays import Array
+from harnesslab.stats.sample import Columns, Precision, Sample
+from harnesslab.views import formats
+from harnesslab.views.formats import Unit
 
-
-@dataclass(frozen=True)
-class Precision:
-    """How intervals are drawn."""
-
-    level: float = 0.95
-    draws: int = 3999
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        if not 0.5 <= self.level < 1:
-            raise InputError(f"level must be from 0.5 to below 1, such as 0.95, not {self.level!r}.")
-        require_count("draws", self.draws, round(2 / (1 - self.level)))
-        require_count("seed", self.seed, 0)
+Side = Literal["low", "high"]
+SIDES: tuple[Side, Side] = ("low", "high")
+OPPOSITE: dict[Side | None, Side | None] = {"low": "high", "high": "low", None: None}
+BOOTSTRAP, SEQUENCE, EXACT = "phantom bootstrap", "confidence sequence", "exact"
+"""The names of the methods, as summaries store them."""
+FEW_LABELS = 10
+"""A stratum with fewer could agree by chance and show no spread, so it gets a pseudo-observation too."""
+_TRIAL_WEIGHT = 3.7
+"""A pseudo-observation's weight, in cases, at a 95% limit. The least favourable one is chosen at it."""
+Option = TypeVar("Option")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Estimate(Displayed):
+class Estimate:
     """A `value` with the limits `low` and `high` of its interval, which are computed on first use.
 
     `value` is None where missing truth leaves only the limits. `count` of `total` is what was
@@ -36,7 +41,7 @@ class Estimate(Displayed):
 
     value: float | None
     _limits: Callable[[], tuple[float, float]]
-    method: str = "phantom bootstrap"
+    method: str = BOOTSTRAP
     level: float = 0.95
     unit: Unit = "share"
     count: int | None = None
@@ -44,7 +49,7 @@ class Estimate(Displayed):
 
     @classmethod
     def exact(cls, value: float, unit: Unit = "share") -> "Estimate":
-        return cls(value, lambda: (value, value), method="exact", unit=unit)
+        return cls(value, lambda: (value, value), EXACT, unit=unit)
 
     @cached_property
     def _interval(self) -> tuple[float, float]:
@@ -72,6 +77,254 @@ class Estimate(Displayed):
         counts = {} if self.total is None else {"count": self.count, "total": self.total}
         return {"value": self.value, "low": self.low, "high": self.high, **counts, "method": self.method}
 
+    def __repr__(self) -> str:
+        return formats.full(self)
+
+    def _repr_html_(self) -> str:
+        return f'<span class="tex2jax_ignore mathjax_ignore">{escape(repr(self))}</span>'
+
 
 def as_dict(estimate: Estimate | None) -> dict[str, Any] | None:
     return estimate.to_dict() if estimate else None
+
+
+@dataclass
+class Weights:
+    """What a statistic is given. It returns one number for each weighting of the cases.
+
+    Attributes
+    ----------
+    mean
+        `mean(columns)` gives each column's mean, with the weightings along the last axis.
+    side
+        The limit that is being computed, or None for the value.
+    """
+
+    mean: Callable[[Columns], Array]
+    side: Side | None
+    chosen: dict[Hashable, Any] = field(default_factory=dict)
+    offered: dict[Hashable, Sequence[Any]] = field(default_factory=dict)
+
+    def assume(self, question: Hashable, options: Sequence[Option]) -> Option:
+        """An answer to what the data leaves open. Each limit gets the least favourable one."""
+        self.offered[question] = options
+        answer: Option = self.chosen.get(question, options[0])
+        return answer
+
+
+Statistic = Callable[[Weights], Array]
+
+
+def _combined(sample: Sample, stratum_means: Array | list[Array], precision: Precision | None) -> Array:
+    if len(stratum_means) == 1:
+        return stratum_means[0]
+    return np.asarray(np.sum(sample.weighing(precision).share[:, None] * stratum_means, axis=0))
+
+
+def _observed_mean(columns: Columns) -> Array:
+    return _combined(columns.sample, columns.stratum_means(None), None)
+
+
+def _columns_used(statistic: Statistic, side: Side | None) -> list[Columns]:
+    """One set of columns from each family that the statistic takes a mean of."""
+    used: dict[Hashable, Columns] = {}
+
+    def mean(columns: Columns) -> Array:
+        used.setdefault(columns.family, columns)
+        return _observed_mean(columns)
+
+    statistic(Weights(mean, side))
+    return list(used.values())
+
+
+def _least_favourable(
+    statistic: Statistic, mean: Callable[[Columns], Array], side: Side | None, signs: Sequence[int]
+) -> list[tuple[dict[Hashable, Any], Array]]:
+    """For each sign, the assumptions that make sign * statistic largest, settled one at a time; and that."""
+    offered: dict[Hashable, Sequence[Any]] = {}
+    tried: dict[frozenset[Any], Array] = {frozenset(): statistic(Weights(mean, side, offered=offered))}
+    answers = []
+    for sign in signs:
+        chosen: dict[Hashable, Any] = {}
+        best = sign * tried[frozenset()]
+        for question, options in offered.items():
+            for option in options[1:]:
+                candidate = chosen | {question: option}
+                if (key := frozenset(candidate.items())) not in tried:
+                    tried[key] = statistic(Weights(mean, side, candidate))
+                if np.max(sign * tried[key]) > np.max(best) + 1e-15:
+                    chosen, best = candidate, sign * tried[key]
+        answers.append((chosen, best))
+    return answers
+
+
+def _rounded(number: float) -> float:
+    return 0.0 if abs(number) < 1e-12 else round(float(number), 14)
+
+
+def bounds(statistic: Statistic, side: Side | None = None) -> tuple[float, float]:
+    """The statistic on the observed cases, from the worst to the best case of what is assumed.
+
+    It is NaN if an unknown outcome has nothing to be imputed from. With a `side`, those take extremes.
+    """
+    (_, least), (_, most) = _least_favourable(statistic, _observed_mean, side, (-1, 1))
+    return _rounded(-least[0]), _rounded(most[0])
+
+
+def worst_and_best(statistic: Statistic) -> tuple[float, float]:
+    """The `bounds`, which here are never NaN."""
+    least, most = bounds(statistic)
+    return bounds(statistic, "low") if np.isnan(least) else (least, most)
+
+
+class _Candidates:
+    """Every place for a pseudo-observation: in one stratum of one sample, as one of a family's extremes.
+
+    Where paired samples hold several families, it is extreme in one of them and clean in the others.
+    """
+
+    def __init__(self, used: Sequence[Columns]) -> None:
+        by_key: dict[Hashable, list[Columns]] = {}
+        is_one_sample = all(columns.sample is used[0].sample for columns in used)
+        for columns in used:
+            by_key.setdefault(None if is_one_sample else columns.sample.key, []).append(columns)
+        self.samples = list(by_key.values())
+        self.stream = {columns.family: n for n, paired in enumerate(self.samples) for columns in paired}
+        self.spans: dict[tuple[Hashable, int], slice] = {}
+        self.count = 1  # The first weighting has no pseudo-observation.
+        for columns in used:
+            for stratum in range(len(columns.sample.stratum_sizes)):
+                start, self.count = self.count, self.count + columns.pseudo.shape[1]
+                self.spans[columns.family, stratum] = slice(start, self.count)
+        self._means: dict[Columns, Array] = {}
+
+    def mean(self, columns: Columns) -> Array:
+        """The means with each candidate in turn."""
+        if columns not in self._means:
+            weighing, observed = columns.sample.weighing(None), columns.stratum_means(None)
+            weight = _TRIAL_WEIGHT * weighing.pseudo
+            pull = weighing.share * weight / (weight + weighing.total)
+            means = self._means[columns] = _observed_mean(columns).repeat(self.count, axis=1)
+            for other in self.samples[self.stream[columns.family]]:
+                rows = columns.pseudo if other.family is columns.family else columns.pseudo[:, :1]
+                for stratum, stratum_mean in enumerate(observed):
+                    means[:, self.spans[other.family, stratum]] += pull[stratum] * (rows - stratum_mean)
+        return self._means[columns]
+
+    def plan(self, moved: Array) -> dict[tuple[int, int], tuple[Hashable, int]]:
+        """By sample and stratum, what to add: one failure in all, or else a clean case in every sample."""
+        pulls = np.nan_to_num(moved - moved[0])
+        worst: dict[tuple[int, int], tuple[float, Hashable, int]] = {}
+        clean: dict[int, tuple[float, int]] = {}
+        small = []
+        for n, paired in enumerate(self.samples):
+            for columns in paired:
+                strata = columns.sample.strata
+                for stratum, size in enumerate(columns.sample.stratum_sizes):
+                    own = pulls[self.spans[columns.family, stratum]]
+                    if (
+                        strata
+                        and len(columns.needs_rejection)
+                        and strata.names[stratum] not in strata.with_rejections
+                    ):
+                        own = np.where(columns.needs_rejection, -np.inf, own)
+                    clean[n] = max(clean.get(n, (0.0, -1)), (float(own[0]), stratum))
+                    if own.max() >= worst.get((n, stratum), (-np.inf,))[0]:
+                        worst[n, stratum] = float(own.max()), columns.family, int(own.argmax())
+                    if strata and size < FEW_LABELS:
+                        small.append((n, stratum))
+        plan = {place: worst[place][1:] for place in small if worst[place][0] > 0}
+        place = max(worst, key=lambda place: worst[place][0])
+        if sum(pull for pull, _ in clean.values()) >= worst[place][0]:
+            return {(n, stratum): (None, 0) for n, (_, stratum) in clean.items()} | plan
+        return plan | {place: worst[place][1:]}
+
+
+def draws(statistic: Statistic, side: Side, precision: Precision) -> Array:
+    """Bootstrap draws for one limit, under the least favourable pseudo-observation and assumptions."""
+    candidates = _Candidates(_columns_used(statistic, side))
+    [(chosen, moved)] = _least_favourable(statistic, candidates.mean, side, [-1 if side == "low" else 1])
+    plan = candidates.plan(moved)
+
+    def mean(columns: Columns) -> Array:
+        stream, weighing = candidates.stream[columns.family], columns.sample.weighing(precision)
+        means = list(columns.stratum_means(precision))
+        for stratum, drawn in enumerate(means):
+            if (stream, stratum) in plan:
+                family, index = plan[stream, stratum]
+                row = columns.pseudo[:, [index if family is columns.family else 0]]
+                share = weighing.pseudo[stratum] / (weighing.pseudo[stratum] + weighing.total[stratum])
+                means[stratum] = drawn + share * (row - drawn)
+        return independent(_combined(columns.sample, means, precision), stream)
+
+    return statistic(Weights(mean, side, chosen))
+
+
+def independent(drawn: Array, shift: int) -> Array:
+    """Draws that are independent of those with another shift, though they read the same table of weights."""
+    return np.roll(drawn, shift, axis=-1) if shift else drawn
+
+
+def quantile(drawn: Array, side: Side, precision: Precision) -> float:
+    """The limit: of 3,999 draws at 95%, the 100th from that end."""
+    rank = (len(drawn) + 1) * (1 - precision.level) / 2 - 1
+    rank = round(max(rank, 0) if side == "low" else len(drawn) - 1 - max(rank, 0), 9)
+    below, above = int(np.floor(rank)), int(np.ceil(rank))
+    ordered = np.partition(drawn, (below, above))
+    return _rounded(ordered[below] + (rank - below) * (ordered[above] - ordered[below]))
+
+
+def limit(statistic: Statistic, side: Side, precision: Precision) -> float:
+    return quantile(draws(statistic, side, precision), side, precision)
+
+
+def p_beyond_zero(statistic: Statistic, side: Side, precision: Precision) -> float:
+    """A one-sided p-value: the level at which that limit is 0. For where no exact test holds."""
+    drawn = draws(statistic, side, precision)
+    return float((1 + np.sum(drawn <= 0 if side == "low" else drawn >= 0)) / (1 + len(drawn)))
+
+
+def estimate(
+    statistic: Statistic,
+    samples: Sequence[Sample],
+    precision: Precision,
+    unit: Unit = "share",
+    exact_limits: Callable[[], tuple[float, float] | None] = lambda: None,
+) -> Estimate:
+    """The statistic's value, if the data settles it, and its interval. With no samples it is exact.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> sample = Sample(pd.RangeIndex(30), np.ones(30))
+    >>> right = Columns(sample, np.ones((1, 30)), pseudo=[[1, 0]])
+    >>> estimate(lambda weights: weights.mean(right)[0], [sample], Precision())
+    100% (88% to 100%)
+    """
+    least, most = bounds(statistic)
+    if not samples:
+        return Estimate.exact(least, unit)
+
+    def limits() -> tuple[float, float]:
+        low, high = exact_limits() or (limit(statistic, side, precision) for side in SIDES)
+        return float(np.fmin(low, least)), float(np.fmax(high, most))
+
+    method = SEQUENCE if any(sample.is_sequential for sample in samples) else BOOTSTRAP
+    return Estimate(least if most - least < 1e-10 else None, limits, method, precision.level, unit)
+
+
+def exact_share_limits(
+    sample: Sample, counts: Callable[[Side], Array], level: float
+) -> tuple[float, float] | None:
+    """The limits of a share where they are known exactly, so that draws would only add noise.
+
+    `counts` gives, for each limit, each case's hits and what they are out of, from 0 to 1.
+    """
+    if sample.is_weighted or sample.strata:
+        return None
+    low, high = counts("low"), counts("high")
+    if not sample.is_sequential and ((low % 1).any() or (high % 1).any()):
+        return None
+    lower = exact.sequence_limit if sample.is_sequential else exact.clopper_pearson
+    (few, of_few), (many, of_many) = low.sum(axis=1), high.sum(axis=1)
+    return float(lower(few, of_few - few, level)), 1 - float(lower(of_many - many, many, level))

@@ -1,270 +1,47 @@
-"""Steps in a row: the outcomes of the whole task, from groups of steps that share their cases."""
+"""A task as probability that flows through its steps. No other code composes a task.
 
-from collections.abc import Callable, Sequence
+    correct = the product of the steps' chances to end correct
+    escalated = 1 - the product of their chances not to escalate
+    calls, cost = the sum of what each step spends, times the chance that no earlier step escalated
+
+Within a cohort the products are taken case by case. Cohorts are taken to be independent.
+"""
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cached_property, partial, reduce
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
-from harnesslab.analysis.steps.assumed import Assumed
-from harnesslab.stats.episodes import Episodes, Lean, among, strata_of
-from harnesslab.stats.estimate import Estimate, Precision, Unit, as_dict
-from harnesslab.stats.interval import (
-    Array,
-    Block,
-    Side,
-    Strata,
-    Target,
-    leaning_draws,
-    limits,
-    method,
-    share_limits,
-)
-from harnesslab.stats.outcomes import CALLS, CORRECT, COST, ESCALATED, SILENT, Index, mean_by
+from harnesslab.stats.arrays import CALLS, CORRECT, COST, ESCALATED, SILENT, Array
+from harnesslab.stats.change import Change
+from harnesslab.stats.cohort import Cohort, Node
+from harnesslab.stats.episodes import Episodes
+from harnesslab.stats.estimate import Estimate, Side, Weights, as_dict, estimate, exact_share_limits
+from harnesslab.stats.outcomes import ORDERS, adverse
+from harnesslab.stats.paths import RIGHT, WRONG, Imputation, Paths
+from harnesslab.stats.policy import OUTLOOKS, ChangedStep
+from harnesslab.stats.sample import Precision, Sample
+from harnesslab.views.formats import Unit
 
-# For each quantity and limit, how an unknown outcome is read.
-LEANS: dict[int, dict[Side, Lean]] = {
-    CORRECT: {"low": (SILENT, ESCALATED, CORRECT), "high": (CORRECT, SILENT, ESCALATED)},
-    SILENT: {"low": (ESCALATED, CORRECT, SILENT), "high": (SILENT, CORRECT, ESCALATED)},
-    ESCALATED: {"low": (CORRECT, SILENT, ESCALATED), "high": (ESCALATED, SILENT, CORRECT)},
-}
-LEANS[CALLS] = LEANS[COST] = {"low": LEANS[ESCALATED]["high"], "high": LEANS[ESCALATED]["low"]}
 NAMES = {CORRECT: "correct", SILENT: "silent_wrong", ESCALATED: "escalated", CALLS: "calls", COST: "cost"}
 OUTCOMES = ("correct", "silent_wrong", "escalated")
 UNITS: dict[int, Unit] = {CALLS: "calls", COST: "dollars"}
-Columns = Callable[[Sequence[Array]], Array]
-"""From the outcome vectors of a group's steps to the columns of its block."""
+Worth = Mapping[int, float]
+"""A sum of quantities, each with a factor."""
 
 
-@dataclass(frozen=True)
-class Link:
-    """A step within a group: its outcome vector for each of the group's units, and its phantoms."""
-
-    position: int
-    vectors: Callable[[Lean | None], Array]
-    kinds: Array
-
-
-@dataclass(frozen=True, eq=False)
-class Group:
-    """Steps on the same cases. They are multiplied within each unit, and only then averaged.
-
-    A unit is a case, or for steps that were run end to end, one repeat of the case `unit_case`.
-    Cases of weight 0 are left out.
-    """
-
-    links: Sequence[Link]
-    cases: pd.Index
-    weights: Array
-    unit_case: Index | None = None
-    is_measured: bool = True
-    is_sequential: bool = False
-    has_unknowns: bool = True
-    strata: Strata | None = None
-    _blocks: dict[tuple[Columns, Lean | None], Block] = field(default_factory=dict, init=False)
-
-    def block(self, columns: Columns, lean: Lean | None) -> Block:
-        lean = lean if self.has_unknowns else None
-        if (columns, lean) not in self._blocks:
-            rows = columns([link.vectors(lean) for link in self.links])
-            if self.unit_case is not None:
-                rows = mean_by(self.unit_case, rows, len(self.cases))
-            kept = slice(None) if self.weights.all() else self.weights > 0
-            block = Block(rows[kept], columns(self._phantoms), self.weights[kept], self.is_sequential)
-            if self.weights.all() and self.strata is not None:
-                kinds = np.max(picks([len(link.kinds) for link in self.links]), axis=0)
-                block = replace(block, strata=replace(self.strata, needs_rejection=list(kinds > SILENT)))
-            self._blocks[columns, lean] = block
-        return self._blocks[columns, lean]
-
-    @cached_property
-    def _phantoms(self) -> list[Array]:
-        chosen = picks([len(link.kinds) for link in self.links])
-        return [link.kinds[kinds] for link, kinds in zip(self.links, chosen, strict=True)]
-
-    def before(self, position: int) -> "Group":
-        return replace(self, links=[link for link in self.links if link.position < position])
-
-
-def picks(counts: Sequence[int]) -> list[list[int]]:
-    """For steps with that many kinds of case, the kind that each has in each of their group's phantoms.
-
-    These are: all steps clean; one step bad in each way; every step at its most costly; every step wrong.
-    """
-    found = [{}, *({j: kind} for j, count in enumerate(counts) for kind in range(1, count))]
-    if len(counts) > 1:
-        found.append({j: count - 1 for j, count in enumerate(counts)})
-        found.append({j: 1 for j, count in enumerate(counts) if count > 1})
-    return [[pick.get(j, 0) for pick in found] for j in range(len(counts))]
-
-
-def on_paper(position: int, step: Assumed) -> Group:
-    vector = np.array(
-        [[step.correct, step.silent_wrong, step.escalated, step.calls, step.spent]], dtype=float
-    )
-    return Group([Link(position, lambda lean: vector, vector)], pd.Index([""]), np.ones(1), is_measured=False)
-
-
-def on_common_cases(steps: dict[int, Episodes], cases: pd.Index) -> Group:
-    """Steps that were each measured alone, by their position in the task."""
-
-    def link(position: int, step: Episodes) -> Link:
-        chosen = among(step, cases)
-
-        @cache
-        def vectors(lean: Lean | None) -> Array:
-            if lean is not None and not step.unresolved.any():
-                return vectors(None)
-            return step.by_case(step.leaning(lean))[chosen]
-
-        return Link(position, vectors, step.kinds)
-
-    weighted = max(steps.values(), key=lambda step: (step.strata is not None, bool(np.ptp(step.weights))))
-    weights = weighted.weights[among(weighted, cases)]
-    return Group(
-        [link(*item) for item in steps.items()],
-        cases,
-        weights,
-        is_sequential=any(step.is_sequential for step in steps.values()),
-        has_unknowns=any(step.unresolved.any() for step in steps.values()),
-        strata=strata_of(weighted, steps.values(), cases),
-    )
-
-
-def _times(one: Array, other: Array) -> Array:
-    """A product in which zero wins over unknown: nothing matters after a sure escalation."""
-    return np.where((one == 0) | (other == 0), 0.0, one * other)
-
-
-def in_a_row(vectors: Sequence[Array]) -> Array:
-    """The outcome vectors of several steps as those of one. A step spends only if it is reached."""
-    correct, kept = np.ones((2, len(vectors[0])))
-    spent = np.zeros((len(correct), 2))
-    for step in vectors:
-        spent = spent + _times(kept[:, None], step[:, CALLS:])
-        correct, kept = _times(correct, step[:, CORRECT]), _times(kept, 1 - step[:, ESCALATED])
-    return np.column_stack([correct, kept - correct, 1 - kept, spent])
-
-
-def _chances(vectors: Sequence[Array]) -> Array:
-    """The chances that a unit is correct, and that it is not escalated."""
-    steps = np.stack([step[:, [CORRECT, ESCALATED]] for step in vectors])
-    steps[..., 1] = 1 - steps[..., 1]
-    return np.where((steps == 0).any(axis=0), 0.0, steps.prod(axis=0))
-
-
-@dataclass(frozen=True, eq=False)
-class Chain:
-    """The task's three outcomes, calls and cost. Groups are taken to be independent."""
-
-    groups: Sequence[Group]
-    precision: Precision
-
-    def formula(self, quantity: int) -> tuple[Target, list[Columns]]:
-        """The quantity as a function of block means, and each group's columns."""
-        return self._spending(quantity) if quantity >= CALLS else self._outcome(quantity)
-
-    def model(self, quantity: int) -> tuple[Target, Callable[[Side | None], list[Block]]]:
-        """The same function, and the blocks for its value or a limit."""
-        target, columns = self.formula(quantity)
-
-        def blocks(side: Side | None) -> list[Block]:
-            lean = LEANS[quantity][side] if side else None
-            return [group.block(one, lean) for group, one in zip(self.groups, columns, strict=True)]
-
-        return target, blocks
-
-    def _outcome(self, quantity: int) -> tuple[Target, list[Columns]]:
-        def target(means: Sequence[Array]) -> Array:
-            product = np.prod(means, axis=0)
-            correct, kept = product[..., 0], product[..., 1]
-            return np.asarray(np.clip((correct, kept - correct, 1 - kept)[quantity], 0, 1))
-
-        return target, [_chances] * len(self.groups)
-
-    def _spending(self, quantity: int) -> tuple[Target, list[Columns]]:
-        """A step spends only if no earlier one escalated.
-
-        Each unbroken run of one group's steps gets two columns: its spending, and the chance to get past it.
-        """
-        owner = {link.position: g for g, group in enumerate(self.groups) for link in group.links}
-        ends = [position for position in sorted(owner) if owner.get(position + 1) != owner[position]]
-
-        def columns_of(group: Group) -> Columns:
-            def columns(vectors: Sequence[Array]) -> Array:
-                spent, reach, found = np.zeros(len(vectors[0])), np.ones(len(vectors[0])), []
-                for link, step in zip(group.links, vectors, strict=True):
-                    spent, reach = (
-                        spent + _times(reach, step[:, quantity]),
-                        _times(reach, 1 - step[:, ESCALATED]),
-                    )
-                    if link.position in ends:
-                        found += [spent, reach]
-                        spent = np.zeros_like(spent)
-                return np.column_stack(found)
-
-            return columns
-
-        def target(means: Sequence[Array]) -> Array:
-            total, passed = np.zeros(means[0].shape[:-1]), [0] * len(means)
-            for g in (owner[position] for position in ends):
-                reach = [means[h][..., 2 * n - 1] for h, n in enumerate(passed) if n and h != g]
-                total = total + means[g][..., 2 * passed[g]] * np.prod(reach, axis=0)
-                passed[g] += 1
-            return total
-
-        return target, [columns_of(group) for group in self.groups]
+class Quantities:
+    """The three outcomes, the calls and the cost of a task, or of a difference between two."""
 
     def estimate(self, quantity: int) -> Estimate:
-        target, blocks = self.model(quantity)
-        value, unit = (
-            round(float(target([block.mean for block in blocks(None)])), 14),
-            UNITS.get(quantity, "share"),
-        )
-        if not self.measured:
-            return Estimate.exact(value, unit)
-
-        def as_share(side: Side) -> Block:
-            [block] = blocks(side)
-            rows, phantoms = (
-                np.column_stack([target([part]), np.ones(len(part))]) for part in (block.rows, block.phantoms)
-            )
-            return replace(block, rows=rows, phantoms=phantoms)
-
-        def interval() -> tuple[float, float]:
-            if len(self.groups) == 1 and quantity < CALLS:
-                low, high = share_limits(as_share, self.precision)
-            else:
-                low, high = limits(target, blocks, self.precision)
-            return round(low, 14), round(high, 14)
-
-        known = None if np.isnan(value) else value
-        return Estimate(known, interval, method(self.is_sequential), self.precision.level, unit)
-
-    def draws(self, quantity: int, side: Side, precision: Precision) -> Array:
-        """The draws behind one limit."""
-        target, blocks = self.model(quantity)
-        return leaning_draws(target, blocks(side), side, precision)
-
-    def before(self, position: int) -> Self:
-        groups = (group.before(position) for group in self.groups)
-        return replace(self, groups=[group for group in groups if group.links])
-
-    def stricter(self, looks: int) -> Self:
-        """The same, with intervals that hold for that many looks at once (Bonferroni)."""
-        outside = (1 - self.precision.level) / looks
-        draws = max(self.precision.draws, round(20 / outside))
-        return replace(self, precision=replace(self.precision, level=1 - outside, draws=draws))
+        raise NotImplementedError
 
     @property
-    def measured(self) -> list[Group]:
-        return [group for group in self.groups if group.is_measured]
-
-    @property
-    def is_sequential(self) -> bool:
-        return any(group.is_sequential for group in self.groups)
+    def is_cost_known(self) -> bool:
+        raise NotImplementedError
 
     @cached_property
     def correct(self) -> Estimate:
@@ -285,8 +62,205 @@ class Chain:
     @cached_property
     def cost(self) -> Estimate | None:
         """None if the cost of any call is unknown."""
-        costs = (link.vectors(None)[:, COST] for group in self.groups for link in group.links)
-        return None if any(np.isnan(cost).any() for cost in costs) else self.estimate(COST)
+        return self.estimate(COST) if self.is_cost_known else None
 
     def to_dict(self) -> dict[str, Any]:
         return {name: as_dict(getattr(self, name)) for name in NAMES.values()}
+
+
+def _outcome(columns: Array, outcome: int) -> Array:
+    correct, not_escalated = columns
+    if outcome == CORRECT:
+        return np.asarray(np.minimum(correct, 1))
+    return np.asarray(np.clip(not_escalated - correct if outcome == SILENT else 1 - not_escalated, 0, 1))
+
+
+@dataclass(frozen=True, eq=False)
+class Flow(Quantities):
+    """The `cohorts` hold the steps as they were run, and `changes` the what-ifs on them, by position.
+
+    Where cohorts overlap in part, `overlap` has two flows on their common cases: with the steps composed
+    case by case, and as if they were independent. The ratio of the two corrects this one for dependence.
+    """
+
+    cohorts: Sequence[Cohort]
+    precision: Precision
+    changes: Mapping[int, ChangedStep] = field(default_factory=dict)
+    overlap: tuple["Flow", ...] = ()
+
+    @classmethod
+    def of(cls, node: Node, sample: Sample | None, precision: Precision) -> "Flow":
+        return cls([Cohort(sample, {0: node})], precision)
+
+    @cached_property
+    def measured(self) -> tuple[Cohort, ...]:
+        return tuple(cohort for cohort in self.cohorts if cohort.sample)
+
+    @cached_property
+    def samples(self) -> list[Sample]:
+        return [cohort.sample for cohort in self.cohorts if cohort.sample]
+
+    @cached_property
+    def nodes(self) -> dict[int, Node]:
+        return dict(sorted(item for cohort in self.cohorts for item in cohort.nodes.items()))
+
+    def solve(self, weights: Weights, worth: Worth) -> Array:
+        """That sum of the task's quantities, under each weighting of the cases."""
+        imputation, total = self._imputation(weights), np.zeros(1)
+        if outcomes := [quantity for quantity in worth if quantity < CALLS]:
+            columns = self._total(CORRECT, imputation, weights)
+            total = total + sum(worth[outcome] * _outcome(columns, outcome) for outcome in outcomes)
+        for quantity in (quantity for quantity in worth if quantity >= CALLS):
+            total = total + worth[quantity] * self._total(quantity, imputation, weights)
+        return total
+
+    def _total(self, quantity: int, imputation: Imputation, weights: Weights) -> Array:
+        """The calls or the cost; or for an outcome, the chances to be correct and not to be escalated."""
+        means = [self._means(cohort, quantity, imputation, weights) for cohort in self.cohorts]
+        total = self._spending(means) if quantity >= CALLS else math.prod(means[1:], start=means[0])
+        if not self.overlap:
+            return total
+        together, apart = (flow._total(quantity, imputation, weights) + 1e-15 for flow in self.overlap)
+        if quantity >= CALLS:
+            return np.asarray(total * together / apart)
+        correct, not_escalated = reduce(np.minimum, means, total * together / apart)  # Frechet's bound.
+        return np.array([np.minimum(correct, not_escalated), not_escalated])
+
+    def _spending(self, by_cohort: Sequence[Array]) -> Array:
+        stretches = {}
+        for cohort, means in zip(self.cohorts, by_cohort, strict=True):
+            for end, spent, passed in zip(cohort.stretch_ends, means[::2], means[1::2], strict=True):
+                stretches[end] = cohort, spent, passed
+        total, reached, passed_so_far = np.zeros(1), np.ones(1), dict[Cohort, Array]()
+        for _, (cohort, spent, passed) in sorted(stretches.items()):
+            if passed_so_far.pop(cohort, None) is not None:  # Its own earlier steps are in its columns.
+                reached = math.prod(passed_so_far.values(), start=np.ones(1))
+            total, reached, passed_so_far[cohort] = total + reached * spent, reached * passed, passed
+        return total
+
+    def _imputation(self, weights: Weights) -> Imputation:
+        order = None
+        if weights.side and any(cohort.has_unknowns for cohort in self.measured):
+            order = weights.assume(("unknown outcomes", self.measured), ORDERS)
+        # Ungraded rejections count as wrong in a value, unless rejections are hardly ever graded.
+        if any(
+            paths.has_ungraded_rejections and (weights.side or paths.episodes.first.is_graded_by_verdict)
+            for paths in (step.paths for step in self.changes.values())
+        ):
+            return Imputation(order, weights.assume(("ungraded rejections", self.measured), (WRONG, RIGHT)))
+        return Imputation(order)
+
+    def _means(self, cohort: Cohort, quantity: int, imputation: Imputation, weights: Weights) -> Array:
+        if cohort.sample is None:
+            return cohort.cached(quantity, lambda: cohort.composed(cohort.by_case(imputation), quantity))
+        changed = [position for position in self.changes if position in cohort.nodes]
+        if not changed:
+            return weights.mean(cohort.columns(quantity, Imputation(imputation.order)))
+        redrawn = [self._redrawn(cohort, position, quantity, imputation, weights) for position in changed]
+        if len(redrawn) == 1:
+            return redrawn[0]
+        # Each is exact while the other changes keep their measured rates. Their corrections multiply.
+        base = weights.mean(self._context(cohort, None, imputation).columns(quantity, imputation)) + 1e-15
+        return math.prod(((means + 1e-15) / base for means in redrawn), start=base)
+
+    @cached_property
+    def _contexts(self) -> dict[Hashable, Cohort]:
+        return {}
+
+    def _context(self, cohort: Cohort, position: int | None, imputation: Imputation) -> Cohort:
+        """The cohort with every change but the one at that position."""
+        if (key := (cohort, position, imputation)) not in self._contexts:
+            others = {n: step for n, step in self.changes.items() if n in cohort.nodes and n != position}
+            self._contexts[key] = cohort.with_changes(others, imputation)
+        return self._contexts[key]
+
+    def _redrawn(
+        self, cohort: Cohort, position: int, quantity: int, imputation: Imputation, weights: Weights
+    ) -> Array:
+        """The cohort's means, with one step's change worked out again from each weighting's own rates."""
+        step, context = self.changes[position], self._context(cohort, position, imputation)
+        slopes, paths = context.slopes(position, step, quantity, imputation), step.paths
+        shares, *sloped = weights.mean(slopes.columns).reshape(1 + len(slopes.terms), len(paths.listed), -1)
+        moving = list(dict.fromkeys(own for own, _ in slopes.terms))
+        outlook = weights.assume(("attempts never made", position), OUTLOOKS)
+        if weights.side is None:
+            table = list(step.observed(imputation, outlook)[moving].T[:, :, None])
+        else:
+            sample = paths.sample
+            one_case = sample.weights.max() / sample.weights.sum() / sample.case_worth(self.precision.level)
+            table = step.table(shares, outlook, one_case, moving)
+        means = weights.mean(context.columns(quantity, imputation)).copy()
+        for (own, column), by_path in zip(slopes.terms, sloped, strict=True):
+            row = moving.index(own)
+            for slope, ending, as_run in zip(by_path, table, step.as_run[own], strict=True):
+                means[column] += slope * (ending[row] - as_run)
+        return np.maximum(means, 0)
+
+    def by_case(self, outcome: int, side: Side | None, cohort: Cohort | None = None) -> Array:
+        """An outcome's share in each case of a cohort, as it was run. The default is the only cohort."""
+        cohort = cohort or self.cohorts[0]
+        return _outcome(cohort.composed(cohort.by_case(Imputation(adverse(outcome, side))), CORRECT), outcome)
+
+    def _exact_limits(self, quantity: int) -> tuple[float, float] | None:
+        cohort, sample = self.cohorts[0], self.cohorts[0].sample
+        if self.changes or self.overlap or len(self.cohorts) > 1 or quantity >= CALLS or sample is None:
+            return None
+
+        def counts(side: Side) -> Array:
+            return np.array([self.by_case(quantity, side), np.ones(len(sample))])
+
+        if (limits := exact_share_limits(sample, counts, self.precision.level)) is None:
+            return None
+        can_happen = _outcome(cohort.composed(cohort.pseudo, CORRECT), quantity).any()
+        return round(limits[0], 14), round(limits[1], 14) if can_happen else 0.0
+
+    def estimate(self, quantity: int) -> Estimate:
+        statistic, unit = partial(self.solve, worth={quantity: 1}), UNITS.get(quantity, "share")
+        return estimate(statistic, self.samples, self.precision, unit, partial(self._exact_limits, quantity))
+
+    @cached_property
+    def is_cost_known(self) -> bool:
+        if any(step.change.adds_unknown_cost for step in self.changes.values()):
+            return False
+        return not any(np.isnan(node.by_case(Imputation())[COST]).any() for node in self.nodes.values())
+
+    def changed(self, position: int, change: Change) -> "Flow":
+        """With a further change to a measured step."""
+        paths = self.nodes[position].paths
+        assert paths is not None
+        step = self.changes.get(position, ChangedStep(paths, Change())).then(change)
+        changes = {n: step for n, step in {**self.changes, position: step}.items() if step.change}
+        return Flow(
+            self.cohorts,
+            self.precision,
+            changes,
+            tuple(flow.changed(position, change) for flow in self.overlap),
+        )
+
+    def replaced(self, position: int, node: Node) -> "Flow":
+        """With another assumed step."""
+        cohorts = [Cohort(None, {position: node}) if position in old.nodes else old for old in self.cohorts]
+        return Flow(
+            cohorts,
+            self.precision,
+            self.changes,
+            tuple(flow.replaced(position, node) for flow in self.overlap),
+        )
+
+    def before(self, position: int) -> "Flow":
+        cohorts = (cohort.before(position) for cohort in self.cohorts)
+        changes = {n: step for n, step in self.changes.items() if n < position}
+        return Flow(
+            [cohort for cohort in cohorts if cohort.nodes],
+            self.precision,
+            changes,
+            tuple(flow.before(position) for flow in self.overlap),
+        )
+
+    def corrected_for(self, tests: int) -> Self:
+        return replace(self, precision=self.precision.corrected_for(tests))
+
+
+def step_flow(step: Episodes, precision: Precision) -> Flow:
+    """One measured step as a task."""
+    return Flow.of(Node.measured(Paths(step, step.sample)), step.sample, precision)

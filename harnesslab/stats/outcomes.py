@@ -1,34 +1,82 @@
-"""How each episode ended, or what can be said where an error or a missing grade hides it."""
+"""How episodes or whole tasks ended, and the imputation of those whose ending is not known."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from harnesslab.stats.interval import Array
+from harnesslab.stats.arrays import CALLS, CORRECT, COST, ESCALATED, SILENT, Array, Index, Mask, mean_by
+from harnesslab.stats.estimate import Side
+from harnesslab.stats.sample import Sample
 
-CORRECT, SILENT, ESCALATED, CALLS, COST = range(5)
-"""The columns of an outcome vector: three chances, and what was spent."""
-Index = NDArray[np.intp]
-Mask = NDArray[np.bool_]
-_UNKNOWN = 2
-
-
-def mean_by(groups: Index, values: Array, count: int) -> Array:
-    """The mean of each column in each group; NaN for a group with no rows."""
-    sizes = np.bincount(groups, minlength=count).astype(float)
-    sizes[sizes == 0] = np.nan
-    return np.column_stack([np.bincount(groups, column, count) / sizes for column in values.T])
+Order = tuple[int, int, int]
+"""For a limit, an unknown outcome is taken to be the first of these three that it could be."""
+_ADVERSE: dict[int, dict[Side, Order]] = {
+    CORRECT: {"low": (SILENT, ESCALATED, CORRECT), "high": (CORRECT, SILENT, ESCALATED)},
+    SILENT: {"low": (ESCALATED, CORRECT, SILENT), "high": (SILENT, CORRECT, ESCALATED)},
+    ESCALATED: {"low": (CORRECT, SILENT, ESCALATED), "high": (ESCALATED, SILENT, CORRECT)},
+}
+ORDERS = list(dict.fromkeys(order for sides in _ADVERSE.values() for order in sides.values()))
+_ANY = 2
 
 
-def positions(groups: Index) -> Index:
-    """For sorted groups, how many rows of the same group come before each row."""
-    return np.asarray(np.arange(len(groups)) - np.searchsorted(groups, groups))
+def adverse(outcome: int, side: Side | None) -> Order | None:
+    """The order that takes an outcome's share furthest to that side. None for the value."""
+    return None if side is None else _ADVERSE[outcome][side]
 
 
-@dataclass(frozen=True)
-class History:
-    """What is known of each attempt. Truths and verdicts are 1, 0 or NaN."""
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """One entry for each episode or whole task, sorted by case and repeat.
+
+    Attributes
+    ----------
+    possible
+        Which of the three outcomes it may have had.
+    values
+        Its five quantities. An unknown outcome is imputed from similar entries, or is NaN.
+    is_ungraded
+        Whether an error or a missing grade hides even how it began.
+    unspent
+        The calls and cost in `values` that were imputed, and that an escalation would have saved.
+    """
+
+    sample: Sample
+    case: Index
+    repeat: Index
+    possible: Mask
+    values: Array
+    is_ungraded: Mask
+    unspent: Array | float = 0.0
+
+    @cached_property
+    def is_unknown(self) -> Mask:
+        return np.asarray(self.possible.sum(axis=0) > 1)
+
+    @cached_property
+    def has_unknowns(self) -> bool:
+        return bool(self.is_unknown.any())
+
+    def imputed(self, order: Order | None) -> Array:
+        if order is None or not self.has_unknowns:
+            return self.values
+        taken = np.array(order)[self.possible[list(order)].argmax(axis=0)]
+        return np.vstack([np.eye(3)[:, taken], self.values[CALLS:] - self.unspent * (taken == ESCALATED)])
+
+    def by_case(self, values: Array) -> Array:
+        """The case is the unit of evidence, so its repeats are averaged first."""
+        cases = len(self.sample)
+        return values if values.shape[-1] == cases else mean_by(self.case, values, cases)
+
+    @cached_property
+    def weights(self) -> Array:
+        """Each entry's part of its case's weight."""
+        return np.asarray((self.sample.weights / np.bincount(self.case))[self.case])
+
+
+class Progress(NamedTuple):
+    """What is known of some attempts: their episode, their place in it, their grade and their verdict."""
 
     episode: Index
     number: Index
@@ -36,66 +84,37 @@ class History:
     passed: Array
 
 
-@dataclass(frozen=True)
-class Endings:
-    """What is known of each episode's last attempt, and of the policy at that point."""
+def impute(known: Outcomes, attempts: Progress, last: Progress) -> Array:
+    """The values, each unknown one being the mean of the episodes that got as far with the same facts.
 
-    number: Index
-    right: Array
-    passed: Array
-    may_retry: Mask
-    escalates: Mask
-
-    def possible(self) -> Mask:
-        """Which of the three outcomes each episode may have had."""
-        may_go_on = (self.passed != 1) & self.may_retry
-        may_pass_on = (self.passed != 0) | ~self.escalates
-        correct, silent = (may_go_on | (may_pass_on & (self.right != other)) for other in (0, 1))
-        return np.column_stack([correct, silent, (self.passed != 1) & self.escalates])
-
-
-def estimated(history: History, ends: Endings, spent: Array, case: Index, case_weights: Array) -> Array:
-    """Outcome vectors, each unknown one filled in from the episodes that got as far with the same facts.
-
-    Dropping them would flatter the step, since a lost retry follows a rejection. The deepest are
-    filled first, so that they can stand in for shallower ones. With nothing alike, NaN stays.
+    This is mean imputation within classes (Little and Rubin, 2019). Dropping those episodes would flatter
+    the step, since a lost retry follows a rejection. The deepest are imputed first, so that they can
+    stand in for shallower ones. With nothing alike, NaN stays.
     """
-    possible = ends.possible()
-    unknown = possible.sum(axis=1) > 1
-    vectors = np.column_stack([possible.astype(float), spent])
-    if not unknown.any():
-        return vectors
-    vectors[unknown, :CALLS] = np.nan
-    weights = (case_weights / np.bincount(case))[case]
-    is_checked = not (history.passed == 1).all()
-    blank = unknown & (ends.number == 1) & np.isnan(ends.right) & (np.isnan(ends.passed) | (not is_checked))
-
-    facts = np.nan_to_num(np.column_stack([ends.number, ends.right, ends.passed]), nan=_UNKNOWN)
-    for fact in sorted(
-        set(map(tuple, facts[unknown & ~blank])), key=lambda f: (-f[0], f[1:].count(_UNKNOWN), f)
-    ):
+    values, unknown, is_unchecked = known.values.copy(), known.is_unknown, (attempts.passed == 1).all()
+    blank = (last.number == 1) & np.isnan(last.right) & (np.isnan(last.passed) | is_unchecked)
+    values[:CALLS, unknown] = np.nan
+    facts = np.nan_to_num(np.array([last.number, last.right, last.passed]), nan=_ANY)
+    classes = set(map(tuple, facts[:, unknown & ~blank].T))
+    for fact in sorted(classes, key=lambda fact: (-fact[0], fact[1:].count(_ANY), fact)):
         number, right, passed = fact
-        alike = history.number == number
-        alike &= ((history.right == right) | (right == _UNKNOWN)) & (
-            (history.passed == passed) | (passed == _UNKNOWN)
-        )
-        donors = history.episode[alike]
-        donors = donors[~np.isnan(vectors[donors, CORRECT])]
-        if len(donors):
+        is_alike = (attempts.number == number) & ((attempts.right == right) | (right == _ANY))
+        donors = attempts.episode[is_alike & ((attempts.passed == passed) | (passed == _ANY))]
+        if len(donors := donors[~np.isnan(values[CORRECT, donors])]):
             # An episode that lacks only its grade ran to its end, and keeps what it spent.
-            columns = slice(None if passed == _UNKNOWN else CALLS)
-            takers = unknown & ~blank & (facts == fact).all(axis=1)
-            vectors[takers, columns] = np.average(vectors[donors, columns], axis=0, weights=weights[donors])
+            quantities = slice(None if passed == _ANY else CALLS)
+            takers = unknown & ~blank & np.equal(facts.T, fact).all(axis=1)
+            mean = np.average(values[quantities, donors], axis=1, weights=known.weights[donors])
+            values[quantities, takers] = mean[:, None]
 
-    if np.isnan(history.right).all():  # A log with no truth still shows what went to a person.
-        vectors[~possible[:, ESCALATED], ESCALATED] = 0
+    if np.isnan(attempts.right).all():  # A log with no truth still shows what went to a person.
+        values[ESCALATED, ~known.possible[ESCALATED]] = 0
 
-    # Where nothing at all is known, the case's other repeats stand in, or else the other cases.
-    if blank.any() and not blank.all():
-        columns = slice(None if is_checked else CALLS)
-        means = mean_by(case[~blank], vectors[~blank, columns], len(case_weights))
-        seen = np.bincount(case[~blank], minlength=len(means)) > 0
-        means[~seen] = np.average(means[seen], axis=0, weights=case_weights[seen])
-        vectors[blank, columns] = means[case[blank]]
-    vectors[np.isnan(spent[:, -1]), COST] = np.nan
-    return vectors
+    if blank.any() and not blank.all():  # The case's other repeats stand in, or else the other cases.
+        quantities, cases = slice(CALLS if is_unchecked else None), len(known.sample)
+        means = mean_by(known.case[~blank], values[quantities, ~blank], cases)
+        is_seen = np.bincount(known.case[~blank], minlength=cases) > 0
+        means[:, ~is_seen] = np.average(means[:, is_seen], 1, known.sample.weights[is_seen], keepdims=True)
+        values[quantities, blank] = means[:, known.case[blank]]
+    values[COST, np.isnan(known.values[COST])] = np.nan
+    return values

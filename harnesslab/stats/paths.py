@@ -1,15 +1,16 @@
 """A step's episodes as paths: the grade of each attempt, and the verdict on the last."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from harnesslab.stats.episodes import Episodes, Lean, among
-from harnesslab.stats.interval import Array, patterns
-from harnesslab.stats.outcomes import CALLS, CORRECT, ESCALATED, Index, mean_by, positions
+from harnesslab.stats.arrays import CALLS, CORRECT, ESCALATED, SILENT, Array, Index, distinct, sum_by
+from harnesslab.stats.episodes import Episodes
+from harnesslab.stats.outcomes import Order
+from harnesslab.stats.rows import ARMS
+from harnesslab.stats.sample import Sample
 
 WRONG, RIGHT, _UNKNOWN, _NOT_MADE = range(4)
 ACCEPTED, REJECTED, FATAL = range(3)
@@ -20,129 +21,152 @@ class Path(NamedTuple):
     verdict: int
     escalates: bool
 
+    @property
+    def outcome(self) -> int:
+        if self.verdict != ACCEPTED and self.escalates:
+            return ESCALATED
+        return CORRECT if self.grades[-1] == RIGHT else SILENT
 
-class Reading(NamedTuple):
+    @property
+    def attempts(self) -> tuple[tuple[int, int], ...]:
+        """The grade and the verdict of each."""
+        return (*((grade, REJECTED) for grade in self.grades[:-1]), (self.grades[-1], self.verdict))
+
+
+class Imputation(NamedTuple):
     """How to read what the table leaves open: unknown outcomes, and rejected attempts with no grade."""
 
-    lean: Lean | None = None
+    order: Order | None = None
     ungraded: int = WRONG
 
 
-def _finished(facts: list[int], outcome: int, ungraded: int, most: int) -> Path:
-    """The shortest path that fits an episode's facts. If its outcome is open, it ends in `outcome`."""
-    *made, passed, fatal, escalates, is_open = facts
+def _completed(facts: list[int], outcome: int, ungraded: int, most: int) -> Path:
+    """The shortest path that fits an episode's facts. If its outcome is unknown, it ends in `outcome`."""
+    *made, passed, fatal, escalates, is_unknown = facts
     *earlier, last = (grade for grade in made if grade != _NOT_MADE)
     grades, wanted = [ungraded if grade == _UNKNOWN else grade for grade in earlier], int(outcome == CORRECT)
-    has_room = len(grades) + 1 < most and not fatal
-    if not is_open:
+    room = 0 if fatal else most - len(grades) - 1
+    if not is_unknown:
         grades.append(ungraded if last == _UNKNOWN else last)
     elif outcome == ESCALATED:
-        grades += [WRONG if last == _UNKNOWN else last] + [WRONG] * (most - len(grades) - 1) * has_room
-        passed = 0
-    elif has_room and (passed == 0 or last == 1 - wanted):
+        grades, passed = [*grades, WRONG if last == _UNKNOWN else last, *[WRONG] * room], 0
+    elif room and (passed == 0 or last == 1 - wanted):
         grades, passed = [*grades, ungraded if last == _UNKNOWN else last, wanted], 1
     else:
         grades.append(wanted)
-    verdict = ACCEPTED if passed else FATAL if fatal or len(grades) < most else REJECTED
-    return Path(tuple(grades), verdict, bool(escalates))
-
-
-def _imaginable(step: Episodes, escalates: bool) -> list[Path]:
-    """The phantoms: a clean episode, a miss, and each kind that the check can produce, the costliest last."""
-    most = step.max_attempts
-    paths: list[tuple[tuple[int, ...], int]] = [((RIGHT,), ACCEPTED), ((WRONG,), ACCEPTED)]
-    for first in (RIGHT, WRONG) * step.has_check:
-        if most > 1:
-            paths += [((first, last), ACCEPTED) for last in (RIGHT, WRONG)]
-        paths.append(((first, *[WRONG] * (most - 1)), REJECTED))
-    return [Path(*path, escalates) for path in paths]
-
-
-def _spend(spent: Array, episode: Index, stage: Index, weights: Array) -> Array:
-    """What each attempt would spend in an average case. The cases that get a retry may be dearer ones."""
-    own, first = (
-        mean_by(stage, one * weights[episode, None], stage.max() + 1)
-        for one in (spent, spent[stage == 0][episode])
-    )
-    means = own / mean_by(stage, weights[episode, None], stage.max() + 1)
-    return np.asarray(np.divide(own * means[0], first, out=means.copy(), where=first > 0))
+    if passed:
+        return Path(tuple(grades), ACCEPTED, bool(escalates))
+    return Path(tuple(grades), FATAL if fatal or len(grades) < most else REJECTED, bool(escalates))
 
 
 @dataclass(frozen=True, eq=False)
 class Paths:
-    """The paths that a step's episodes took or could have taken, and each case's share of them."""
+    """The paths that a step's episodes took or could have taken, on the cases of `sample`."""
 
-    step: Episodes
-    cases: pd.Index
-    weights: Array
-    listed: list[Path]
-    """The first `phantoms` of them are the imaginable ones."""
-    phantoms: int
-    taken: dict[int, Index]
-    """For each reading of ungraded attempts: an episode's path, if it had each of the three outcomes."""
-    spend: Array
-    """In an average case, the calls and cost of the first attempt, of the second, and so on."""
-    has_fallback: bool
-    bins: Index | None = None
-    """For each case, the row that it shares with cases like it. `weights` are then those of the rows."""
-    _shares: dict[Reading, Array] = field(default_factory=dict, init=False)
-
-    @classmethod
-    def of(cls, step: Episodes) -> "Paths":
-        rows, most = step.attempts, step.max_attempts
-        changes = np.diff(rows[["case_number", "repeat"]].to_numpy(np.intp), axis=0).any(axis=1)
-        episode, is_last = np.append(0, np.cumsum(changes)), np.append(changes, True)
-        stage = positions(episode)
-        grades = np.full((len(step.case), stage.max() + 1), _NOT_MADE, np.int8)
-        grades[episode, stage] = rows["correct"].to_numpy(np.int8, na_value=_UNKNOWN)
-        passed = rows["check_passed"].to_numpy(np.int8, na_value=_UNKNOWN if step.has_check else 1)[is_last]
-        fatal, escalates = rows["fatal"].to_numpy(bool), (rows["on_fail"] == "escalate").to_numpy()
-        facts = np.column_stack([grades, passed, fatal[is_last], escalates[is_last], step.unresolved])
-        kind = patterns(facts)
-        distinct = facts[np.unique(kind, return_index=True)[1]].tolist()
-
-        numbers = {path: n for n, path in enumerate(_imaginable(step, bool(escalates.all())))}
-        phantoms, taken = len(numbers), {}
-        for ungraded in (WRONG, RIGHT):
-            found = [_finished(one, outcome, ungraded, most) for one in distinct for outcome in range(3)]
-            listed = np.reshape([numbers.setdefault(path, len(numbers)) for path in found], (-1, 3))
-            taken[ungraded] = listed[kind]
-        if np.array_equal(taken[WRONG], taken[RIGHT]):
-            del taken[RIGHT]
-        spend = _spend(rows[["calls", "cost"]].to_numpy(float), episode, stage, step.weights[step.case])
-        spend = spend[np.minimum(np.arange(most), stage.max())]
-        has_fallback = most > 1 and bool((rows["arm"] == "fallback").any())
-        return cls(step, step.cases, step.weights, list(numbers), phantoms, taken, spend, has_fallback)
-
-    def on(self, cases: pd.Index, weights: Array, bins: Index | None = None) -> "Paths":
-        return replace(self, cases=cases, weights=weights, bins=bins)
+    episodes: Episodes
+    sample: Sample
+    _by_case: dict[Order | None, Array] = field(default_factory=dict, init=False)
+    _shares: dict[Imputation, Array] = field(default_factory=dict, init=False)
 
     @cached_property
-    def counts(self) -> Array:
-        return np.ones(len(self.cases)) if self.bins is None else np.bincount(self.bins).astype(float)
+    def _chosen(self) -> Index | slice:
+        own = self.episodes.sample.cases
+        return slice(None) if len(own) == len(self.sample) else own.get_indexer(self.sample.cases)
+
+    def on_sample(self, values: Array) -> Array:
+        """From values for each episode, or for each of the step's own cases."""
+        return self.episodes.outcomes.by_case(values)[:, self._chosen]
+
+    def by_case(self, order: Order | None) -> Array:
+        """The five quantities of each case, as it was run."""
+        outcomes = self.episodes.outcomes
+        if (order := order if outcomes.has_unknowns else None) not in self._by_case:
+            self._by_case[order] = self.on_sample(outcomes.imputed(order))
+        return self._by_case[order]
+
+    @cached_property
+    def extremes(self) -> list[Path]:
+        """The pseudo-observations: a clean episode, a miss, and what a check adds, the longest last."""
+        step, most = self.episodes, self.episodes.max_attempts
+        escalates = bool(step.attempts.escalates.all())
+        paths = [Path((RIGHT,), ACCEPTED, escalates), Path((WRONG,), ACCEPTED, escalates)]
+        for first in (RIGHT, WRONG) if step.has_check else ():
+            paths.append(Path((first, *[WRONG] * (most - 1)), REJECTED, step.can_escalate))
+            if most > 1:
+                paths += [Path((first, last), ACCEPTED, escalates) for last in (WRONG, RIGHT)]
+        if step.has_check and most > 2:
+            paths.append(Path((*[WRONG] * (most - 1), RIGHT), ACCEPTED, escalates))
+        return paths
+
+    @cached_property
+    def spend(self) -> Array:
+        """In an average case, the calls and cost of each attempt. Cases that get a retry may cost more."""
+        step = self.episodes
+        stage, weights = step.number - 1, step.sample.weights[step.attempts.case]
+        spent = np.array([step.attempts.calls, step.attempts.cost])
+        at_stage, at_first, total = (
+            sum_by(stage, values * weights, stage.max() + 1)
+            for values in (spent, spent[:, step.is_first][:, step.episode], np.ones((1, len(stage))))
+        )
+        means = at_stage / total
+        scaled = np.divide(at_stage * means[:, :1], at_first, out=means.copy(), where=at_first > 0)
+        return np.asarray(scaled[:, np.minimum(np.arange(step.max_attempts), stage.max())])
+
+    def as_run(self, paths: list[Path]) -> Array:
+        """The five quantities of each of those paths."""
+        outcomes, last = [path.outcome for path in paths], [len(path.grades) - 1 for path in paths]
+        return np.vstack([np.eye(3)[:, outcomes], self.spend.cumsum(axis=1)[:, last]])
+
+    @cached_property
+    def has_fallback(self) -> bool:
+        step = self.episodes
+        return step.max_attempts > 1 and bool((step.attempts.arm == ARMS.index("fallback")).any())
 
     @property
     def retries(self) -> int:
-        return self.step.max_attempts - 1 - self.has_fallback
+        return self.episodes.max_attempts - 1 - self.has_fallback
+
+    @cached_property
+    def _taken(self) -> tuple[list[Path], Index, dict[int, Index]]:
+        """The paths; each episode's kind; and by the grade given to ungraded attempts, each kind's paths."""
+        step, rows = self.episodes, self.episodes.attempts
+        grades = np.full((len(step), step.number.max()), _NOT_MADE, np.int8)
+        grades[step.episode, step.number - 1] = np.nan_to_num(rows.right, nan=_UNKNOWN)
+        passed = np.nan_to_num(step.passed, nan=_UNKNOWN).astype(np.int8)
+        ending = [column[step.is_last] for column in (passed, rows.fatal, rows.escalates)]
+        kinds, kind = distinct(np.column_stack([grades, *ending, step.outcomes.is_unknown]))
+        numbers, taken = {path: n for n, path in enumerate(self.extremes)}, {}
+        for ungraded in (WRONG, RIGHT):
+            paths = (
+                _completed(facts, end, ungraded, step.max_attempts) for end in range(3) for facts in kinds
+            )
+            taken[ungraded] = np.reshape([numbers.setdefault(path, len(numbers)) for path in paths], (3, -1))
+        return list(numbers), kind, taken
+
+    @property
+    def listed(self) -> list[Path]:
+        """The `extremes`, and then all the others that were taken."""
+        return self._taken[0]
+
+    @cached_property
+    def has_ungraded_rejections(self) -> bool:
+        return not np.array_equal(self._taken[2][WRONG], self._taken[2][RIGHT])
 
     @cached_property
     def attempts(self) -> Array:
-        """By attempt and path, a 1 at that attempt's grade and verdict; or all 0 if it was not made."""
-        found = np.zeros((self.step.max_attempts, len(self.listed), 2, 3))
+        """By attempt, first grade, grade, verdict and path: 1 where the path has such an attempt."""
+        table = np.zeros((self.episodes.max_attempts, 2, 2, 3, len(self.listed)))
         for n, path in enumerate(self.listed):
-            for stage, grade in enumerate(path.grades):
-                found[stage, n, grade, path.verdict if stage + 1 == len(path.grades) else REJECTED] = 1
-        return found
+            for stage, (grade, verdict) in enumerate(path.attempts):
+                table[stage, path.grades[0], grade, verdict, n] = 1
+        return table
 
-    def shares(self, reading: Reading) -> Array:
-        """For each case, the share of its episodes on each path."""
-        if reading not in self._shares:
-            step, count = self.step, len(self.listed)
-            cells = step.case[:, None] * count + self.taken.get(reading.ungraded, self.taken[WRONG])
-            chances = step.leaning(reading.lean)[:, :CALLS]
-            sums = np.bincount(cells.ravel(), chances.ravel(), len(step.cases) * count).reshape(-1, count)
-            found = (sums / np.bincount(step.case)[:, None])[among(step, self.cases)]
-            self._shares[reading] = (
-                found if self.bins is None else mean_by(self.bins, found, len(self.weights))
-            )
-        return self._shares[reading]
+    def shares(self, imputation: Imputation) -> Array:
+        """By path and case, the share of the case's episodes that took the path."""
+        if imputation not in self._shares:
+            step, (_, kind, taken) = self.episodes, self._taken
+            chances, cases = step.outcomes.imputed(imputation.order)[:CALLS], len(step.sample)
+            cells = taken[imputation.ungraded][:, kind] * cases + step.case
+            sums = np.bincount(cells.ravel(), chances.ravel(), len(self.listed) * cases).reshape(-1, cases)
+            self._shares[imputation] = (sums / np.bincount(step.case))[:, self._chosen]
+        return self._shares[imputation]

@@ -1,1 +1,1 @@
-"""Results as text, notebook output, charts and reports."""
+"""Renders plain values as text, HTML, charts and widgets. It knows no result, and sits below them all."""

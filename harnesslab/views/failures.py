@@ -7,9 +7,9 @@ from difflib import SequenceMatcher
 import pandas as pd
 
 from harnesslab.data.attempts import Attempts
-from harnesslab.views.sentences import OUTCOMES
+from harnesslab.views.formats import OUTCOME_NAMES
 
-ENDINGS = {name: OUTCOMES[name] for name in ("silent_wrong", "escalated")} | {
+ENDINGS = {name: OUTCOME_NAMES[name] for name in ("silent_wrong", "escalated")} | {
     "error": "no verdict",
     "correct": "passed after a retry",
 }
@@ -20,17 +20,18 @@ Marked = list[tuple[str, bool]]
 
 def last_attempts(attempts: Attempts) -> pd.DataFrame:
     """The last attempt of each episode that has one of the `ENDINGS`, which is its `kind`."""
-    frame = attempts.frame[
-        ["step", "case", "repeat", "attempt", "probe", "correct", "check_passed", "on_fail", "error"]
-    ]
-    last = (
-        frame[~frame["probe"]].sort_values("attempt").drop_duplicates(["step", "case", "repeat"], keep="last")
+    frame = attempts.frame
+    is_troubled = (
+        ~frame["correct"].fillna(True) | ~frame["check_passed"].fillna(True) | frame["error"].notna()
     )
+    read = ["step", "case", "repeat", "attempt", "correct", "check_passed", "on_fail", "error"]
+    # A first attempt that went smoothly ends its episode, so the others hold every ending of interest.
+    rows = frame.loc[(is_troubled | (frame["attempt"] > 1)) & ~frame["probe"], read]
+    last = rows.sort_values("attempt").drop_duplicates(["step", "case", "repeat"], keep="last")
     stopped = ~last["check_passed"].fillna(True) & (last["on_fail"] == "escalate")
     kind = pd.Series(None, index=last.index, dtype="str").mask(last["attempt"] > 1, "correct")
     kind = kind.mask(~last["correct"].fillna(True), "silent_wrong").mask(stopped, "escalated")
-    kind = kind.mask(last["error"].notna(), "error").dropna()
-    return attempts.frame.loc[kind.index].assign(kind=kind)
+    return last.assign(kind=kind.mask(last["error"].notna(), "error")).dropna(subset="kind")
 
 
 def _words(text: str) -> list[str]:

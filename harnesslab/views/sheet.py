@@ -1,13 +1,14 @@
-"""A conclusion over a small table. Most results show themselves as one."""
+"""A conclusion over a small table. Most results describe themselves as one."""
 
-from collections.abc import Mapping, Sequence
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from harnesslab.stats.estimate import Estimate
-from harnesslab.views.numbers import full
+from harnesslab.views.formats import Estimated, full, printable
+from harnesslab.views.html import render
 
 CELL_SHOWN = 200
-Cell = Estimate | str | None
+Cell = Estimated | str | None
 
 
 @dataclass(frozen=True)
@@ -28,22 +29,22 @@ class Sheet:
     more: Sequence["Sheet"] = ()
     is_text: bool = False
 
-    def table(self) -> list[str]:
-        def said(cells: Sequence[Cell]) -> str:
-            texts = zip(
-                self.columns[1:], (one if isinstance(one, str) else full(one) for one in cells), strict=True
-            )
-            return "; ".join(f"{name[0].lower()}{name[1:]} {text}" for name, text in texts if text)
-
-        return [f"  {name.removesuffix('?')}: {said(cells)}" for name, cells in self.rows.items()]
+    def row_lines(self) -> list[str]:
+        lines = []
+        for name, cells in self.rows.items():
+            texts = zip(self.columns[1:], map(cell_text, cells), strict=True)
+            parts = (f"{heading[0].lower()}{heading[1:]} {text}" for heading, text in texts if text)
+            lines.append(f"  {name.removesuffix('?')}: {'; '.join(parts)}")
+        return lines
 
     def lines(self) -> list[str]:
-        own = [*filter(None, [self.lead, self.source]), *self.gaps, *self.table()]
-        return (
-            own
-            + [f"- {note}" for note in self.notes]
-            + [line for one in self.more for line in ("", *one.lines())]
-        )
+        lines = [*filter(None, [self.lead, self.source]), *self.gaps, *self.row_lines()]
+        lines += [f"- {note}" for note in self.notes]
+        return lines + [line for sheet in self.more for line in ("", *sheet.lines())]
+
+
+def cell_text(cell: Cell) -> str:
+    return cell if isinstance(cell, str) else full(cell)
 
 
 def clipped(text: object, most: int = CELL_SHOWN) -> str:
@@ -51,3 +52,29 @@ def clipped(text: object, most: int = CELL_SHOWN) -> str:
     if not isinstance(text, str):
         return ""
     return text if len(text) <= most else f"{text[:most]}\u2026"
+
+
+def page(lines: Iterable[str]) -> str:
+    """For a terminal."""
+    return "\n".join(
+        textwrap.fill(printable(line), 100, subsequent_indent="  ", break_on_hyphens=False) for line in lines
+    )
+
+
+class Displayed:
+    """A result that reads well in a notebook and in a terminal, once it can `describe` itself."""
+
+    def describe(self) -> Sheet:
+        raise NotImplementedError
+
+    def lines(self) -> list[str]:
+        return self.describe().lines()
+
+    def _repr_html_(self) -> str:
+        return render("sheet.html", sheet=self.describe())
+
+    def __str__(self) -> str:
+        return page(self.lines())
+
+    def __repr__(self) -> str:
+        return str(self)

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from scipy.stats import binom
 
 import harnesslab as hl
-from harnesslab.stats.difference import Difference
 from support import echo_cases, measure, said, scored, table
 
 
@@ -112,9 +111,9 @@ def test_a_contest_corrects_for_its_variants():
     base = failing(range(30))
     holm = hl.compare({"base": base, "six": failing(range(24)), "all": failing(())})
     assert holm.verdicts == {"six": "better", "all": "better"}
-    assert Difference.stricter(holm["six"], 2).verdict == "cannot_tell"
+    assert holm["six"].corrected_for(2).verdict == "cannot_tell"
     assert (holm.winner, holm.to_dict()["held_out"]) == ("all", False)
-    assert "scored on the cases that chose it" in str(holm)
+    assert "The figures of “all” are optimistic" in str(holm)
 
 
 def test_a_contest_that_cannot_tell_yet():

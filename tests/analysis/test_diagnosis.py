@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest, fisher_exact
 
 import harnesslab as hl
-from harnesslab.stats.significance import sign_flip
+from harnesslab.stats.exact import sign_flip
 from support import echo_cases, measure, outside, said, table
 
 FORKED = "case attempt arm probe correct check_passed"
@@ -185,7 +185,7 @@ def test_weights_that_undo_a_lopsided_sample_undo_its_findings():
 
 
 def test_one_missing_grade_does_not_let_passing_the_check_count_as_success():
-    frame = forked(140, {(0, 1): 36, (0, 0): 24}).data.attempts
+    frame = forked(140, {(0, 1): 36, (0, 0): 24}).step.frame.query("~probe")
     blind = frame[frame["attempt"] == 2].assign(arm="blind", probe=True)
     blind["correct"] = blind["check_passed"] = np.arange(60) < 36
     frame = frame.assign(check_passed=frame["check_passed"] | (frame["attempt"] == 2))

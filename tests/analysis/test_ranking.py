@@ -168,7 +168,7 @@ def fails_on(step, cases, total=1000, **columns):
 
 @pytest.mark.parametrize("tried_in_full", [512, 1])
 def test_the_search_keeps_a_step_that_fails_where_the_others_do(tried_in_full, monkeypatch):
-    monkeypatch.setattr("harnesslab.plan.frontier.TRIED_IN_FULL", tried_in_full)
+    monkeypatch.setattr("harnesslab.plan.search.TRIED_IN_FULL", tried_in_full)
     sides = {"old": range(100), "new": range(100, 190)}
     variants = {
         name: hl.read_attempts(pd.concat([fails_on("a", cases), fails_on("b", range(100))]))

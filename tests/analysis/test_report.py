@@ -13,9 +13,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import harnesslab as hl
+from harnesslab.analysis.report.headline import standing
 from harnesslab.data.provenance import changes, records_of
 from harnesslab.stats.estimate import Estimate
-from harnesslab.views import numbers, sentences
+from harnesslab.views import formats
 from support import chromium_page, completion, echo_cases, measure, scored, table
 
 HOSTILE = "<script>document.title='run'</script><img src=x> {{ 7*7 }} $\\frac$"
@@ -51,9 +52,9 @@ def test_a_paper_task_and_one_with_only_bounds():
 
 @given(st.floats(1e-9, 1 - 1e-9))
 def test_almost_is_never_shown_as_all_or_none(share):
-    assert 0 < float(numbers.percent(share).rstrip("%")) < 100
+    assert 0 < float(formats.percent(share).rstrip("%")) < 100
     for estimate in (Estimate.exact(share), Estimate(share, lambda: (share / 2, (1 + share) / 2))):
-        low, value, high = map(float, numbers.tallied(estimate, 500))
+        low, value, high = map(float, formats.tallied(estimate, 500))
         assert low > 0 and 0 < value < 500 and high < 500
 
 
@@ -274,5 +275,5 @@ def test_the_size_does_not_grow_with_the_attempts():
 
 def test_an_undecided_range_is_shown_around_its_target():
     task = hl.compose(scored(38, 40))
-    assert "83% to 99%" in sentences.standing(task, 0.9).text
-    assert "83% to 99.4%" in sentences.standing(task, 0.992).text
+    assert "83% to 99%" in standing(task.correct, 0.9).text
+    assert "83% to 99.4%" in standing(task.correct, 0.992).text

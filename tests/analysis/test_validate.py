@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import fisher_exact
 
 import harnesslab as hl
-from harnesslab.stats.difference import paired_limits
+from harnesslab.stats.exact import paired_limits
 from support import measure, scored, table
 
 PIPELINE = hl.Pipeline(

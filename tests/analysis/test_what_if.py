@@ -13,8 +13,8 @@ import harnesslab as hl
 from analysis_speed import simulated
 from harnesslab.stats.change import Change
 from harnesslab.stats.difference import Difference
-from harnesslab.stats.fixes.scenario import Changed
 from harnesslab.stats.flow import OUTCOMES
+from harnesslab.stats.policy import ChangedStep
 from simulation import Setting
 from support import scored, table, textbook
 
@@ -105,12 +105,12 @@ def test_changing_nothing_changes_nothing(seed, lose, shared):
     assert (gain.low, gain.high) == pytest.approx((0, 0), abs=1e-9)
 
     # The same the long way round, which needs every outcome to have a value.
-    steps = {
-        n: Changed(one.paths, Change(retries=one.paths.retries)) for n, one in task.scenario.steps.items()
+    changes = {
+        n: ChangedStep(node.paths, Change(retries=node.paths.retries)) for n, node in task.flow.nodes.items()
     }
-    worked_out = replace(task.scenario, steps=steps)
+    worked_out = replace(task.flow, changes=changes)
     assert values(worked_out) == pytest.approx(values(task)) or task.correct.value is None
-    gain = Difference(task.scenario, worked_out).correct
+    gain = Difference(task.flow, worked_out, is_what_if=True).correct
     assert (gain.low, gain.high) == pytest.approx((0, 0), abs=1e-9)
 
 
@@ -243,7 +243,7 @@ def test_merging_the_cases_of_a_large_set_keeps_its_figures(monkeypatch):
         return [one.value for one in estimates], [one.high - one.low for one in estimates]
 
     each_case = figures()
-    monkeypatch.setattr("harnesslab.stats.fixes.scenario.MANY_CASES", 100)
+    monkeypatch.setattr("harnesslab.stats.sample.MOST_UNITS", 600)
     merged = figures()
     assert merged[0] == pytest.approx(each_case[0]) and merged[1] == pytest.approx(each_case[1], rel=0.07)
 

@@ -8,7 +8,7 @@ from scipy.special import beta
 from scipy.stats import binom
 
 import harnesslab as hl
-from harnesslab.stats import sequence
+from harnesslab.stats import exact
 from support import echo_cases, measure, said, scored
 
 ECHO = hl.Step("echo", hl.Prompt("{text}"))
@@ -16,7 +16,7 @@ ECHO = hl.Step("echo", hl.Prompt("{text}"))
 
 @pytest.mark.parametrize(("right", "total"), [(45, 50), (53, 53), (3, 10)])
 def test_the_limit_solves_the_mixture_s_equation(right, total):
-    low = sequence.lower_limit(right, total - right, 0.95)
+    low = exact.sequence_limit(right, total - right, 0.95)
     ratio = beta(right + 0.5, total - right + 0.5) / (
         beta(0.5, 0.5) * low**right * (1 - low) ** (total - right)
     )
@@ -25,7 +25,7 @@ def test_the_limit_solves_the_mixture_s_equation(right, total):
 
 def test_looking_after_every_case_seldom_misleads():
     hits, cases = np.cumsum(np.random.default_rng(0).random((1000, 500)) < 0.9, axis=1), np.arange(1, 501)
-    misled = sequence.is_above(0.9, hits, cases - hits) | sequence.is_above(0.1, cases - hits, hits)
+    misled = exact.is_above(0.9, hits, cases - hits) | exact.is_above(0.1, cases - hits, hits)
     fixed = (hits < binom.ppf(0.025, cases, 0.9)) | (hits > binom.ppf(0.975, cases, 0.9))
     assert misled.any(axis=1).mean() < 0.05 < 0.2 < fixed.any(axis=1).mean()
 
@@ -76,7 +76,7 @@ def test_a_pipeline_stops_at_the_first_case_at_which_its_task_is_clear(end_to_en
     task = hl.compose(attempts)
     right = round(task.correct.value * task.cases)
     assert (task.cases < 600, task.correct.high < 0.85) == (True, True)
-    assert not sequence.is_above(0.15, task.cases - right - 1, right)
+    assert not exact.is_above(0.15, task.cases - right - 1, right)
 
 
 def test_named_steps_must_all_be_clear():

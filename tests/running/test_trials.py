@@ -49,7 +49,7 @@ def test_what_each_check_adds_and_what_all_miss(model):
     assert [trial.adds(name) for name in trial.frame.index] == [(1, 0), (0, 0), (0, 1)]
     assert trial.missed[["case", "way", "output"]].to_numpy().tolist() == [["c4", "one digit", "word5"]]
     assert trial.best(0.1).names == ("current", "has_digit")
-    assert "one digit" in trial._repr_html_() and "chose them" in str(trial.best(0.1))
+    assert "one digit" in trial._repr_html_() and "These scores are optimistic" in str(trial.best(0.1))
 
 
 def test_a_reply_that_is_not_stored_is_never_bought(model, server):

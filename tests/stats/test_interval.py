@@ -132,7 +132,7 @@ def test_outcomes_add_up_and_ignore_row_order(seed, shared, lost):
     one, other = (
         hl.compose(hl.read_attempts(rows), shared_cases=shared, draws=199) for rows in (frame, shuffled)
     )
-    assert one.chain.to_dict() == other.chain.to_dict()
+    assert one.to_dict()["task"] == other.to_dict()["task"]
     outcomes = [one.correct, one.silent_wrong, one.escalated]
     assert all(0 <= outcome.low <= outcome.high <= 1 for outcome in outcomes)
     if one.correct.value is not None and one.escalated.value is not None:

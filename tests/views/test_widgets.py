@@ -15,8 +15,6 @@ import pytest
 from playwright.sync_api import expect
 
 import harnesslab as hl
-from harnesslab.analysis.task import Task
-from harnesslab.stats.fixes.joint import Measure
 from harnesslab.views import failures
 from support import chromium_page, scored, textbook
 
@@ -87,10 +85,12 @@ def test_a_rate_that_was_not_measured_shows_no_number_until_it_is_set():
     assert (own["retry_accuracy"].readout, shown(widget)["correct"]) == (True, "86.0%")
 
 
-@pytest.mark.parametrize("broken", [(Task, "what_if"), (Measure, "draws")], ids=["values", "ranges"])
+@pytest.mark.parametrize(
+    "broken", ["harnesslab.Task.what_if", "harnesslab.stats.estimate.draws"], ids=["values", "ranges"]
+)
 def test_an_error_replaces_the_stale_figures(monkeypatch, broken):
     widget = hl.compose(scored(80, 100)).explore()
-    monkeypatch.setattr(*broken, lambda *arguments, **changes: 1 / 0)
+    monkeypatch.setattr(broken, lambda *arguments, **changes: 1 / 0)
     widget.sliders["task"]["accuracy"].value = 0.9
     if widget._resting.is_alive():
         widget._resting.join()

@@ -1,29 +1,54 @@
 """Steps that fail on the same cases, and what that does to the task."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import combinations
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from harnesslab.stats.display import Displayed
-from harnesslab.stats.episodes import Episodes
-from harnesslab.stats.estimate import Estimate, Precision, as_dict
-from harnesslab.stats.flow import LEANS, Chain, in_a_row
-from harnesslab.stats.interval import OTHER, Array, Block, Side, limits, method, p_beyond_zero
-from harnesslab.stats.outcomes import CORRECT
-from harnesslab.stats.sequence import after_stop
-from harnesslab.stats.significance import fisher_above, holm
+from harnesslab.analysis.designs.design import Design
+from harnesslab.analysis.origins import source_of
+from harnesslab.stats.arrays import CORRECT, Array, positions
+from harnesslab.stats.cohort import Cohort
+from harnesslab.stats.estimate import (
+    OPPOSITE,
+    Estimate,
+    Side,
+    Statistic,
+    Weights,
+    as_dict,
+    estimate,
+    p_beyond_zero,
+)
+from harnesslab.stats.exact import discounted, fisher_above, holm
+from harnesslab.stats.outcomes import adverse
+from harnesslab.stats.paths import Imputation
+from harnesslab.stats.sample import Columns, Precision, Sample
+from harnesslab.views.formats import full, p_value
+from harnesslab.views.sheet import Cell, Displayed, Sheet
+
+PAIRS_SHOWN = 10
 
 
-@dataclass(frozen=True)
+def _phi(sample: Sample, first: Array, second: Array) -> Statistic:
+    """Pearson's correlation of two yes-or-no variables."""
+    pseudo = [[0, 1, 0, 0], [0, 1, 1, 0], [0, 1, 0, 1]]
+    columns = Columns(sample, np.array([first * second, first, second]), pseudo)
+
+    def phi(weights: Weights) -> Array:
+        both, a, b = weights.mean(columns)
+        return np.asarray((both - a * b) / np.sqrt(np.maximum(a * (1 - a) * b * (1 - b), 1e-30)))
+
+    return phi
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Pair:
     """Two steps that both failed on `both` of their `cases`, where chance would give `expected`.
 
-    `correlation` is that of their failures (phi), or None if one of them always ended the same way.
     `p` is from Fisher's one-sided exact test, with Holm's correction over all the pairs.
     """
 
@@ -32,113 +57,129 @@ class Pair:
     cases: int
     both: int
     expected: float
-    correlation: Estimate | None
     p: float
+    _failures: tuple[Sample, Array, Array] | None
+    _precision: Precision
+
+    @classmethod
+    def of(
+        cls, names: tuple[str, str], sample: Sample, first: Array, second: Array, precision: Precision
+    ) -> "Pair":
+        cases, both, of_first, of_second = (
+            len(sample),
+            int(first @ second),
+            int(first.sum()),
+            int(second.sum()),
+        )
+        failures = (sample, first, second) if 0 < of_first < cases and 0 < of_second < cases else None
+        if failures and sample.is_weighted:
+            p = p_beyond_zero(_phi(*failures), "low", precision)
+        else:
+            p = fisher_above(both, of_first, of_second - both, cases - of_first)
+            p = discounted(p, sample.case_worth(precision.level))
+        return cls(*names, cases, both, of_first * of_second / cases, p, failures, precision)
+
+    @cached_property
+    def correlation(self) -> Estimate | None:
+        """Of their failures (phi). None if one of them always ended the same way."""
+        if self._failures is None:
+            return None
+        return estimate(_phi(*self._failures), self._failures[:1], self._precision, "correlation")
 
     def to_dict(self) -> dict[str, Any]:
-        return vars(self) | {"correlation": as_dict(self.correlation)}
+        names = ("first", "second", "cases", "both", "expected", "p")
+        return {name: getattr(self, name) for name in names} | {"correlation": as_dict(self.correlation)}
 
-
-def _phi(means: Sequence[Array]) -> Array:
-    both, one, other = np.moveaxis(means[0], -1, 0)
-    return np.asarray(
-        (both - one * other) / np.sqrt(np.maximum(one * (1 - one) * other * (1 - other), 1e-30))
-    )
-
-
-def _failed(step: Episodes, cases: pd.Index) -> Array:
-    """Whether each case's first episode failed, or NaN. One episode a case keeps the test exact."""
-    failed = np.where(step.unresolved, np.nan, ~step.possible[:, CORRECT])
-    return np.asarray(failed[step.position == 0][step.cases.get_indexer(cases)])
-
-
-def _pair(names: tuple[str, str], block: Block, precision: Precision) -> Pair:
-    cases, (both, one, other) = len(block.rows), block.rows.sum(axis=0).astype(int).tolist()
-    is_defined = 0 < one < cases and 0 < other < cases
-    if is_defined and np.ptp(block.weights):
-        p = p_beyond_zero(_phi, [block], "low", precision)
-    else:
-        p = fisher_above(both, one, other - both, cases - one)
-        p = after_stop(p, cases, precision.level) if block.is_sequential else p
-    correlation = Estimate(
-        float(_phi([block.mean])),
-        lambda: limits(_phi, lambda side: [block], precision),
-        method(block.is_sequential),
-        precision.level,
-        "correlation",
-    )
-    return Pair(
-        *names,
-        cases=cases,
-        both=both,
-        expected=one * other / cases,
-        correlation=correlation if is_defined else None,
-        p=p,
-    )
-
-
-def _together(vectors: Sequence[Array]) -> Array:
-    return in_a_row(vectors)[:, [CORRECT]]
-
-
-def _apart(vectors: Sequence[Array]) -> Array:
-    return np.column_stack([step[:, CORRECT] for step in vectors])
+    def __repr__(self) -> str:
+        return (
+            f"“{self.first}” and “{self.second}” fail on the same cases: both on {self.both:,} of "
+            f"{self.cases:,}, where chance gives {self.expected:.1f}."
+        )
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Correlation(Displayed):
     """How the failures of steps that were measured alone, on shared cases, go together."""
 
-    chain: Chain
-    steps: Mapping[int, Episodes]
-    """By their position in the task."""
+    design: Design
+
+    @classmethod
+    def of(cls, design: Design) -> "Correlation | None":
+        """None unless the flow composes several measured steps on the same cases."""
+        design = design.on_common_cases
+        is_shared = design.groups and any(len(cohort.nodes) > 1 for cohort in design.flow.cohorts)
+        return cls(design) if is_shared else None
+
+    def _pairs(self) -> Iterator[Pair]:
+        for group, sample in zip(self.design.groups, self.design.flow.samples, strict=True):
+            failed = {}  # In each case's first episode, since one episode a case keeps the test exact.
+            for step in group.values():
+                failed[step.name] = step.failed[positions(step.case) == 0]
+                if len(step.sample) > len(sample):
+                    failed[step.name] = failed[step.name][step.sample.cases.get_indexer(sample.cases)]
+            unstratified = replace(sample, strata=None)
+            for names in combinations(failed, 2):
+                first, second = (failed[name] for name in names)
+                if (known := ~np.isnan(first + second)).any():
+                    cases = unstratified if known.all() else sample.subset(known)
+                    yield Pair.of(names, cases, first[known], second[known], self.design.flow.precision)
 
     @cached_property
     def pairs(self) -> list[Pair]:
         """Every pair of steps on shared cases, the strongest evidence first."""
-        found, cells = [], np.array([[0.0, 0, 0], [1, 1, 1], [0, 1, 0], [0, 0, 1]])
-        for group in (group for group in self.chain.groups if len(group.links) > 1):
-            steps = [self.steps[link.position] for link in group.links]
-            failed = {step.name: _failed(step, group.cases) for step in steps}
-            for first, second in combinations(failed, 2):
-                rows = np.column_stack([failed[first] * failed[second], failed[first], failed[second]])
-                if (known := ~np.isnan(rows[:, 0])).any():
-                    block = Block(rows[known], cells, group.weights[known], group.is_sequential)
-                    found.append(_pair((first, second), block, self.chain.precision))
-        adjusted = holm([pair.p for pair in found])
-        pairs = [replace(pair, p=p) for pair, p in zip(found, adjusted, strict=True)]
-        return sorted(pairs, key=lambda pair: (pair.p, pair.expected - pair.both))
+        pairs = list(self._pairs())
+        pairs = [replace(pair, p=p) for pair, p in zip(pairs, holm([pair.p for pair in pairs]), strict=True)]
+        return sorted(pairs, key=lambda pair: (round(pair.p, 12), pair.expected - pair.both))
 
     @property
     def dependent(self) -> list[Pair]:
         """The pairs that fail together beyond chance."""
-        return [pair for pair in self.pairs if pair.p < 1 - self.chain.precision.level]
+        return [pair for pair in self.pairs if pair.p < 1 - self.design.flow.precision.level]
 
     @cached_property
     def effect(self) -> Estimate:
         """The task's share correct, minus the product of its steps' shares on the same cases."""
+        flow = self.design.flow
 
-        def blocks(side: Side | None) -> list[Block]:
-            found = []
-            for group in self.chain.groups:
-                one = group.block(_together, side and LEANS[CORRECT][side])
-                other = group.block(_apart, side and LEANS[CORRECT][OTHER[side]])
-                rows, phantoms = np.hstack([one.rows, other.rows]), np.hstack([one.phantoms, other.phantoms])
-                found.append(replace(one, rows=rows, phantoms=phantoms))
-            return found
+        @cache
+        def by_step(cohort: Cohort, side: Side | None) -> Columns:
+            cases = cohort.by_case(Imputation(adverse(CORRECT, side)))
+            return cohort.columns_of(
+                *(np.array([step[CORRECT] for step in steps]) for steps in (cases, cohort.pseudo))
+            )
 
-        def difference(means: Sequence[Array]) -> Array:
-            together = np.prod([mean[..., 0] for mean in means], axis=0)
-            return np.asarray(together - np.prod([mean[..., 1:].prod(axis=-1) for mean in means], axis=0))
+        assumed = math.prod(cohort.pseudo[0][CORRECT, 0] for cohort in flow.cohorts if not cohort.sample)
 
-        value, precision = float(difference([block.mean for block in blocks(None)])), self.chain.precision
-        return Estimate(
-            None if np.isnan(value) else value,
-            lambda: limits(difference, blocks, precision),
-            method(self.chain.is_sequential),
-            precision.level,
-            "difference",
-        )
+        def difference(weights: Weights) -> Array:
+            means = [weights.mean(by_step(cohort, OPPOSITE[weights.side])) for cohort in flow.measured]
+            return np.asarray(flow.solve(weights, {CORRECT: 1}) - assumed * np.vstack(means).prod(axis=0))
+
+        return estimate(difference, flow.samples, flow.precision, "difference")
 
     def to_dict(self) -> dict[str, Any]:
         return {"effect": self.effect.to_dict(), "pairs": [pair.to_dict() for pair in self.pairs]}
+
+    def describe(self) -> Sheet:
+        rows: dict[str, list[Cell]] = {
+            f"{pair.first} and {pair.second}": [
+                f"{pair.both:,} of {pair.cases:,}",
+                f"{pair.expected:.1f}",
+                pair.correlation,
+                p_value(pair.p),
+            ]
+            for pair in self.pairs[:PAIRS_SHOWN]
+        }
+        finding = " ".join(map(str, self.dependent)) or "No two steps clearly fail on the same cases."
+        notes = [
+            "The counts use each case's first episode. The p-values are corrected for the number of pairs."
+        ]
+        if len(self.pairs) > len(rows):
+            notes.append(f"These are the {len(rows)} strongest of {len(self.pairs)} pairs.")
+        return Sheet(
+            f"{finding} Against independent steps, the share of correct tasks changes by "
+            f"{full(self.effect)}. The task's figures include that.",
+            source_of(*self.design.steps.values()),
+            ["Steps", "Both failed", "By chance", "Correlation", "Evidence"],
+            rows,
+            notes,
+        )

@@ -1,38 +1,42 @@
 """Results for each tag, so that the average hides no weak slice."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from harnesslab.analysis.designs.whole_tasks import Runs
+from harnesslab.analysis.designs.design import Design, Group
+from harnesslab.analysis.origins import source_of
 from harnesslab.data.cases import split_tags
 from harnesslab.data.values import fold
 from harnesslab.errors import InputError, choices
 from harnesslab.stats.difference import Difference
-from harnesslab.stats.display import Displayed
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate, as_dict
-from harnesslab.stats.flow import OUTCOMES, Chain, Group, on_common_cases
+from harnesslab.stats.flow import OUTCOMES, Flow, step_flow
+from harnesslab.stats.sample import Precision, Sample
+from harnesslab.views.formats import OUTCOME_NAMES, full
+from harnesslab.views.sheet import Cell, Displayed, Sheet
 
 MOST_TAGS = 50
 UNTAGGED = "(no tag)"
 
 
-def tags_of(tables: Iterable[pd.DataFrame]) -> pd.DataFrame:
+def tags_of(steps: Iterable[Episodes]) -> pd.DataFrame:
     """One row for each `case` and tag: its `key`, which ignores letter case, and its `name` as written."""
-    rows = pd.concat(
-        [table.loc[table["tags"].notna(), ["case", "tags"]].drop_duplicates() for table in tables]
-    )
+    tagged = []
+    for step in steps:
+        has_tags = step.column("tags").notna().to_numpy()
+        tagged.append(pd.DataFrame({name: step.column(name, has_tags) for name in ("case", "tags")}))
+    rows = pd.concat(tagged).drop_duplicates()
     split = [(cell, fold(name), name) for cell in rows["tags"].unique() for name in split_tags(cell)]
-    found = rows.merge(pd.DataFrame(split, columns=["tags", "key", "name"], dtype="str"))
-    return found[["case", "key", "name"]].sort_values("name").drop_duplicates(["case", "key"])
+    tags = rows.merge(pd.DataFrame(split, columns=["tags", "key", "name"], dtype="str"))
+    return tags[["case", "key", "name"]].sort_values("name").drop_duplicates(["case", "key"])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Slice:
     """The task's outcomes on the cases with one tag, and how often each step ends correct on them.
 
@@ -44,97 +48,101 @@ class Slice:
     correct: Estimate | None
     silent_wrong: Estimate | None
     escalated: Estimate | None
-    steps: dict[str, Estimate | None]
+    _steps: dict[str, Episodes | None]
+    _precision: Precision
+
+    @cached_property
+    def steps(self) -> dict[str, Estimate | None]:
+        return {
+            name: step_flow(step, self._precision).correct if step else None
+            for name, step in self._steps.items()
+        }
+
+    def __repr__(self) -> str:
+        return f"Slice({self.cases:,} cases, correct {full(self.correct)})"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Slices(Displayed):
     """Results by tag. `slices["hard"]` is one `Slice`. A case counts under each of its tags."""
 
-    chain: Chain
-    steps: Mapping[int, Episodes]
-    """By their position in the task."""
+    design: Design
 
     @cached_property
-    def _tags(self) -> dict[Group, pd.DataFrame]:
-        found = {}
-        for group in self.chain.measured:
-            tags = tags_of(self.steps[link.position].attempts for link in group.links)
-            bare = pd.DataFrame({"case": group.cases[~group.cases.isin(tags["case"])]})
-            found[group] = pd.concat([tags, bare.assign(key=UNTAGGED, name=UNTAGGED)])
-        return found
+    def _tags(self) -> dict[int, pd.DataFrame]:
+        """Of each group of steps, by its first position."""
+        by_group = {}
+        for group, sample in zip(self.design.groups, self.design.flow.samples, strict=True):
+            tags = tags_of(group.values())
+            untagged = pd.DataFrame({"case": sample.cases.difference(pd.Index(tags["case"].unique()))})
+            by_group[min(group)] = pd.concat([tags, untagged.assign(key=UNTAGGED, name=UNTAGGED)])
+        return by_group
 
     @cached_property
     def tags(self) -> list[str]:
         """Every tag, the most common first. Cases with none are listed under "(no tag)"."""
-        if not any(step.attempts["tags"].notna().any() for step in self.steps.values()):
+        if not any(step.column("tags").notna().any() for step in self.design.steps.values()):
             return []
-        found = pd.concat(self._tags.values()).groupby("key")["name"].agg(["size", "min"])
-        return list(found.sort_values("size", ascending=False, kind="stable")["min"])
+        counts = pd.concat(self._tags.values()).groupby("key")["name"].agg(["size", "min"])
+        return list(counts.sort_values("size", ascending=False, kind="stable")["min"])
 
-    def _only(self, group: Group, cases: "pd.Series[str]", *, rest: bool = False) -> Group | None:
-        """The group on these cases, or on all the others. Only they stand in for their unknown outcomes."""
-        weights = group.weights * (group.cases.isin(cases) != rest)
-        if weights.any() and group.has_unknowns:
-            steps = {link.position: self.steps[link.position] for link in group.links}
-            steps = {n: step.within(step.cases.isin(cases).astype(np.intp)) for n, step in steps.items()}
-            is_whole = group.unit_case is not None
-            group = Runs(list(steps.values())).group() if is_whole else on_common_cases(steps, group.cases)
-        return replace(group, weights=weights) if weights.any() else None
+    def _only(self, tag: str, steps: dict[int, Episodes], *, rest: bool = False) -> Flow | None:
+        """The task on the cases with that tag, or on the others. `steps` is given each step on them."""
 
-    def _cases(self, group: Group, tag: str) -> "pd.Series[str]":
-        return self._tags[group]["case"][self._tags[group]["key"] == fold(tag)]
+        def only(group: Group, sample: Sample) -> Group:
+            tags = self._tags[min(group)]
+            cases, kept = pd.Index(tags["case"][tags["key"] == fold(tag)]), {}
+            for position, step in group.items():
+                if (chosen := (cases.get_indexer(step.sample.cases) >= 0) != rest).any():
+                    kept[position] = steps[position] = step.subset(chosen)
+            return kept
 
-    def _chain(self, tag: str, *, rest: bool = False) -> Chain | None:
-        groups = [
-            self._only(one, self._cases(one, tag), rest=rest) if one.is_measured else one
-            for one in self.chain.groups
-        ]
-        return Chain(list(filter(None, groups)), self.chain.precision) if all(groups) else None
+        design = self.design.mapped(only)
+        return design.flow if design else None
 
     def __getitem__(self, tag: str) -> Slice:
         if fold(tag) not in map(fold, self.tags):
             raise InputError(f"No case has the tag {tag!r}. {choices(tag, self.tags)}")
-        steps = {}
-        for group in self._tags:
-            for position, step in ((link.position, self.steps[link.position]) for link in group.links):
-                if not np.isnan(step.first.right).all():
-                    own = self._only(on_common_cases({position: step}, step.cases), self._cases(group, tag))
-                    steps[position] = step.name, Chain([own], self.chain.precision).correct if own else None
-        chain = self._chain(tag)
-        counts = [np.count_nonzero(one.weights) for one in chain.groups if one.is_measured] if chain else [0]
-        correct, silent_wrong, escalated = (getattr(chain, name, None) for name in OUTCOMES)
+        kept: dict[int, Episodes] = {}
+        flow, precision = self._only(tag, kept), self.design.flow.precision
+        steps = {step.name: kept.get(n) for n, step in self.design.steps.items() if step.is_graded}
+        if flow is None:
+            return Slice(0, None, None, None, steps, precision)
         return Slice(
-            int(min(counts)), correct, silent_wrong, escalated, dict(steps[n] for n in sorted(steps))
+            min(map(len, flow.samples)), flow.correct, flow.silent_wrong, flow.escalated, steps, precision
         )
 
     @cached_property
     def shown(self) -> dict[str, Slice]:
         """The slices of the 50 most common tags, the weakest first."""
-        found = {tag: self[tag] for tag in self.tags[:MOST_TAGS]}
-        rank = {
-            tag: one.correct.value if one.correct and one.correct.value is not None else 2
-            for tag, one in found.items()
-        }
-        return {tag: found[tag] for tag in sorted(found, key=rank.__getitem__)}
+
+        def share_correct(item: tuple[str, Slice]) -> float:
+            correct = item[1].correct
+            return 2 if correct is None or correct.value is None else correct.value
+
+        return dict(sorted(((tag, self[tag]) for tag in self.tags[:MOST_TAGS]), key=share_correct))
 
     @cached_property
     def weak(self) -> list[str]:
         """The tags that are clearly below the other cases, corrected for their number (Bonferroni)."""
-        average, looks, found = self.chain.correct.value, len(self.shown), []
-        for tag, one in self.shown.items():
-            if average is not None and one.correct and one.correct.high < average:
-                own, rest = self._chain(tag), self._chain(tag, rest=True)
-                if own and rest and Difference(rest.stricter(looks), own.stricter(looks)).correct.high < 0:
-                    found.append(tag)
-        return found
+        average, weak = self.design.flow.correct.value, []
+        for tag, result in self.shown.items():
+            if average is not None and result.correct and result.correct.high < average:
+                tagged, rest = self._only(tag, {}), self._only(tag, {}, rest=True)
+                if (
+                    tagged
+                    and rest
+                    and Difference(rest, tagged, False).corrected_for(len(self.shown)).correct.high < 0
+                ):
+                    weak.append(tag)
+        return weak
 
     @property
     def frame(self) -> pd.DataFrame:
         """The task's outcomes for each tag, unrounded."""
         rows = [
-            {"tag": tag, "outcome": name, "cases": one.cases, **(as_dict(getattr(one, name)) or {})}
-            for tag, one in self.shown.items()
+            {"tag": tag, "outcome": name, "cases": result.cases, **(as_dict(getattr(result, name)) or {})}
+            for tag, result in self.shown.items()
             for name in OUTCOMES
         ]
         columns = ["tag", "outcome", "cases", "value", "low", "high"]
@@ -142,7 +150,42 @@ class Slices(Displayed):
 
     def to_dict(self) -> dict[str, Any]:
         return {
-            tag: {"cases": one.cases, "weak": tag in self.weak}
-            | {name: as_dict(getattr(one, name)) for name in OUTCOMES}
-            for tag, one in self.shown.items()
+            tag: {"cases": result.cases, "weak": tag in self.weak}
+            | {name: as_dict(getattr(result, name)) for name in OUTCOMES}
+            for tag, result in self.shown.items()
         }
+
+    @property
+    def warning(self) -> str:
+        weak = [f"“{tag}” {full(self.shown[tag].correct)}" for tag in self.weak]
+        return f"Some cases end correct less often than the average: {', '.join(weak)}." if weak else ""
+
+    def table(self, steps: Iterable[str] = (), source: str = "") -> Sheet:
+        steps = list(steps)
+        rows: dict[str, list[Cell]] = {
+            tag: [
+                f"{result.cases:,}",
+                *(getattr(result, name) for name in OUTCOMES),
+                *(result.steps[name] for name in steps),
+            ]
+            for tag, result in self.shown.items()
+        }
+        columns = [
+            "Tag",
+            "Cases",
+            *map(str.capitalize, OUTCOME_NAMES.values()),
+            *(f"{name} ends correct" for name in steps),
+        ]
+        notes = []
+        if len(self.tags) > len(rows):
+            notes.append(f"These are the {len(rows)} most common of {len(self.tags):,} tags.")
+        lead = self.warning or "No tag is clearly below the average. One with few cases still may be."
+        return Sheet(lead, source, columns, rows, notes)
+
+    def describe(self) -> Sheet:
+        steps = self.design.steps.values()
+        if not self.tags:
+            return Sheet("The cases have no tags.", source_of(*steps), [], {})
+        return self.table(
+            (step.name for step in steps if step.is_graded and len(steps) > 1), source_of(*steps)
+        )

@@ -1,62 +1,66 @@
 """Two variants of a task, side by side."""
 
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, Literal
+from functools import cached_property, reduce
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from harnesslab.analysis.compare.pairs import moved_cases, new_calls
-from harnesslab.analysis.compare.variants import composed_on
+from harnesslab.analysis import wording
+from harnesslab.analysis.compare import pairs
+from harnesslab.analysis.compare.variants import on_cases, only_step
+from harnesslab.analysis.steps.assumed import Assumed
 from harnesslab.analysis.task import SCHEMA, Task
 from harnesslab.data.cases import TUNE
 from harnesslab.errors import InputError
-from harnesslab.stats.difference import Difference, Verdict, holm_verdicts
-from harnesslab.stats.display import Displayed
+from harnesslab.stats.difference import Conclusion, Difference, holm_verdicts
+from harnesslab.stats.flow import Quantities
+from harnesslab.views.formats import QUANTITY_NAMES, full, joined, listed, p_value, plural
+from harnesslab.views.sheet import Cell, Displayed, Sheet
 
-Side = Literal["before", "after"]
+_CONCLUSIONS: dict[Conclusion, str] = {"better": "Better", "worse": "Worse", "cannot_tell": "Cannot tell yet"}
 
 
 def _on_common_cases(before: Task, after: Task) -> tuple[Task, Task]:
     """Both on the cases that they share, if those are at least half of the smaller set."""
-    ones, others = (task.chain.measured for task in (before, after))
-    if len(ones) != len(others) or any(task.base or task.chain.is_sequential for task in (before, after)):
+    firsts, seconds = before.flow.samples, after.flow.samples
+    if len(firsts) != len(seconds) or before.base or after.base:
         return before, after
-    if any(task.attempts and task.attempts.frame["stratum"].notna().any() for task in (before, after)):
-        return before, after  # Cases that were drawn for labelling twice are a sample of neither side.
-    common = [one.cases.intersection(other.cases) for one, other in zip(ones, others, strict=True)]
-    sizes = [
-        (len(cases), len(a.cases), len(b.cases)) for cases, a, b in zip(common, ones, others, strict=True)
-    ]
-    if all(shared == max(own) for shared, *own in sizes) or any(
-        2 * shared < min(own) for shared, *own in sizes
+    # Cases that were drawn for labelling twice, or until two runs stopped, are a sample of neither side.
+    if any(
+        step.is_labelled_sample or step.sample.is_sequential for step in (*before.measured, *after.measured)
     ):
         return before, after
-    try:
-        return composed_on(before, common), composed_on(after, common)
-    except InputError:  # The common cases lack a tag of the mix.
+    if all(first.cases.equals(second.cases) for first, second in zip(firsts, seconds, strict=True)):
         return before, after
+    common = [first.cases.intersection(second.cases) for first, second in zip(firsts, seconds, strict=True)]
+    if all(
+        2 * len(shared) >= min(map(len, both)) for shared, *both in zip(common, firsts, seconds, strict=True)
+    ):
+        with suppress(InputError):  # The common cases lack a tag of the mix.
+            return on_cases(before, common), on_cases(after, common)
+    return before, after
 
 
-def _are_alike(one: Task, other: Task) -> bool:
+def _are_alike(first: Task, second: Task) -> bool:
     """Whether they were composed from the same attempts and assumptions, in the same way."""
 
     def making(task: Task) -> list[object]:
-        steps = [(step.name, None if step.cases else step.data) for step in task.steps]
-        return [steps, task.mix, task.shared_cases, task.chain.precision]
+        steps = [(name, part if isinstance(part, Assumed) else None) for name, part in task.parts.items()]
+        return [steps, task.mix, task.shared_cases, task.precision]
 
-    if one is other or making(one) != making(other) or not (one.attempts and other.attempts):
-        return one is other
-    ours, theirs = (
-        task.attempts.frame.drop(columns=["reused", "seconds", "setup"])
-        for task in (one, other)
-        if task.attempts
-    )
-    return ours.equals(theirs)
+    if first is second or making(first) != making(second) or not (first.attempts and second.attempts):
+        return first is second
+    varying = ["reused", "seconds", "setup"]
+    return first.attempts.frame.drop(columns=varying).equals(second.attempts.frame.drop(columns=varying))
 
 
-def _ids(task: Task) -> set[str]:
-    return {case for group in task.chain.measured for case in group.cases}
+def quantities_of(sides: Iterable[Quantities]) -> dict[str, str]:
+    """The names and labels of the quantities that all of them have."""
+    return QUANTITY_NAMES | ({"cost": "cost a task"} if all(side.is_cost_known for side in sides) else {})
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -67,71 +71,87 @@ class Comparison(Displayed, Difference):
     ----------
     before, after
         The tasks, on their common cases if they were paired.
-    unmatched
-        The ids of the cases that only "before" has, and only "after".
     """
 
     before: Task
     after: Task
-    unmatched: dict[Side, list[str]]
+    _given: tuple[Task, Task]
 
     @classmethod
     def of(cls, before: Task, after: Task) -> "Comparison":
-        ones, others = _ids(before), _ids(after)
-        unmatched: dict[Side, list[str]] = {"before": sorted(ones - others), "after": sorted(others - ones)}
-        if (before.base or after.base) and _are_alike(base := before.base or before, after.base or after):
-            if (after.base or after) is not base:
-                changes, after = {step.name: step.change for step in after.steps}, base
-                for name, change in changes.items():
-                    after = after.what_if(name, **change.to_dict()) if change else after
-            return cls(before.scenario, after.scenario, before, after, unmatched)
+        given = before, after
+        if (before.base or after.base) and _are_alike(base := before.unchanged(), after.unchanged()):
+            if after.unchanged() is not base:  # The same changes, made to the very same task.
+                after = reduce(lambda task, change: task.changed(*change), after.changes.items(), base)
+            return cls(
+                before.design.changeable().flow, after.design.changeable().flow, True, before, after, given
+            )
         before, after = _on_common_cases(before, after)
-        return cls(before.chain, after.chain, before, after, unmatched)
+        return cls(before.flow, after.flow, False, before, after, given)
+
+    @cached_property
+    def unmatched(self) -> dict[str, list[str]]:
+        """The ids of the cases that only "before" has, and only "after"."""
+        before, after = (
+            {case for sample in task.flow.samples for case in sample.cases.tolist()} for task in self._given
+        )
+        return {"before": sorted(before - after), "after": sorted(after - before)}
 
     @cached_property
     def steps(self) -> dict[str, "Comparison"]:
         """The same for each graded step that both have, by itself."""
-        names = {step.name for step in self.before.steps if step.correct}
-        found = {}
-        for name in (step.name for step in self.after.steps if step.correct and step.name in names):
-            if not (self.before.base or self.after.base):
-                found[name] = Comparison.of(
-                    *(composed_on(one, step=name) for one in (self.before, self.after))
-                )
-        return found
+        if self.before.base or self.after.base:
+            return {}
+        shared = (name for name in self.after.parts if name in self.before.parts)
+        return {
+            name: Comparison.of(only_step(self.before, name), only_step(self.after, name))
+            for name in shared
+            if all(task.design.needs_truth(task.position(name)) for task in (self.before, self.after))
+        }
 
     @cached_property
-    def step_verdicts(self) -> dict[str, Verdict]:
+    def step_verdicts(self) -> dict[str, Conclusion]:
         """With Holm's correction for the number of steps that differ on any case."""
-        moved = {name: step for name, step in self.steps.items() if not step.is_identical}
-        verdicts = holm_verdicts(moved)
+        verdicts = holm_verdicts({name: step for name, step in self.steps.items() if not step.is_identical})
         return {name: verdicts.get(name, "cannot_tell") for name in self.steps}
 
     @cached_property
-    def _moved(self) -> pd.DataFrame:
-        return moved_cases(self.before, self.after, is_paired=self.is_paired)
-
-    @property
     def fixed(self) -> pd.DataFrame:
         """The cases that end correct more often after, with both outputs of the step that had failed."""
-        return self._moved[self._moved["after"] > self._moved["before"]].reset_index(drop=True)
+        return (
+            pairs.improved_cases({"before": self.before, "after": self.after})
+            if self.is_paired
+            else pairs.no_cases()
+        )
 
-    @property
+    @cached_property
     def broken(self) -> pd.DataFrame:
         """The cases that end correct less often after, with both outputs of the step that now fails."""
-        return self._moved[self._moved["after"] < self._moved["before"]].reset_index(drop=True)
+        return (
+            pairs.improved_cases({"after": self.after, "before": self.before})
+            if self.is_paired
+            else pairs.no_cases()
+        )
+
+    @property
+    def moved(self) -> tuple[int, int]:
+        """How many cases were fixed, and how many broken."""
+        if not self.is_paired:
+            return 0, 0
+        fixed, broken = pairs.improved(self.before, self.after), pairs.improved(self.after, self.before)
+        return sum(map(np.count_nonzero, fixed)), sum(map(np.count_nonzero, broken))
 
     @property
     def new_calls(self) -> int | None:
         """The model calls behind `after` whose replies were not those of `before`. None for a what-if."""
         if self.after.base or not (self.before.attempts and self.after.attempts):
             return None
-        return new_calls(self.before.attempts, self.after.attempts)
+        return pairs.new_calls(self.before.attempts, self.after.attempts)
 
     @property
     def is_tuned(self) -> bool:
         """Whether any of the cases are from the part that `split` set aside for tuning."""
-        return any(task.cases_tagged(TUNE) for task in (self.before, self.after))
+        return any(len(task.cases_tagged(TUNE)) for task in (self.before, self.after))
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -146,7 +166,116 @@ class Comparison(Displayed, Difference):
             "broken": self.broken["case"].tolist(),
             "unmatched": self.unmatched,
             "steps": {
-                name: {"verdict": self.step_verdicts[name], **Difference.to_dict(step)}
+                name: {"verdict": self.step_verdicts[name], **Quantities.to_dict(step)}
                 for name, step in self.steps.items()
             },
         }
+
+    def conclusion(self, verdict: Conclusion | None = None, tests: int = 1) -> str:
+        """A verdict goes by correct tasks. Where it is open, a clear change in silent errors is named."""
+        verdict = verdict or self.verdict
+        if verdict != "cannot_tell" or not self.silent_wrong.excludes(0):
+            return _CONCLUSIONS[verdict]
+        corrected = self.corrected_for(tests)
+        if not corrected.silent_wrong.excludes(0):
+            return _CONCLUSIONS[verdict]
+        if corrected.is_clear:
+            return "A trade-off"
+        return "More silent errors" if corrected.silent_wrong.low > 0 else "Fewer silent errors"
+
+    @property
+    def basis(self) -> str:
+        if self.is_what_if or not (self.before.cases or self.after.cases):
+            return ""
+        if not self.is_paired:
+            return "Compared as independent samples."
+        return f"Compared case by case, on {plural(self.after.cases, 'case')}."
+
+    def _settling(self) -> str:
+        if self.verdict != "cannot_tell":
+            return ""
+        if self.is_clear:
+            return "Silent errors move along with the correct tasks, so it depends on what they cost you."
+        if self.cases_needed:
+            needed = f"{self.cases_needed:,} cases in all"
+            return f"If the change in correct tasks is real, about {needed} would show it."
+        if self.correct.value is None or self.before.errors or self.after.errors:
+            return "More cases would not settle it: too much is unknown about these."
+        return "There is no sign of a change in correct tasks."
+
+    def mismatches(self, *, case_text: bool) -> list[str]:
+        if self.is_what_if or not (self.before.cases and self.after.cases):
+            return []
+        fate = "Left out, since only" if self.is_paired else "Not paired, since only"
+        mismatches = [
+            f"{fate} “{side}” has them: {plural(len(ids), 'case')}{f': {listed(ids)}' if case_text else ''}."
+            for side, ids in self.unmatched.items()
+            if ids
+        ]
+        samples = zip(self.first.samples, self.second.samples, strict=False)
+        if any(a.cases.equals(b.cases) and not np.allclose(a.weights, b.weights) for a, b in samples):
+            mismatches.append(
+                "The same cases have other weights on each side, which alone can move the figures."
+            )
+        return mismatches
+
+    def _by_step(self) -> list[Sheet]:
+        moved: Mapping[str, Comparison] = {
+            name: step for name, step in self.steps.items() if not step.is_identical
+        }
+        if len(self.after.parts) == 1 or not moved:
+            return []
+        quantities = quantities_of(moved.values())
+        rows: dict[str, list[Cell]] = {
+            name: [
+                *(getattr(step, quantity) for quantity in quantities),
+                step.conclusion(self.step_verdicts[name], len(moved)),
+            ]
+            for name, step in moved.items()
+        }
+        same = [name for name in self.steps if name not in moved]
+        notes = [f"The same outcome on every case: {listed(same)}."] if same else []
+        return [
+            Sheet(
+                "The change in each step",
+                "",
+                ["Step", *map(str.capitalize, quantities.values()), "Verdict"],
+                rows,
+                notes,
+            )
+        ]
+
+    def describe(self, *, case_text: bool = True, with_cases: bool = True) -> Sheet:
+        sides = (self.before, self.after, self)
+        rows: dict[str, list[Cell]] = {
+            label: [getattr(side, name) for side in sides] for name, label in quantities_of(sides).items()
+        }
+        lead = f"{self.conclusion()}: correct {full(self.correct)}, silently wrong {full(self.silent_wrong)}."
+        gaps = wording.named_gaps({"Before": self.before, "After": self.after}) + self.mismatches(
+            case_text=case_text
+        )
+        if self.is_tuned:
+            gaps.append(
+                "Scored on cases that were set aside for tuning, so the tuned variant looks too good."
+            )
+        notes, more = [], self._by_step()
+        if self.p_value is not None:
+            notes.append(f"Correct tasks, by the sign-flip test: {p_value(self.p_value)}.")
+        if any(moved := self.moved):
+            notes.append(f"Cases fixed: {moved[0]:,}; broken: {moved[1]:,}.")
+            if with_cases:
+                titled = {"Fixed": self.fixed, "Broken": self.broken}
+                more += [pairs.cases_sheet(title, cases) for title, cases in titled.items() if len(cases)]
+        source = joined(wording.source(self.before, self.after), self.basis)
+        return Sheet(
+            joined(lead, self._settling()),
+            source,
+            ["Task", "Before", "After", "Change"],
+            rows,
+            notes,
+            gaps,
+            more,
+        )
+
+    def __repr__(self) -> str:
+        return f"Comparison({self.verdict}: correct {full(self.correct)})"

@@ -3,32 +3,32 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
-from harnesslab.analysis.compare.comparison import Comparison
-from harnesslab.analysis.compare.variants import composed_on
-from harnesslab.analysis.task import SCHEMA, Task
+from harnesslab.analysis import wording
+from harnesslab.analysis.compare.comparison import Comparison, quantities_of
+from harnesslab.analysis.compare.variants import on_cases
+from harnesslab.analysis.task import SCHEMA, Task, side_by_side
 from harnesslab.data.cases import REPORT, TUNE
 from harnesslab.errors import InputError, choices
-from harnesslab.stats.difference import Verdict, holm_verdicts
-from harnesslab.stats.display import Displayed, views
+from harnesslab.stats.difference import Conclusion, holm_verdicts
 from harnesslab.stats.flow import NAMES
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+from harnesslab.views import charts
+from harnesslab.views.formats import joined, listed
+from harnesslab.views.sheet import Cell, Displayed, Sheet
 
 
 def _part(tasks: Mapping[str, Task], tag: str) -> dict[str, Task] | None:
     """The tasks on the cases with that tag, if each has some."""
-    kept = {
-        name: [group.cases.intersection(task.cases_tagged(tag)) for group in task.chain.measured]
-        for name, task in tasks.items()
-    }
-    if not all(cases and all(map(len, cases)) for cases in kept.values()):
-        return None
-    return {name: composed_on(task, kept[name]) for name, task in tasks.items()}
+    kept = {}
+    for name, task in tasks.items():
+        tagged = task.cases_tagged(tag)
+        kept[name] = [sample.cases.intersection(tagged) for sample in task.flow.samples]
+        if task.base or not (kept[name] and all(map(len, kept[name]))):
+            return None
+    return {name: on_cases(task, kept[name]) for name, task in tasks.items()}
 
 
 def _best(tasks: Mapping[str, Task]) -> str:
@@ -38,8 +38,8 @@ def _best(tasks: Mapping[str, Task]) -> str:
     def merit(name: str) -> tuple[float, float]:
         change = Comparison.of(baseline, tasks[name])
         correct, silent = (
-            (one.low + one.high) / 2 if one.value is None else round(one.value, 12)
-            for one in (change.correct, change.silent_wrong)
+            (gain.low + gain.high) / 2 if gain.value is None else round(gain.value, 12)
+            for gain in (change.correct, change.silent_wrong)
         )
         return correct, -silent
 
@@ -68,9 +68,7 @@ class Contest(Displayed):
     def of(cls, tasks: Mapping[str, Task]) -> "Contest":
         if len(tasks) < 2:
             raise InputError("compare takes two or more variants, as in compare(before, after).")
-        tune, report = (
-            None if any(t.base for t in tasks.values()) else _part(tasks, tag) for tag in (TUNE, REPORT)
-        )
+        tune, report = _part(tasks, TUNE), _part(tasks, REPORT)
         if tune and report:
             return cls(report, _best(tune), is_held_out=True)
         # One challenger that ran on the part to report on alone was chosen elsewhere.
@@ -82,7 +80,7 @@ class Contest(Displayed):
         return {name: Comparison.of(baseline, task) for name, task in others}
 
     @cached_property
-    def verdicts(self) -> dict[str, Verdict]:
+    def verdicts(self) -> dict[str, Conclusion]:
         """Each variant against the first, with Holm's correction for their number."""
         return holm_verdicts(self.comparisons)
 
@@ -117,17 +115,16 @@ class Contest(Displayed):
     def frame(self) -> pd.DataFrame:
         """Each variant's difference from the first, with a row for each quantity."""
         rows = [
-            {"variant": variant, "quantity": name, **one.to_dict(), "verdict": self.verdicts[variant]}
+            {"variant": variant, "quantity": name, **change.to_dict(), "verdict": self.verdicts[variant]}
             for variant, comparison in self.comparisons.items()
             for name in NAMES.values()
-            if (one := getattr(comparison, name))
+            if (change := getattr(comparison, name))
         ]
         return pd.DataFrame(rows).set_index(["variant", "quantity"])
 
-    def plot(self) -> "Figure":
+    def plot(self) -> "charts.Chart":
         """A chart of each variant's three outcomes."""
-        figure: Figure = views().side_by_side(self.tasks)
-        return figure
+        return side_by_side(self.tasks)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -135,7 +132,61 @@ class Contest(Displayed):
             **{name: getattr(self, name) for name in ("best", "winner", "cases_needed")},
             "held_out": self.is_held_out,
             "variants": {
-                name: one.to_dict() | {"verdict": self.verdicts[name]}
-                for name, one in self.comparisons.items()
+                name: comparison.to_dict() | {"verdict": self.verdicts[name]}
+                for name, comparison in self.comparisons.items()
             },
         }
+
+    def _outcome(self) -> str:
+        if self.winner:
+            return f"“{self.winner}” wins: it clearly beats each of the others."
+        rivals = listed(f"“{name}”" for name in self.rivals)
+        sentences = [
+            f"Cannot tell yet. The best guess is “{self.best}”, but it does not clearly beat {rivals}."
+        ]
+        if self.cases_needed:
+            sentences.append(f"About {self.cases_needed:,} cases in all would settle it.")
+        safer = [
+            name
+            for name in self.rivals
+            if self.leads[name].corrected_for(len(self.leads)).silent_wrong.low > 0
+        ]
+        if safer:
+            sentences.append(
+                f"Clearly fewer silent errors come from {listed(f'“{name}”' for name in safer)}."
+            )
+        return joined(*sentences)
+
+    def describe(self, *, case_text: bool = True) -> Sheet:
+        baseline, quantities = next(iter(self.tasks)), quantities_of(self.tasks.values())
+        columns = ["Variant", *map(str.capitalize, quantities.values())]
+        values: dict[str, list[Cell]] = {
+            name: [getattr(task, quantity) for quantity in quantities] for name, task in self.tasks.items()
+        }
+        changes: dict[str, list[Cell]] = {
+            name: [
+                *(getattr(change, quantity) for quantity in quantities),
+                "{:,} / {:,}".format(*change.moved) if change.is_paired else "not paired",
+                change.conclusion(self.verdicts[name], len(self.comparisons)),
+            ]
+            for name, change in self.comparisons.items()
+        }
+        gaps, notes = wording.named_gaps(self.tasks), []
+        for name, change in self.comparisons.items():
+            gaps += [f"{name}: {gap}" for gap in change.mismatches(case_text=case_text)]
+        if len(changes) > 1:
+            notes.append("The verdicts are corrected for the number of variants.")
+        if self.is_held_out:
+            notes.append(f"“{self.best}” was chosen on other cases than these.")
+        elif self.best != baseline and self.tasks[self.best].cases:
+            gaps.append(
+                f"The figures of “{self.best}” are optimistic, because the same cases chose it. "
+                "Measure the variants on both parts of hl.golden.split(golden)."
+            )
+        basis = joined(*dict.fromkeys(change.basis for change in self.comparisons.values()))
+        against = Sheet(
+            f"Against “{baseline}”", basis, [*columns, "Cases fixed / broken", "Verdict"], changes, notes
+        )
+        return Sheet(
+            self._outcome(), wording.source(*self.tasks.values()), columns, values, gaps=gaps, more=[against]
+        )

@@ -4,17 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from harnesslab.analysis import wording
 from harnesslab.analysis.compare.comparison import Comparison
 from harnesslab.analysis.compare.variants import composed_alike
 from harnesslab.analysis.compose import Parts
 from harnesslab.analysis.task import SCHEMA, Task
-from harnesslab.data.provenance import stale_replies
+from harnesslab.data.provenance import changes, records_of, stale_replies
 from harnesslab.errors import InputError, require_share
-from harnesslab.stats.display import Displayed
 from harnesslab.stats.estimate import Estimate
+from harnesslab.views.formats import MARKS, OUTCOME_NAMES, changed_since, joined, listed, plural
+from harnesslab.views.markdown import markdown
+from harnesslab.views.sheet import Cell, Displayed, Sheet
 
 Status = Literal["met", "missed", "undecided"]
 EXIT_CODES: dict[Status, int] = {"met": 0, "missed": 1, "undecided": 3}
+_LEADS = {"met": "Passed", "missed": "Failed", "undecided": "Cannot tell yet"}
 
 
 @dataclass(frozen=True)
@@ -30,12 +34,26 @@ class Bar:
     @property
     def status(self) -> Status:
         sign = 1 if self.outcome == "correct" else -1
-        least, most = sorted(sign * (one - self.limit) for one in (self.estimate.low, self.estimate.high))
-        return "missed" if self.is_worse or most < -1e-12 else "met" if least >= -1e-12 else "undecided"
+        least, most = sorted(sign * (end - self.limit) for end in (self.estimate.low, self.estimate.high))
+        if self.is_worse or most < -1e-12:
+            return "missed"
+        return "met" if least >= -1e-12 else "undecided"
 
     @property
     def is_change(self) -> bool:
         return self.estimate.unit == "difference"
+
+    @property
+    def label(self) -> str:
+        name = OUTCOME_NAMES[self.outcome]
+        return f"Change in {name}" if self.is_change else name.capitalize()
+
+    @property
+    def requirement(self) -> str:
+        is_floor, size = self.outcome == "correct", f"{abs(100 * self.limit):g}"
+        if self.is_change:
+            return f"no clear {'fall' if is_floor else 'rise'}, and at most {size} points"
+        return f"at {'least' if is_floor else 'most'} {size}%"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -52,8 +70,10 @@ class Gate(Displayed):
     def status(self) -> Status:
         if self.stale:
             return "undecided"
-        found = {bar.status for bar in self.bars}
-        return "missed" if "missed" in found else "undecided" if "undecided" in found else "met"
+        statuses = {bar.status for bar in self.bars}
+        if "missed" in statuses:
+            return "missed"
+        return "undecided" if "undecided" in statuses else "met"
 
     def __bool__(self) -> bool:
         return self.status == "met"
@@ -74,6 +94,41 @@ class Gate(Displayed):
             "bars": bars,
             "summary": summary,
         }
+
+    def describe(self, *, case_text: bool = True) -> Sheet:
+        rows: dict[str, list[Cell]] = {
+            bar.label: [bar.estimate, bar.requirement, f"{MARKS[bar.status]} {bar.status}"]
+            for bar in self.bars
+        }
+        task, gaps, notes = self.task, wording.gaps(self.task), []
+        if change := self.change:
+            gaps += wording.named_gaps({"Baseline": change.before}) + change.mismatches(case_text=case_text)
+            notes.append(joined("Baseline:", wording.source(change.before), change.basis))
+            notes.append(
+                changed_since(changes(records_of(change.before.attempts), records_of(task.attempts)))
+            )
+            for kind, ids in {"Broken": change.broken["case"], "Fixed": change.fixed["case"]}.items():
+                if len(ids):
+                    named = f": {listed(ids)}" if case_text else ""
+                    notes.append(f"{kind}: {plural(len(ids), 'case')}{named}.")
+        if self.stale:
+            gaps.append(
+                f"{plural(self.stale, 'attempt')} reused replies that were over a day old, and the model may "
+                "have changed since. Measure with fresh=True, or accept them with allow_stale=True or "
+                "--allow-stale."
+            )
+        elif self.status == "undecided":
+            notes.append("A range lies on both sides of its bar. More graded cases would narrow it.")
+        source, columns = (
+            joined(wording.source(task), wording.basis(task)),
+            ["Outcome", "Measured", "Bar", "Result"],
+        )
+        return Sheet(f"{_LEADS[self.status]}.", source, columns, rows, [*filter(None, notes)], gaps)
+
+    def markdown(self, *, case_text: bool = True) -> str:
+        """For a pull request."""
+        heading = f"{MARKS[self.status]} Reliability: {_LEADS[self.status].lower()}"
+        return markdown(heading, self.describe(case_text=case_text))
 
 
 def gate(

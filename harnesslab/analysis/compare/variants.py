@@ -1,16 +1,24 @@
-"""Composing several tasks so that they can be compared."""
+"""Composing several tasks so that they can be compared, and showing them in one table."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from harnesslab.analysis import wording
+from harnesslab.analysis.cases.mix import with_mix
 from harnesslab.analysis.compose import Parts, as_parts, compose, variants_in
-from harnesslab.analysis.steps.assumed import Assumed
+from harnesslab.analysis.designs.design import Group
+from harnesslab.analysis.designs.steps_alone import StepsAlone
 from harnesslab.analysis.task import Task
 from harnesslab.data.attempts import Attempts
 from harnesslab.errors import InputError
+from harnesslab.stats.episodes import Episodes
+from harnesslab.stats.sample import Sample
+from harnesslab.views.formats import QUANTITY_NAMES
+from harnesslab.views.sheet import Displayed, Sheet
 
 Variants = Parts | Task | Mapping[str, Parts | Task]
 
@@ -18,7 +26,7 @@ Variants = Parts | Task | Mapping[str, Parts | Task]
 def composed_alike(*sides: Parts | Task) -> list[Task]:
     """Tasks that can be compared. Attempts get the mix and the precision of a task beside them."""
     given = [side for side in sides if isinstance(side, Task)]
-    options: dict[str, Any] = asdict(given[0].chain.precision) if given else {}
+    options: dict[str, Any] = asdict(given[0].precision) if given else {}
     mix = given[0].mix if given else {}
 
     def composed(parts: Parts) -> Task:
@@ -28,7 +36,7 @@ def composed_alike(*sides: Parts | Task) -> list[Task]:
 
     tasks = [side if isinstance(side, Task) else composed(side) for side in sides]
     mixes = [task.mix for task in tasks if task.cases]
-    if any(one != mixes[0] for one in mixes):
+    if any(other != mixes[0] for other in mixes):
         raise InputError("The tasks are weighted to different mixes. Compose them all with the same mix.")
     return tasks
 
@@ -45,28 +53,48 @@ def named_tasks(variants: Variants) -> dict[str, Task]:
     return {name: compose(listed, variant=name) for name in variants_in(listed)} or {"": compose(listed)}
 
 
-def composed_on(task: Task, cases: Sequence[pd.Index] = (), *, step: str | None = None) -> Task:
-    """The task again: on those cases of each of its golden sets; or only one step of it."""
-    kept = {
-        link.position: own
-        for group, own in zip(task.chain.measured, cases, strict=False)
-        for link in group.links
+def on_cases(task: Task, cases: Sequence[pd.Index]) -> Task:
+    """The task on those cases of each of its golden sets."""
+    wanted = dict(zip(map(min, task.design.groups), cases, strict=True))
+
+    def only(group: Group, sample: Sample) -> Group:
+        kept = {n: wanted[min(group)].get_indexer(step.sample.cases) >= 0 for n, step in group.items()}
+        return {n: step.subset(kept[n]) for n, step in group.items() if kept[n].any()}
+
+    design = task.design.mapped(only)
+    assert design is not None and task.attempts is not None
+    design = with_mix(design, task.mix) if task.mix else design
+    steps = {step.name: step for step in design.steps.values()}
+    parts = {
+        name: steps.get(name, part)
+        for name, part in task.parts.items()
+        if name in steps or not task[name].cases
     }
-    parts: list[pd.DataFrame | Assumed] = []
-    for n, one in enumerate(task.steps):
-        if step not in (None, one.name):
-            continue
-        if isinstance(one.data, Assumed):
-            parts.append(replace(one.data, name=one.name))
-        elif task.attempts:
-            rows = task.attempts.frame[task.attempts.frame["step"] == one.name]
-            parts.append(rows[rows["case"].isin(kept[n])] if n in kept else rows)
-    tables = [part for part in parts if isinstance(part, pd.DataFrame)]
-    if task.runs:
-        parts = [pd.concat(tables).assign(mode="isolated" if step else "end_to_end")]
-    return compose(
-        [Attempts(part) if isinstance(part, pd.DataFrame) else part for part in parts],
-        shared_cases=task.shared_cases,
-        mix=task.mix if task.mix and tables and not (step and task.runs) else None,
-        **asdict(task.chain.precision),
-    )
+    frame, is_kept = task.attempts.frame, np.zeros(len(task.attempts), bool)
+    for step in steps.values():
+        is_kept |= ((frame["step"] == step.name) & frame["case"].isin(step.sample.cases)).to_numpy()
+    return replace(task, parts=parts, design=design, attempts=Attempts(frame[is_kept]))
+
+
+def only_step(task: Task, name: str) -> Task:
+    """One of its steps as a task."""
+    part = task.parts[name]
+    attempts = None
+    if task.attempts and isinstance(part, Episodes):
+        attempts = Attempts(task.attempts.frame[task.attempts.frame["step"] == name])
+    return Task({name: part}, StepsAlone.of({0: part}, True, task.precision), attempts, mix=task.mix)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class TaskTable(Displayed):
+    """The outcomes and calls of several tasks, by name."""
+
+    tasks: Mapping[str, Task]
+
+    def describe(self) -> Sheet:
+        rows = {
+            name: [getattr(task, quantity) for quantity in QUANTITY_NAMES]
+            for name, task in self.tasks.items()
+        }
+        columns = ["", *map(str.capitalize, QUANTITY_NAMES.values())]
+        return Sheet("", wording.source(*self.tasks.values()), columns, rows, wording.named_gaps(self.tasks))

@@ -1,244 +1,309 @@
-"""Tasks that were run end to end, followed one by one through their steps."""
+"""Tasks that were run end to end. Each is reduced to one outcome, and those are counted.
 
-from collections.abc import Iterable, Sequence
+A task consists of the rows that it has. It is correct if it is not escalated, and all the results that it
+produced are right.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property, reduce
 from itertools import product
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from harnesslab.stats.episodes import Episodes, Lean, Turn, episodes_of, strata_of
-from harnesslab.stats.flow import Group, Link, in_a_row
-from harnesslab.stats.interval import Array
-from harnesslab.stats.outcomes import CALLS, CORRECT, COST, ESCALATED, SILENT, Index
+from harnesslab.analysis.designs.design import Design, Group
+from harnesslab.analysis.designs.steps_alone import StepsAlone, shared_sample
+from harnesslab.errors import InputError
+from harnesslab.stats.arrays import CALLS, CORRECT, COST, ESCALATED, SILENT, Array, Index, Mask
+from harnesslab.stats.cohort import Cohort, Node, in_a_row
+from harnesslab.stats.episodes import Episodes
+from harnesslab.stats.flow import Flow
+from harnesslab.stats.outcomes import Outcomes
+from harnesslab.stats.paths import Paths
+from harnesslab.stats.sample import Precision, Sample
 
 UNKNOWN, ABSENT = 3, 4
 """What else a step's part in a task can be, beside the three outcomes."""
-_SKIPPED = np.eye(5)[CORRECT]
-"""The outcome vector of a step that changes nothing and spends nothing."""
+_NOT_RUN = np.eye(5)[:, [CORRECT]]
+"""The quantities of a step that changes nothing and spends nothing."""
 
 
-def _regraded(step: Episodes, **columns: "pd.Series[Any]") -> Episodes:
-    found = episodes_of(step.name, step.attempts.assign(**columns))
-    return found if step.parts is None else found.within(step.parts)
+def _states(outcomes: Outcomes) -> Index:
+    return np.where(outcomes.is_unknown, UNKNOWN, outcomes.possible.argmax(axis=0))
 
 
-def _excused(step: Episodes, chosen: "pd.Series[bool]", superseded: "pd.Series[bool]") -> Episodes:
-    """The step as if the chosen rows' outputs were right, and the superseded ones passed on too."""
-    if not (chosen := chosen | superseded).any():
+def _excused(step: Episodes, excused: Mask, superseded: Mask) -> Episodes:
+    """The step as if those episodes' outputs were right, and the superseded ones went on too."""
+    if not (chosen := (excused | superseded)[step.episode]).any():
         return step
     rows = step.attempts
-    answered = chosen & (rows["error"].isna() | rows["error"].str.startswith("grader"))
-    return _regraded(
-        step,
-        correct=rows["correct"].mask(chosen).mask(answered, True),
-        error=rows["error"].mask(answered),
-        on_fail=rows["on_fail"].mask(superseded, "continue"),
+    answered = chosen & (~rows.errored | rows.grader_crashed)
+    return step.with_attempts(
+        right=np.where(chosen, np.where(answered, 1.0, np.nan), rows.right),
+        errored=rows.errored & ~answered,
+        escalates=rows.escalates & ~superseded[step.episode],
     )
 
 
 @dataclass(frozen=True, eq=False)
-class Runs:
-    """Whole tasks. Each consists of the rows that it has.
+class WholeTasks(Design):
+    """Arrays lie by step and task."""
 
-    A task is correct if it is not escalated, and all the results that it produced are right.
-    """
-
-    steps: Sequence[Episodes]
+    episodes: Sequence[Episodes]
+    precision: Precision
 
     @cached_property
-    def keys(self) -> pd.MultiIndex:
-        """The case and repeat of each task."""
-        frames = [step.keys.to_frame(index=False, name=["case", "repeat"]) for step in self.steps]
-        return pd.MultiIndex.from_frame(pd.concat(frames).drop_duplicates().sort_values(["case", "repeat"]))
+    def _cases(self) -> tuple[Sample, list[Index], Index]:
+        """The tasks' sample, where each step's cases lie in it, and each case's part of a mix."""
+        steps = self.episodes
+        cases = reduce(pd.Index.union, (step.sample.cases for step in steps))
+        places = [
+            np.arange(len(cases)) if len(step.sample) == len(cases) else cases.get_indexer(step.sample.cases)
+            for step in steps
+        ]
+        weights, parts = np.ones(len(cases)), np.zeros(len(cases), np.intp)
+        for step, place in zip(steps[::-1], places[::-1], strict=True):
+            weights[place], parts[place] = step.sample.weights, 0 if step.parts is None else step.parts
+        sample = Sample(cases, weights, is_sequential=any(step.sample.is_sequential for step in steps))
+        if len(steps[0].sample) == len(cases) and steps[0].sample.strata:
+            with_first = [replace(step, sample=steps[0].sample) for step in steps]
+            sample = replace(sample, strata=shared_sample(with_first).strata)
+        return sample, places, parts
 
     @cached_property
-    def is_graded(self) -> list[bool]:
-        return [bool(step.attempts["correct"].notna().any()) for step in self.steps]
+    def _keys(self) -> tuple[Index, Index, list[Index]]:
+        """Each task's case and repeat, and the task of each step's episodes."""
+        case = np.concatenate(
+            [place[step.case] for step, place in zip(self.episodes, self._cases[1], strict=True)]
+        )
+        repeat, repeats = pd.factorize(
+            np.concatenate([step.outcomes.repeat for step in self.episodes]), sort=True
+        )
+        keys, task = np.unique(case * len(repeats) + repeat, return_inverse=True)
+        starts = np.cumsum([len(step) for step in self.episodes])[:-1]
+        return keys // len(repeats), repeats[keys % len(repeats)], np.split(task, starts)
+
+    def _by_task(self, by_episode: Sequence[np.ndarray], absent: object) -> np.ndarray:
+        table = np.empty(
+            (len(by_episode), *by_episode[0].shape[:-1], len(self._keys[0])), by_episode[0].dtype
+        )
+        table[...] = absent
+        for by_task, values, task in zip(table, by_episode, self._keys[2], strict=False):
+            by_task[..., task] = values
+        return table
 
     @cached_property
-    def _result_rows(self) -> list["pd.Series[bool]"]:
-        """For each step, the rows that their task is judged by: as the table says, or else all if graded."""
-        marks = [step.attempts["result"] for step in self.steps]
-        if any(mark.any() for mark in marks):
-            # A blank cell goes with the rest of its step.
-            return [mark.fillna(bool(mark.any())).astype(bool) for mark in marks]
-        is_marked = any(mark.notna().any() for mark in marks)
-        results = [False] * len(marks) if is_marked else self.is_graded
-        results = results if any(results) else [*results[:-1], True]
-        return [pd.Series(result, mark.index) for mark, result in zip(marks, results, strict=True)]
+    def states(self) -> Index:
+        """An outcome, UNKNOWN or ABSENT."""
+        return self._by_task([_states(step.outcomes) for step in self.episodes], ABSENT)
 
     @cached_property
-    def is_result(self) -> list[bool]:
-        return [bool(rows.any()) for rows in self._result_rows]
-
-    def _tasks_of(self, step: Episodes) -> Index:
-        """The task of each of the step's attempts."""
-        return self.keys.get_indexer(pd.MultiIndex.from_frame(step.attempts[["case", "repeat"]]))
-
-    @cached_property
-    def _superseded(self) -> np.ndarray:
-        """Where a rejected output was followed by another step, as in a cascade. That is no escalation."""
+    def _is_followed(self) -> Mask:
+        """Whether a later step ran."""
         ran = self.states != ABSENT
-        return np.asarray((self.states == ESCALATED) & (ran[:, ::-1].cumsum(axis=1)[:, ::-1] > 1))
+        return np.asarray(ran[::-1].cumsum(axis=0)[::-1] > ran)
 
     @cached_property
-    def _passing(self) -> list[Episodes]:
-        """Each step as it bears on the task: an output that is not a result can only escalate."""
+    def _superseded(self) -> Mask:
+        """Where a rejected output was followed by another step, as in a cascade. That is no escalation."""
+        return np.asarray((self.states == ESCALATED) & self._is_followed)
+
+    @cached_property
+    def _is_result(self) -> Mask:
+        """As the table says, where a blank goes with the rest of its step; or else every graded step."""
+        marks = [step.attempts.result[step.is_last] for step in self.episodes]
+        by_step = [bool((mark == 1).any()) for mark in marks]
+        if all(np.isnan(mark).all() for mark in marks):
+            by_step = [step.is_graded for step in self.episodes]
+        if not any(by_step):
+            by_step[-1], marks[-1] = True, np.ones(len(marks[-1]))
+        is_result = [
+            np.nan_to_num(mark, nan=default) == 1 for mark, default in zip(marks, by_step, strict=True)
+        ]
+        return np.asarray(self._by_task(is_result, False) & ~self._superseded)
+
+    @property
+    def results(self) -> list[str]:
         return [
-            _excused(step, ~results, pd.Series(self._superseded[self._tasks_of(step), j], results.index))
-            for j, (step, results) in enumerate(zip(self.steps, self._result_rows, strict=True))
+            step.name
+            for step, is_result in zip(self.episodes, self._is_result, strict=True)
+            if is_result.any()
         ]
 
-    def _states(self, steps: Sequence[Episodes]) -> np.ndarray:
-        states = np.full((len(self.keys), len(steps)), ABSENT)
-        for j, step in enumerate(steps):
-            states[self.keys.get_indexer(step.keys), j] = np.where(
-                step.unresolved, UNKNOWN, step.possible.argmax(axis=1)
+    def _judged_by(self, counts: Mask) -> list[Episodes]:
+        """The first steps as they bear on each task. An output that does not count can only escalate."""
+        return [
+            _excused(step, ~own[task], superseded[task])
+            for step, own, superseded, task in zip(
+                self.episodes, counts, self._superseded, self._keys[2], strict=False
             )
-        return states
+        ]
+
+    def _reduced(self, steps: Sequence[Episodes], lacks_result: Mask) -> Outcomes:
+        """Each task's outcome from those of its first steps."""
+        sample, (case, repeat, _) = self._cases[0], self._keys
+        may = self._by_task([step.outcomes.possible for step in steps], _NOT_RUN[:CALLS] == 1)
+        values = self._by_task([step.outcomes.values for step in steps], _NOT_RUN)
+        is_lost = [
+            np.isnan(step.last.passed) | (step.attempts.errored & ~step.attempts.grader_crashed)[step.is_last]
+            for step in steps
+        ]
+        broke_at = self._by_task(is_lost, False) & ~self._is_followed[: len(steps)]
+        # The steps that an error kept a task from.
+        pending = broke_at.cumsum(axis=0) > broke_at
+        can_escalate = np.array([[step.can_escalate] for step in steps])
+        goes_through = (may[:, CORRECT] | may[:, SILENT]).all(axis=0)
+        silent = goes_through & (may[:, SILENT].any(axis=0) | pending.any(axis=0) | lacks_result)
+        escalated = may[:, ESCALATED].any(axis=0) | (pending & can_escalate).any(axis=0)
+        possible = np.array([may[:, CORRECT].all(axis=0), silent, escalated])
+        is_ungraded = goes_through & ((may.sum(axis=1) > 1).any(axis=0) | lacks_result)
+        recorded = in_a_row(list(values))
+        known = Outcomes(sample, case, repeat, possible, recorded, is_ungraded)
+        if not (pending.any() or lacks_result.any()):
+            return known
+        imputed = self._imputed(known, values, steps, broke_at & pending.any(axis=0), lacks_result)
+        usual = np.array([step.outcomes.values[CALLS:].mean(axis=1) for step in steps]).T @ pending
+        imputed[CALLS:] = np.where(np.isnan(imputed[CALLS:]), recorded[CALLS:] + usual, imputed[CALLS:])
+        return replace(known, values=imputed, unspent=imputed[CALLS:] - recorded[CALLS:])
+
+    def _imputed(
+        self, known: Outcomes, values: Array, steps: Sequence[Episodes], broke_at: Mask, lacks_result: Mask
+    ) -> Array:
+        """Give each unfinished task the mean ending of the finished ones that began as it did."""
+        part, is_finished = self._cases[2][known.case], ~known.is_ungraded
+        states = self.states[: len(steps)]
+        was_rejected = self._by_task([step.first.passed == 0 for step in steps], False)
+
+        def mean(quantities: Array, donors: Mask) -> Array | float:
+            return (
+                np.average(quantities[:, donors], 1, known.weights[donors], keepdims=True)
+                if donors.any()
+                else np.nan
+            )
+
+        for j in np.flatnonzero(broke_at.any(axis=1)):
+            was_wrong, rest = (states[:j] == SILENT).any(axis=0), in_a_row(list(values[j:]))
+            for own_part, wrong, rejected in product(np.unique(part), (False, True), (False, True)):
+                is_alike = (part == own_part) & (was_wrong == wrong)
+                takers = is_alike & broke_at[j] & (was_rejected[j] == rejected)
+                donors = is_alike & is_finished & (states[j] != ABSENT) & (was_rejected[j] | (not rejected))
+                values[j][:, takers] = mean(rest, donors)
+                values[j, COST, takers & np.isnan(rest[COST])] = np.nan
+        tasks, was_wrong = in_a_row(list(values)), (states == SILENT).any(axis=0)
+        for own_part, wrong in product(np.unique(part), (False, True)):
+            is_alike = (part == own_part) & (was_wrong == wrong)
+            takers = is_alike & lacks_result & known.is_unknown & ~broke_at.any(axis=0)
+            delivered = mean(tasks[:ESCALATED], is_alike & is_finished & ~known.possible[ESCALATED])
+            tasks[:ESCALATED, takers] = delivered * (1 - tasks[ESCALATED, takers])
+        return tasks
+
+    def _flow(self, tasks: Outcomes, steps: int) -> Flow:
+        nodes = {n: Node.measured(Paths(step, step.sample)) for n, step in enumerate(self.episodes[:steps])}
+        cohort = Cohort(tasks.sample, nodes)
+        node = Node.counted(tasks, in_a_row(cohort.pseudo))
+        return Flow(
+            [Cohort(tasks.sample, {0: replace(node, needs_rejection=cohort.needs_rejection)})], self.precision
+        )
 
     @cached_property
-    def states(self) -> np.ndarray:
-        """For each task and step: an outcome, UNKNOWN or ABSENT."""
-        return self._states(self.steps)
+    def tasks(self) -> Outcomes:
+        return self._reduced(self._judged_by(self._is_result), self._is_result.sum(axis=0) == 0)
 
     @cached_property
-    def endings(self) -> np.ndarray:
+    def endings(self) -> Index:
         """Each task's outcome, or UNKNOWN."""
-        states = self._states(self._passing)
-        lost = (states == UNKNOWN).any(axis=1)
-        has_result = np.zeros(len(states), dtype=bool)
-        for j, (step, results) in enumerate(zip(self.steps, self._result_rows, strict=True)):
-            tasks = self._tasks_of(step)
-            has_result[tasks[results.to_numpy() & ~self._superseded[tasks, j]]] = True
-        conditions = [(states == ESCALATED).any(axis=1), lost | ~has_result, (states == SILENT).any(axis=1)]
-        return np.select(conditions, [ESCALATED, UNKNOWN, SILENT], CORRECT)
+        return _states(self.tasks)
+
+    @cached_property
+    def flow(self) -> Flow:
+        return self._flow(self.tasks, len(self.episodes))
+
+    @property
+    def groups(self) -> Sequence[Group]:
+        return [dict(enumerate(self.episodes))]
+
+    @property
+    def notes(self) -> list[str]:
+        if len(self.episodes) == 1:
+            return []
+        results = ", ".join(self.results)
+        notes = [
+            f"Whole tasks were counted. One is correct if it is not escalated and is right in: {results}."
+        ]
+        if short := int(((self.endings == CORRECT) & (self.states[-1] == ABSENT)).sum()):
+            notes.append(
+                f"Of the correct tasks, {short:,} did not run “{self.episodes[-1].name}”. They are judged by "
+                "the steps that they ran. If they broke off and should have gone on, they are failures."
+            )
+        return notes
+
+    def mapped(self, change: Callable[[Group, Sample], Group | None]) -> "WholeTasks | None":
+        marked = {  # So that some of the tasks are judged as they are among all.
+            n: step.with_attempts(result=1.0 * self._is_result[n][task][step.episode])
+            for n, (step, task) in enumerate(zip(self.episodes, self._keys[2], strict=True))
+        }
+        steps = change(marked, self._cases[0])
+        return WholeTasks(list(steps.values()), self.precision) if steps else None
+
+    def changeable(self) -> StepsAlone:
+        if len(self.episodes) > 1:
+            raise InputError(
+                "Whole runs do not show what later steps would do if an earlier one went otherwise. "
+                "Measure each step alone, without end_to_end, and compose those attempts."
+            )
+        return self._only_step
+
+    @cached_property
+    def _only_step(self) -> StepsAlone:
+        return StepsAlone.of(self.steps, True, self.precision)
+
+    def _first_steps(self, steps: Sequence[Episodes]) -> Flow:
+        return self._flow(self._reduced(steps, np.zeros(len(self.endings), bool)), len(steps))
+
+    def after(self, steps: int) -> Flow:
+        """As if the tasks ended with that step, and were judged by it."""
+        if steps == len(self.episodes):
+            return self.flow
+        counts = self._is_result[:steps].copy()
+        counts[-1] |= self.episodes[steps - 1].is_graded
+        return self._first_steps(self._judged_by(counts))
+
+    def so_far(self, steps: int) -> Flow | None:
+        """A mistake counts from its step on, unless its task ended correct. Ungraded ones are not known."""
+        if steps == len(self.episodes):
+            return self.flow
+        return (
+            self._first_steps(self._unless_repaired[:steps]) if self.episodes[steps - 1].is_graded else None
+        )
+
+    @cached_property
+    def _unless_repaired(self) -> list[Episodes]:
+        is_graded = np.array([[step.is_graded] for step in self.episodes])
+        steps = self._judged_by(self._is_result | (is_graded & (self.endings != CORRECT)))
+        for j, (step, task) in enumerate(zip(steps, self._keys[2], strict=True)):
+            is_open = ((self.endings == UNKNOWN) & ~self._is_result[j])[task][step.episode] & (
+                step.attempts.right == 0
+            )
+            if is_open.any():  # Nobody knows whether a later step would have repaired it.
+                steps[j] = step.with_attempts(right=np.where(is_open, np.nan, step.attempts.right))
+        return steps
+
+    def needs_truth(self, position: int) -> bool:
+        return self.episodes[position].is_graded or bool(self._is_result[position].any())
+
+    def is_alone(self, position: int) -> bool:
+        return position == 0
 
     def first_failures(self) -> dict[str | None, float]:
         """The share of failures that began at each step; under None, where an ungraded step came first."""
-        has_failed, group = np.isin(self.endings, (SILENT, ESCALATED)), self.group()
-        assert group.unit_case is not None
-        weights = (group.weights / np.bincount(group.unit_case))[group.unit_case][has_failed]
-        states = np.where(self._superseded, ABSENT, self.states)[has_failed]
-        first = np.isin(states, (SILENT, ESCALATED, UNKNOWN)).argmax(axis=1)
-        first[states[np.arange(len(first)), first] == UNKNOWN] = len(self.steps)
-        shares = np.bincount(first, weights / weights.sum(), len(self.steps) + 1)
-        names = [*(step.name for step in self.steps), None]
+        has_failed = np.isin(self.endings, (SILENT, ESCALATED))
+        states, weights = (
+            np.where(self._superseded, ABSENT, self.states)[:, has_failed],
+            self.tasks.weights[has_failed],
+        )
+        first = np.isin(states, (SILENT, ESCALATED, UNKNOWN)).argmax(axis=0)
+        first[states[first, np.arange(len(first))] == UNKNOWN] = len(states)
+        shares = np.bincount(first, weights / weights.sum(), len(states) + 1)
+        names = [*(step.name for step in self.episodes), None]
         return {name: float(share) for name, share in zip(names, shares, strict=True) if share}
-
-    def _unless_repaired(self, step: Episodes) -> Episodes:
-        """The step as it bore on each task: right if that ended correct, and open if its end is unknown."""
-        rows = step.attempts
-        ending = self.endings[self._tasks_of(step)]
-        is_wrong = ~rows["correct"].fillna(True)
-        correct = rows["correct"].mask((ending == CORRECT) & rows["error"].isna(), True)
-        correct = correct.mask((ending == UNKNOWN) & is_wrong)
-        is_superseded = self._superseded[self._tasks_of(step), self.steps.index(step)]
-        if correct.equals(rows["correct"]) and not is_superseded.any():
-            return step
-        on_fail = rows["on_fail"].mask(is_superseded, "continue")
-        return _regraded(step, correct=correct.mask(is_superseded, True), on_fail=on_fail)
-
-    def so_far(self) -> list[Group]:
-        """After each step, the tasks with an escalation so far, or a mistake that was never repaired."""
-        steps = [
-            self._unless_repaired(step)
-            if self.is_graded[n] and not self._result_rows[n].all()
-            else self._passing[n]
-            for n, step in enumerate(self.steps[:-1])
-        ]
-        return [*(self._group(steps[: n + 1]) for n in range(len(steps))), self.group()]
-
-    def group(self, count: int | None = None) -> Group:
-        """The tasks as one group; with `count`, as if they ended with that step and were judged by it."""
-        steps = self._passing[:count]
-        if count and count < len(self.steps) and self.is_graded[count - 1]:
-            steps = [*steps[:-1], self.steps[count - 1]]
-        return self._group(steps)
-
-    def _group(self, steps: Sequence[Episodes]) -> Group:
-        unit_case, cases = pd.factorize(self.keys.get_level_values(0), sort=True)
-
-        def by_case(values: Iterable[Array | Index | None], default: float) -> Array:
-            found = pd.concat(
-                pd.Series(one, step.cases, float) for one, step in zip(values, steps, strict=True)
-            )
-            return np.array(found.groupby(level=0).first().reindex(cases).fillna(default))
-
-        weights, parts = by_case((s.weights for s in steps), 1), by_case((s.parts for s in steps), 0)
-
-        @cache
-        def vectors(lean: Lean | None) -> Array:
-            found = np.stack([self._vectors(step, lean) for step in steps])
-            if lean is None:
-                self._finish_lost(
-                    found, steps, (weights / np.bincount(unit_case))[unit_case], parts[unit_case]
-                )
-            return found
-
-        def link(j: int) -> Link:
-            return Link(j, lambda lean: vectors(lean)[j], steps[j].kinds)
-
-        return Group(
-            [link(j) for j in range(len(steps))],
-            cases,
-            weights,
-            unit_case,
-            is_sequential=any(step.is_sequential for step in steps),
-            has_unknowns=bool((self.endings == UNKNOWN).any())
-            or any(step.unresolved.any() for step in steps),
-            strata=strata_of(self.steps[0], self.steps, cases),
-        )
-
-    def as_one_step(self) -> Episodes:
-        """Each whole task as one episode with a single attempt."""
-        group, is_lost = self.group(), self.endings == UNKNOWN
-        assert group.unit_case is not None
-        right = np.where(is_lost, np.nan, self.endings == CORRECT)
-        passed = np.where(is_lost, np.nan, self.endings != ESCALATED)
-        first = Turn(np.ones_like(is_lost), right, passed, is_lost)
-        return replace(
-            self.steps[0],
-            name="task",
-            attempts=pd.concat(step.attempts for step in self.steps),
-            cases=group.cases,
-            weights=group.weights,
-            strata=group.strata,
-            case=group.unit_case,
-            repeat=self.keys.get_level_values(1).to_numpy(np.intp),
-            first=first,
-            possible=(self.endings[:, None] == np.arange(3)) | is_lost[:, None],
-            vectors=in_a_row([link.vectors(None) for link in group.links]),
-        )
-
-    def _vectors(self, step: Episodes, lean: Lean | None) -> Array:
-        """The step's outcome vector in each task. Where an error kept a task from it, that leans."""
-        vectors = np.tile(_SKIPPED, (len(self.keys), 1))
-        if lean is not None:
-            outcome = next(one for one in lean if one != ESCALATED or step.can_escalate)
-            vectors[self.endings == UNKNOWN] = [*np.eye(3)[outcome], *step.vectors[:, CALLS:].mean(axis=0)]
-        vectors[self.keys.get_indexer(step.keys)] = step.leaning(lean)
-        return vectors
-
-    def _finish_lost(self, vectors: Array, steps: Sequence[Episodes], weights: Array, parts: Array) -> None:
-        """Give each task that broke off the average ending of the finished ones that began as it did."""
-        states, is_finished = self.states[:, : len(steps)], self.endings != UNKNOWN
-        is_open = (states == ABSENT) | (self._states(steps) == UNKNOWN)
-        is_cut = (states[:, -1] == ABSENT) | (is_open == (states == ABSENT)).all(axis=1)
-        broke_at = np.where(~is_finished & is_cut & is_open.any(axis=1), is_open.argmax(axis=1), -1)
-        for j in np.unique(broke_at[broke_at >= 0]):
-            was_rejected = np.zeros(len(states), dtype=bool)
-            was_rejected[self.keys.get_indexer(steps[j].keys)] = steps[j].first.passed == 0
-            was_wrong = (states[:, :j] == SILENT).any(axis=1)
-            rest = in_a_row(list(vectors[j:]))
-            for part, wrong, rejected in product(np.unique(parts), (False, True), (False, True)):
-                alike = (parts == part) & (was_wrong == wrong)
-                takers = alike & (broke_at == j) & (was_rejected == rejected)
-                donors = alike & is_finished & (states[:, j] != ABSENT) & (was_rejected | (not rejected))
-                ending = np.average(rest[donors], axis=0, weights=weights[donors]) if donors.any() else np.nan
-                vectors[j, takers] = ending
-                vectors[j, takers & np.isnan(rest[:, COST]), COST] = np.nan
-                vectors[j + 1 :, takers] = _SKIPPED

@@ -1,100 +1,111 @@
 """The prompt accuracy that is worth as much as a check's recall."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
+from harnesslab.analysis import wording
+from harnesslab.analysis.reliability import Reliability
 from harnesslab.analysis.steps.assumed import Assumed
 from harnesslab.errors import InputError, require_share
-from harnesslab.stats.change import Change, closer
-from harnesslab.stats.display import Displayed, views
-from harnesslab.stats.estimate import Estimate
-from harnesslab.stats.fixes.joint import Joint, Measure, Values
-from harnesslab.stats.fixes.scenario import Scenario
-from harnesslab.stats.fixes.what_if import scenario_after
-from harnesslab.stats.interval import Array
-from harnesslab.stats.outcomes import CORRECT, SILENT
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from harnesslab.analysis.task import Task
+from harnesslab.stats.arrays import CORRECT, SILENT, Array
+from harnesslab.stats.change import Change, towards_one
+from harnesslab.stats.difference import Difference
+from harnesslab.stats.estimate import Estimate, Weights, estimate
+from harnesslab.stats.flow import Flow
+from harnesslab.views import charts, fix_charts
+from harnesslab.views.formats import percent
+from harnesslab.views.sheet import Cell, Displayed, Sheet
 
 Outcome = Literal["correct", "silent_wrong"]
-_QUANTITIES: dict[Outcome, int] = {"correct": CORRECT, "silent_wrong": SILENT}
+_WORTH: dict[Outcome, dict[int, float]] = {"correct": {CORRECT: 1}, "silent_wrong": {SILENT: -1}}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class BreakEven(Displayed):
     """What `break_even` returns. Both fixes start from the step's `accuracy` and `recall` as measured."""
 
-    task: "Task"
+    task: Reliability
     step: str
     accuracy: float
     recall: float
 
     @classmethod
-    def of(cls, task: "Task", name: str) -> "BreakEven":
-        accuracy, recall = (one.value if one else None for one in (task[name].accuracy, task[name].recall))
+    def of(cls, task: Reliability, step: str) -> "BreakEven":
+        accuracy, recall = (rate.value if rate else None for rate in (task[step].accuracy, task[step].recall))
         if accuracy is None or recall is None or 1 in (accuracy, recall):
             raise InputError(
-                f"No mistake of step {name!r} is known to get past its check, so there is no break-even."
+                f"No mistake of step {step!r} is known to get past its check, so there is no break-even."
             )
-        return cls(task, name, accuracy, recall)
+        return cls(task, step, accuracy, recall)
+
+    def _flow(self, change: Change) -> Flow:
+        return self.task.changed(self.step, change).design.changeable().flow
 
     def at(self, recall: float, outcome: Outcome = "correct") -> Estimate:
         """The accuracy that changes the task's `outcome` as much as that recall. 1 if none does."""
         require_share("recall", recall)
-        if recall < self.recall or outcome not in _QUANTITIES:
+        if recall < self.recall or outcome not in _WORTH:
             raise InputError(
                 f"Give a recall of at least today's {self.recall:g}, and the outcome correct or silent_wrong."
             )
-        quantity, sign = _QUANTITIES[outcome], 1 if outcome == "correct" else -1
-        caught = (recall - self.recall) / (1 - self.recall)
-        check = scenario_after(self.task, self.step, Change(misses_caught=caught))
-
-        def prompt(removed: float) -> Scenario:
-            return scenario_after(self.task, self.step, Change(errors_removed=removed))
+        worth, now = _WORTH[outcome], self._flow(Change())
+        check = self._flow(Change(misses_caught=(recall - self.recall) / (1 - self.recall)))
 
         def surplus(removed: float) -> float:
-            return sign * (
-                sum(prompt(removed).measure(quantity).bounds) - sum(check.measure(quantity).bounds)
-            )
+            return sum(Difference(check, self._flow(Change(errors_removed=removed)), True).bounds(worth))
 
-        # The gain is linear in accuracy, except on paper where retries improve too: there, aim at the root.
-        aim = 1.0
-        if isinstance(self.task[self.step].data, Assumed) and surplus(0) < 0 < surplus(1):
+        # The gain is linear in accuracy. But an assumed step's retries improve too, so there it takes a root.
+        removed = 1.0
+        if isinstance(self.task.parts[self.step], Assumed) and surplus(0) < 0 < surplus(1):
             from scipy.optimize import brentq
 
-            aim = float(brentq(surplus, 0, 1))
+            removed = float(brentq(surplus, 0, 1))
+        prompt = self._flow(Change(errors_removed=removed))
 
-        def equal(values: Sequence[Values]) -> Array:
-            now, by_check, by_prompt = (sign * one[quantity] for one in values)
-            share = aim * (by_check - now) / np.maximum(by_prompt - now, 1e-9)
-            return np.asarray(closer(self.accuracy, np.clip(share, 0, 1)))
+        def equal_accuracy(weights: Weights) -> Array:
+            as_it_is, by_check, by_prompt = (flow.solve(weights, worth) for flow in (now, check, prompt))
+            share = removed * (by_check - as_it_is) / np.maximum(by_prompt - as_it_is, 1e-9)
+            return np.asarray(towards_one(self.accuracy, np.clip(share, 0, 1)))
 
-        return Measure(Joint([self.task.scenario, check, prompt(aim)]), [quantity], equal).estimate("share")
+        return estimate(equal_accuracy, now.samples, now.precision)
 
     @cached_property
     def curves(self) -> dict[Outcome, dict[float, Estimate]]:
         recalls = np.linspace(self.recall, 1, 6).tolist()
-        return {outcome: {recall: self.at(recall, outcome) for recall in recalls} for outcome in _QUANTITIES}
+        return {outcome: {recall: self.at(recall, outcome) for recall in recalls} for outcome in _WORTH}
 
     @property
     def frame(self) -> pd.DataFrame:
         """The accuracy for six recalls, by each outcome."""
         rows = [
-            {"outcome": outcome, "recall": recall, "accuracy": one.value, "low": one.low, "high": one.high}
+            {
+                "outcome": outcome,
+                "recall": recall,
+                "accuracy": equal.value,
+                "low": equal.low,
+                "high": equal.high,
+            }
             for outcome, curve in self.curves.items()
-            for recall, one in curve.items()
+            for recall, equal in curve.items()
         ]
         return pd.DataFrame(rows)
 
-    def plot(self) -> "Figure":
+    def plot(self) -> "charts.Chart":
         """The chart: a prompt above a line beats that check."""
-        figure: Figure = views().fix_chart(self)
-        return figure
+        return fix_charts.break_even(self.step, list(self.curves.values()), wording.source(self.task))
+
+    def describe(self) -> Sheet:
+        rows: dict[str, list[Cell]] = {
+            percent(recall, 1): [curve[recall] for curve in self.curves.values()]
+            for recall in list(self.curves["correct"])[1:]
+        }
+        lead = (
+            f"The accuracy of “{self.step}” that equals each recall, from today's "
+            f"{percent(self.accuracy, 1)} accuracy and {percent(self.recall, 1)} recall."
+        )
+        columns = ["Recall", "For as many correct tasks", "For as few silent errors"]
+        return Sheet(lead, wording.source(self.task), columns, rows)

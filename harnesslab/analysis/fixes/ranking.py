@@ -1,46 +1,32 @@
 """Every step's prompt fix, check fix and extra retry, in order of their gain at the task."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from functools import cached_property, partial
+from typing import Any, Literal
 
 import pandas as pd
 
+from harnesslab.analysis import wording
+from harnesslab.analysis.fixes.fix import NO_GAIN, Fix, Goal, Kind
+from harnesslab.analysis.reliability import Reliability
 from harnesslab.errors import InputError, require_amount, require_count, require_share
+from harnesslab.stats.arrays import CALLS, CORRECT, COST, ESCALATED, SILENT
 from harnesslab.stats.change import Change
 from harnesslab.stats.difference import Difference
-from harnesslab.stats.display import Displayed, views
-from harnesslab.stats.estimate import Estimate, Unit
-from harnesslab.stats.fixes.joint import Joint, Measure
-from harnesslab.stats.fixes.scenario import Scenario
-from harnesslab.stats.fixes.what_if import scenario_after
+from harnesslab.stats.estimate import Estimate, limit
 from harnesslab.stats.flow import NAMES
-from harnesslab.stats.outcomes import CALLS, CORRECT, COST, ESCALATED, SILENT
 from harnesslab.stats.power import cases_by_scaling
+from harnesslab.views import charts, fix_charts
+from harnesslab.views.formats import OUTCOME_NAMES, full, joined, listed, span
+from harnesslab.views.sheet import Cell, Displayed, Sheet
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from harnesslab.analysis.task import Task
-
-Kind = Literal["prompt", "check", "retry"]
+FIXES_CHARTED = 15
 
 
-@dataclass(frozen=True)
-class Goal:
-    """What counts as gain: a sum of the task's quantities, each with its worth."""
-
-    by: Literal["correct", "silent_wrong", "money"]
-    worth: Mapping[int, float]
-    volume: int = 1
-
-    @property
-    def unit(self) -> Unit:
-        return "dollars" if self.by == "money" else "difference"
-
-
-def goal_of(task: "Task", by: str | None, volume: int, **costs: float | None) -> Goal:
+def goal_of(
+    task: Reliability, by: Literal["correct", "silent_wrong"] | None, volume: int, **costs: float | None
+) -> Goal:
     """`costs` are `silent_cost`, `escalation_cost` and `call_cost`."""
     require_count("volume", volume, 1)
     given = {name: cost for name, cost in costs.items() if cost is not None}
@@ -54,79 +40,38 @@ def goal_of(task: "Task", by: str | None, volume: int, **costs: float | None) ->
         require_amount(name, given.get(name))
     if "call_cost" not in given and task.cost is None:
         raise InputError("The cost of this task's calls is not known. Give call_cost, in dollars a call.")
-    worth = {SILENT: given["silent_cost"], ESCALATED: given["escalation_cost"]}
-    worth |= {CALLS: given["call_cost"]} if "call_cost" in given else {COST: 1}
-    return Goal("money", {quantity: -volume * cost for quantity, cost in worth.items()}, volume)
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class Fix(Difference):
-    """One change. `.correct`, `.silent_wrong` and the rest are what it would add to the task's."""
-
-    first: Scenario
-    second: Scenario
-    step: str
-    kind: Kind
-    change: Change
-    goal: Goal
-    is_code: bool = False
-    """The step calls no model, so its "prompt" fix is one to its code."""
-
-    @cached_property
-    def _measure(self) -> Measure:
-        assert self.joint
-        return self.joint.gain(self.goal.worth)
-
-    @cached_property
-    def gain(self) -> Estimate:
-        """In what the ranking goes by. It has only bounds if it depends on retries that were never run."""
-        return self.correct if self.goal.by == "correct" else self._measure.estimate(self.goal.unit)
-
-    @property
-    def guess(self) -> float:
-        """The gain's value; or lacking one, its worst case. What was never run earns no rank."""
-        return self._measure.bounds[0]
-
-    @property
-    def best_case(self) -> float:
-        return self._measure.bounds[1]
-
-    def __repr__(self) -> str:
-        return f"Fix({self.step!r}, {self.kind!r})"
-
-
-def _leads(one: Fix, other: Fix) -> Measure:
-    return Joint([other.second, one.second]).gain(one.goal.worth)
+    prices = {SILENT: given["silent_cost"], ESCALATED: given["escalation_cost"]}
+    prices |= {CALLS: given["call_cost"]} if "call_cost" in given else {COST: 1}
+    return Goal("money", {quantity: -volume * price for quantity, price in prices.items()}, volume)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Ranking(Displayed):
     """What `rank_fixes` returns: a sequence of fixes, the best guess first."""
 
-    task: "Task"
+    task: Reliability
+    goal: Goal
     fixes: Sequence[Fix]
 
     @classmethod
-    def of(cls, task: "Task", goal: Goal, errors_removed: float, misses_caught: float) -> "Ranking":
+    def of(cls, task: Reliability, goal: Goal, errors_removed: float, misses_caught: float) -> "Ranking":
         require_share("errors_removed", errors_removed)
         require_share("misses_caught", misses_caught)
-        scenario, fixes = task.scenario, []
-        for step in task.steps:
+        flow, fixes = task.design.changeable().flow, []
+        for step in task.parts:
             changes: dict[Kind, Change] = {
                 "prompt": Change(errors_removed=errors_removed),
                 "check": Change(misses_caught=misses_caught),
-                "retry": Change(retries=task.retries(step.name) + 1),
+                "retry": Change(retries=task.retries(step) + 1),
             }
             for kind, change in changes.items():
-                after = scenario_after(task, step.name, change)
-                fixes.append(Fix(scenario, after, step.name, kind, change, goal, step.is_code))
-        return cls(
-            task,
-            sorted(
-                fixes,
-                key=lambda fix: (-round(fix.guess, 10), fix.gain.value is None, fix.silent_wrong.value or 0),
-            ),
-        )
+                after = task.changed(step, change).design.changeable().flow
+                fixes.append(Fix(flow, after, True, task, step, kind, change, goal))
+
+        def rank(fix: Fix) -> tuple[float, bool, float]:
+            return -round(fix.guess, 10), fix.gain.value is None, round(fix.silent_wrong.value or 0, 12)
+
+        return cls(task, goal, sorted(fixes, key=rank))
 
     @property
     def first(self) -> Fix:
@@ -136,21 +81,29 @@ class Ranking(Displayed):
     @cached_property
     def untried(self) -> list[Fix]:
         """The fixes whose gain only trying can tell, and that could beat the first. The best case leads."""
-        unknown = (fix for fix in self.fixes if fix.gain.value is None and fix.guess <= 1e-10)
-        hopeful = [fix for fix in unknown if fix.best_case > max(self.first.guess, 0) + 1e-10]
-        return sorted(hopeful, key=lambda fix: -fix.best_case)
+        unknown = (fix for fix in self.fixes if fix.gain.value is None and fix.guess <= NO_GAIN)
+        promising = [fix for fix in unknown if fix.best_case > max(self.first.guess, 0) + NO_GAIN]
+        return sorted(promising, key=lambda fix: -fix.best_case)
+
+    def _lead_over(self, fix: Fix) -> Difference:
+        return Difference(fix.second, self.first.second, True)
 
     @cached_property
     def lead(self) -> Estimate:
         """The first fix's gain minus the second's."""
-        return _leads(self.first, self.fixes[1]).estimate(self.first.goal.unit)
+        return self._lead_over(self.fixes[1]).of_sum(self.goal.worth, self.goal.unit)
 
     def _doubted(self) -> Iterator[tuple[Fix, tuple[float, float]]]:
         """The fixes that the first is not clearly ahead of, each with the least lead and its lower limit."""
         for fix in self.fixes[1:]:
-            lead = _leads(self.first, fix)
-            if (low := min(lead.bounds[0], lead.limit("low"))) <= 1e-10:
-                yield fix, (lead.bounds[0], low)
+            lead = self._lead_over(fix)
+            least = low = lead.bounds(self.goal.worth)[0]
+            if least > NO_GAIN and self.task.cases:
+                low = min(
+                    least, limit(partial(lead.solve, worth=self.goal.worth), "low", self.task.precision)
+                )
+            if low <= NO_GAIN:
+                yield fix, (least, low)
 
     @cached_property
     def _doubts(self) -> dict[Fix, tuple[float, float]]:
@@ -172,7 +125,7 @@ class Ranking(Displayed):
 
         None if there is one, or if more cases cannot: in a tie, or where a retry has to be tried.
         """
-        level, cases = self.task.chain.precision.level, self.task.cases
+        level, cases = self.task.precision.level, self.task.cases
         needed = [cases_by_scaling(cases, least, low, level) for least, low in self._doubts.values()]
         return None if None in needed else max(filter(None, needed), default=None)
 
@@ -186,10 +139,10 @@ class Ranking(Displayed):
         """A fix by its rank, or as in `ranking["route", "check"]`."""
         if not isinstance(key, tuple | str):
             return self.fixes[key]
-        if (found := {(fix.step, fix.kind): fix for fix in self.fixes}.get(key)) is None:
-            steps = ", ".join(step.name for step in self.task.steps)
+        if (fix := {(fix.step, fix.kind): fix for fix in self.fixes}.get(key)) is None:
+            steps = ", ".join(self.task.parts)
             raise InputError(f"There is no fix {key!r}. Name a step ({steps}) and prompt, check or retry.")
-        return found
+        return fix
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -197,15 +150,15 @@ class Ranking(Displayed):
         rows = [
             {"step": fix.step, "fix": fix.kind, "assumes": fix.change.to_dict(), "guess": fix.guess}
             | {"gain": fix.gain.value, "low": fix.gain.low, "high": fix.gain.high}
-            | {name: one and one.value for name in NAMES.values() for one in [getattr(fix, name)]}
+            | {name: getattr(getattr(fix, name), "value", None) for name in NAMES.values()}
             for fix in self.fixes
         ]
         return pd.DataFrame(rows)
 
-    def plot(self) -> "Figure":
+    def plot(self) -> "charts.Chart":
         """A chart of the gains, with their ranges."""
-        figure: Figure = views().fix_chart(self)
-        return figure
+        gains = {fix.label: (fix.guess, fix.gain) for fix in self.fixes[:FIXES_CHARTED]}
+        return fix_charts.gains(gains, self.goal.label, wording.source(self.task))
 
     def to_dict(self) -> dict[str, Any]:
         fixes = [
@@ -213,4 +166,58 @@ class Ranking(Displayed):
             for fix in self.fixes
         ]
         verdict = {"has_winner": self.winner is not None, "cases_needed": self.cases_needed}
-        return {"by": self.first.goal.by, **verdict, "lead": self.lead.to_dict(), "fixes": fixes}
+        return {"by": self.goal.by, **verdict, "lead": self.lead.to_dict(), "fixes": fixes}
+
+    @property
+    def unknowns(self) -> str:
+        """Why some gains have no value."""
+        if any(step.first.is_graded_by_verdict for step in self.task.measured):
+            return "rejected attempts that have no grade, or on retries that were never run"
+        return "retries that were never run"
+
+    @property
+    def to_try(self) -> str:
+        names = listed((fix.name for fix in self.untried), 1)
+        return f"Never run, and so something to try: {names}." if names else ""
+
+    def _first_choice(self) -> str:
+        first, gain = self.first, full(self.first.gain)
+        if first.gain.value is None:
+            gain = span(first.gain) if self.goal.by == "money" else f"{span(first.gain)} points"
+        choice = f"First choice: {first.name}. {self.goal.label}: {gain}."
+        if not self.rivals:
+            return f"{choice} It is clearly ahead of every other fix."
+        if first.guess <= NO_GAIN:
+            return f"{choice} But no fix gains anything on this evidence."
+        rivals = listed((fix.name for fix in self.rivals), 3)
+        if not self.task.cases:
+            return f"{choice} It ties with {rivals}."
+        if self.cases_needed:
+            settling = f"About {self.cases_needed:,} cases in all would settle it."
+        elif any(fix.gain.value is None for fix in (first, *self.rivals)):
+            settling = f"New cases would not settle it, since it depends on {self.unknowns}."
+        else:
+            settling = "They are too close for more cases to part them."
+        return f"{choice} That is a best guess: we cannot tell yet that it beats {rivals}. {settling}"
+
+    def describe(self) -> Sheet:
+        beside = [name for name in ("correct", "silent_wrong") if name != self.goal.by]
+        rows: dict[str, list[Cell]] = {
+            fix.label: [fix.size, fix.gain, *(getattr(fix, name) for name in beside)] for fix in self
+        }
+        sizes = {fix.kind: 100 * max(fix.change.errors_removed, fix.change.misses_caught) for fix in self}
+        notes = [
+            f"A prompt or code fix is assumed to remove {sizes['prompt']:g}% of the step's wrong first "
+            f"attempts, and a check fix to catch {sizes['check']:g}% of the mistakes that now get through, "
+            "with no new false alarms. The ranges do not cover these sizes."
+        ]
+        if any(fix.gain.value is None for fix in self):
+            notes.append(f"“Bounds only” depends on {self.unknowns}. Such a fix is ranked by its worst case.")
+        columns = [
+            "Fix",
+            "Assumed size",
+            self.goal.label,
+            *(OUTCOME_NAMES[name].capitalize() for name in beside),
+        ]
+        lead = joined(self._first_choice(), self.to_try)
+        return Sheet(lead, wording.source(self.task), columns, rows, notes, wording.gaps(self.task))

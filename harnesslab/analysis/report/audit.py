@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from harnesslab.analysis.report.subject import Section, Subject
 from harnesslab.analysis.steps.step import StepResult
 from harnesslab.data.provenance import Setup
 from harnesslab.stats.episodes import Episodes
-from harnesslab.views import sentences
-from harnesslab.views.numbers import listed, percent, plural
+from harnesslab.views.formats import listed, percent, plural
 
 OPEN = "Open question: "
-_READING = "attempt == 1 and input_tokens > 0"
 
 
 def _names(names: Iterable[str]) -> str:
@@ -22,21 +22,21 @@ def _setups(subject: Subject) -> dict[str, Setup]:
 
 
 def _needless_calls(subject: Subject) -> list[str]:
-    setups, found = _setups(subject), []
+    setups, answers = _setups(subject), []
     asking = [step for step in subject.task.steps if step.name in subject.records]
     asking = [step for step in asking if subject.records[step.name].models]
     if asking:
-        found.append(f"These steps call a model: {_names(step.name for step in asking)}.")
+        answers.append(f"These steps call a model: {_names(step.name for step in asking)}.")
     if sure := [step.name for step in asking if step.accuracy and step.accuracy.value == 1]:
-        found.append(f"Never wrong here, so perhaps simple enough for code: {_names(sure)}.")
-    found += [
+        answers.append(f"Never wrong here, so perhaps simple enough for code: {_names(sure)}.")
+    answers += [
         f"“{name}” was given blank or garbled text in {plural(setup.damaged, 'case')}."
         for name, setup in setups.items()
         if setup.damaged
     ]
     if setups and not any(setup.damaged for setup in setups.values()):
-        found.append("No test input was blank or had garbled characters.")
-    return [*found, f"{OPEN}which answers follow from a rule, and is text lost before it reaches a step?"]
+        answers.append("No test input was blank or had garbled characters.")
+    return [*answers, f"{OPEN}which answers follow from a rule, and is text lost before it reaches a step?"]
 
 
 def _has_plan_b(step: StepResult) -> bool:
@@ -56,64 +56,72 @@ def _unguarded(subject: Subject) -> list[str]:
             step for step in checked if isinstance(step.data, Episodes) and not step.data.can_escalate
         ],
     }
-    found = [f"{kind}: {_names(step.name for step in own)}." for kind, own in kinds.items() if own]
-    return found or ["Every step has a check, and a retry or a fallback."]
+    answers = [f"{kind}: {_names(step.name for step in steps)}." for kind, steps in kinds.items() if steps]
+    return answers or ["Every step has a check, and a retry or a fallback."]
 
 
 def _split_work(subject: Subject) -> list[str]:
     task = subject.task
     if len(task.steps) == 1:
         return [f"{OPEN}there is one step here. Does it split dependent work inside itself?"]
-    uses = [f"“{name}” on {_names(one.builds_on)}" for name, one in _setups(subject).items() if one.builds_on]
-    found = [f"Steps that build on others: {'; '.join(uses)}."] * bool(uses)
+    uses = [
+        f"“{name}” on {_names(setup.builds_on)}"
+        for name, setup in _setups(subject).items()
+        if setup.builds_on
+    ]
+    answers = [f"Steps that build on others: {'; '.join(uses)}."] if uses else []
     if task.correlation:
-        found += sentences.together(task.correlation.dependent[:3]) or [
+        answers += list(map(str, task.correlation.dependent[:3])) or [
             "No two steps clearly fail on the same cases."
         ]
-    return [*found, f"{OPEN}does any step decide something without knowing what another has decided?"]
+    return [*answers, f"{OPEN}does any step decide something without knowing what another has decided?"]
 
 
 def _unused_context(subject: Subject) -> list[str]:
-    found, setups, attempts = [], _setups(subject), subject.task.attempts
-    if attempts and (first := attempts.frame[["step", "attempt", "input_tokens"]].query(_READING)).size:
-        tokens = first.groupby("step")["input_tokens"].mean()
-        found.append(f"“{tokens.idxmax()}” reads the most: {tokens.max():,.0f} tokens a first attempt.")
+    answers, setups, tokens = [], _setups(subject), {}
+    for step in subject.task.measured:
+        counts = step.column("input_tokens", step.is_first).to_numpy(float, na_value=np.nan)
+        if (counts > 0).any():
+            tokens[step.name] = counts[counts > 0].mean()
+    if tokens:
+        longest = max(tokens, key=tokens.__getitem__)
+        answers.append(f"“{longest}” reads the most: {tokens[longest]:,.0f} tokens a first attempt.")
     if setups and len(setups) == len(subject.task.steps):
         unread = set.intersection(*(set(setup.unread) for setup in setups.values()))
-        found.append(
+        answers.append(
             f"No step looks at: {_names(sorted(unread))}." if unread else "Some step uses each input."
         )
-    return [*found, f"{OPEN}would a shorter prompt do as well? Measure one, and compare."]
+    return [*answers, f"{OPEN}would a shorter prompt do as well? Measure one, and compare."]
 
 
 def _poor_value(subject: Subject) -> list[str]:
-    found = []
+    answers = []
     for step in subject.task.steps:
-        caught, alarms, mended = (
-            one.count if one and one.value is not None else None
-            for one in (step.recall, step.false_alarm, step.retry_accuracy)
+        caught, alarms, fixed = (
+            rate.count if rate and rate.value is not None else None
+            for rate in (step.recall, step.false_alarm, step.retry_accuracy)
         )
         if alarms and alarms > (caught or 0):
-            found.append(
+            answers.append(
                 f"The check of “{step.name}” rejected {plural(alarms, 'right answer')} and caught "
                 f"{plural(caught or 0, 'mistake')}."
             )
-        if mended == 0 and step.retry_accuracy and (step.retry_accuracy.total or 0) >= 3:
-            found.append(
-                f"The retries of “{step.name}” mended none of {step.retry_accuracy.total:,} mistakes."
+        if fixed == 0 and step.retry_accuracy and (step.retry_accuracy.total or 0) >= 3:
+            answers.append(
+                f"The retries of “{step.name}” fixed none of {step.retry_accuracy.total:,} mistakes."
             )
-    return [*found, f"{OPEN}does each step earn its place? Compare whole runs with and without it."]
+    return [*answers, f"{OPEN}does each step earn its place? Compare whole runs with and without it."]
 
 
 def _ceiling(subject: Subject) -> list[str]:
     count = len(subject.task.steps)
     if count == 1:
         return ["There is one step, so nothing compounds."]
-    found = [f"{count} steps that each end correct 95% of the time finish {percent(0.95**count)} of tasks."]
+    answers = [f"{count} steps that each end correct 95% of the time finish {percent(0.95**count)} of tasks."]
     if subject.target:
         needed = percent(subject.target ** (1 / count), 1)
-        found.append(f"For a target of {100 * subject.target:g}%, each has to reach about {needed}.")
-    return found
+        answers.append(f"For a target of {100 * subject.target:g}%, each has to reach about {needed}.")
+    return answers
 
 
 def audit(subject: Subject) -> Section:

@@ -1,66 +1,33 @@
 """The first screen: the answers, in plain sentences."""
 
-from dataclasses import replace
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from harnesslab.analysis.designs.whole_tasks import Runs
+from harnesslab.analysis import wording
+from harnesslab.analysis.compare.gate import Bar, Status
+from harnesslab.analysis.designs.whole_tasks import WholeTasks
+from harnesslab.analysis.fixes.fix import NO_GAIN
 from harnesslab.analysis.fixes.ranking import Ranking
+from harnesslab.analysis.origins import Origin
 from harnesslab.analysis.report.subject import Subject
 from harnesslab.stats.difference import Difference
 from harnesslab.stats.estimate import Estimate
-from harnesslab.views import comparison, fixes, sentences
-from harnesslab.views.numbers import listed, percent, plural, tallied
-
-
-def lead(subject: Subject) -> str:
-    right, wrong, sent = (
-        sentences.tally(getattr(subject.task, name), subject.volume) for name in sentences.OUTCOMES
-    )
-    outcomes = f"{right} end correct, {wrong} are silently wrong, and {sent} go to a person"
-    return f"Of {plural(subject.volume, 'task')}, {outcomes}."
-
-
-def standing(subject: Subject, target: float) -> sentences.Standing:
-    """Whole runs decide where they contradict a prediction."""
-    own, validation = sentences.standing(subject.task, target), subject.validation
-    if validation is None or subject.task.runs:
-        return own
-    seen = sentences.standing(validation.observed, target)
-    if validation.differing or seen.status not in (own.status, "undecided"):
-        return replace(seen, text=f"{seen.text} That goes by whole runs, and not by the prediction above.")
-    return own
-
-
-def _more(count: str) -> str:
-    return "no more" if count == "0" else f"{count[1:]} {'more' if count[0] == '+' else 'fewer'}"
-
-
-def moved(change: Estimate, volume: int, what: str) -> str:
-    """A change in an outcome, in words and in tasks."""
-    low, value, high = tallied(change, volume)
-    least, most = sorted((low, high), key=lambda count: abs(float(count.replace(",", ""))))
-    span = (
-        f"{least.lstrip('+-')} to {_more(most)}"
-        if least[0] in ("0", most[0])
-        else f"{_more(low)} to {_more(high)}"
-    )
-    if value is None:
-        return f"from {span} {what}"
-    return f"{'about ' * (value != '0')}{_more(value)} {what}" + f" ({span})" * (low != high)
-
+from harnesslab.views import formats
+from harnesslab.views.formats import (
+    OUTCOME_NAMES,
+    capitalised,
+    joined,
+    listed,
+    number,
+    percent,
+    plural,
+    tallied,
+)
 
 _COUNTED = {"correct": "correct tasks", "silent_wrong": "silent errors", "escalated": "tasks for a person"}
-
-
-def _both(change: Difference, volume: int) -> str:
-    return _each(change, volume, ["correct", "silent_wrong"])
-
-
-def _each(change: Difference, volume: int, outcomes: list[str]) -> str:
-    return ", and ".join(moved(getattr(change, name), volume, _COUNTED[name]) for name in outcomes)
-
-
 _SUPPOSED = {
     "prompt": "Removing half of that step's mistakes",
     "check": "Catching half of the mistakes that now get past that step",
@@ -68,83 +35,184 @@ _SUPPOSED = {
 }
 
 
-def first_fix(ranking: Ranking, volume: int) -> str:
+@dataclass(frozen=True)
+class Standing:
+    status: Status
+    text: str
+
+
+@dataclass(frozen=True)
+class Headline:
+    lead: str
+    source: str
+    gaps: list[str]
+    standing: Standing | None
+    answers: dict[str, str]
+
+
+def _tally(share: Estimate, volume: int) -> str:
+    """How many of `volume` tasks, as a phrase."""
+    low, value, high = tallied(share, volume)
+    if not share.high:
+        return "none"
+    if value is None:
+        return f"between {low} and {high}"
+    return f"about {value}" if share.value else f"at most {high}"
+
+
+def _apart(limit: float, target: float, rounded: Callable[[float], int]) -> str:
+    """A limit that is rounded outwards, with enough digits to be told from the target."""
+    shown = [rounded(round(limit * 10 ** (n + 2), 6)) / 10 ** (n + 2) for n in range(7)]
+    fits = (
+        n
+        for n, share in enumerate(shown)
+        if share == limit or (abs(share - target) > 1e-12 and 0 < share < 1)
+    )
+    decimals = next(fits, 6)
+    return percent(shown[decimals], decimals)
+
+
+def standing(correct: Estimate, target: float) -> Standing:
+    status = Bar("correct", correct, target).status
+    low, high = _apart(correct.low, target, math.floor), _apart(correct.high, target, math.ceil)
+    usual = [number(correct, limit) for limit in (correct.low, correct.high)]
+    is_apart = float(usual[0].rstrip("%")) < round(100 * target, 9) < float(usual[1].rstrip("%"))
+    span = " to ".join(usual if is_apart else (low, high))
+    reasons = {
+        "met": f"at least {low} are correct.",
+        "missed": f"at most {high} are correct.",
+        "undecided": f"the range is {span}. More graded cases would narrow it.",
+    }
+    return Standing(status, f"The target of {100 * target:g}% correct is {status}: {reasons[status]}")
+
+
+def _standing(subject: Subject, target: float) -> Standing:
+    """Whole runs decide where they contradict a prediction."""
+    predicted, validation = standing(subject.task.correct, target), subject.validation
+    if validation is None or subject.task.is_end_to_end:
+        return predicted
+    observed = standing(validation.observed.correct, target)
+    if validation.differing or observed.status not in (predicted.status, "undecided"):
+        return Standing(
+            observed.status, f"{observed.text} That goes by whole runs, and not by the prediction above."
+        )
+    return predicted
+
+
+def _more(count: str) -> str:
+    return "no more" if count == "0" else f"{count[1:]} {'more' if count[0] == '+' else 'fewer'}"
+
+
+def _moved(change: Estimate, volume: int, what: str) -> str:
+    """A change in an outcome, in words and in tasks."""
+    low, value, high = tallied(change, volume)
+    least, most = sorted((low, high), key=lambda count: abs(float(count.replace(",", ""))))
+    span = f"{_more(low)} to {_more(high)}"
+    if least[0] in ("0", most[0]):
+        span = f"{least.lstrip('+-')} to {_more(most)}"
+    if value is None:
+        return f"from {span} {what}"
+    return joined("" if value == "0" else "about", _more(value), what, "" if low == high else f"({span})")
+
+
+def _changes(change: Difference, volume: int, *outcomes: str) -> str:
+    outcomes = outcomes or ("correct", "silent_wrong")
+    return ", and ".join(_moved(getattr(change, name), volume, _COUNTED[name]) for name in outcomes)
+
+
+def _first_fix(ranking: Ranking, volume: int) -> str:
     fix = ranking.first
-    if fix.guess <= 1e-10:
-        return f"No single fix is known to gain anything on these cases. {fixes.to_try(ranking)}".strip()
-    name, rivals = fixes.named(fix), [rival for rival in ranking.rivals if rival not in ranking.untried]
+    if fix.guess <= NO_GAIN:
+        return joined("No single fix is known to gain anything on these cases.", ranking.to_try)
+    rivals = listed((rival.name for rival in ranking.rivals if rival not in ranking.untried), 1)
     if not rivals:
-        doubt = f"It is clearly ahead of the other {'measured ' if ranking.rivals else ''}fixes."
+        doubt = f"It is clearly ahead of the other {'measured fixes' if ranking.rivals else 'fixes'}."
     elif ranking.task.cases:
-        doubt = f"It is a best guess: {listed(map(fixes.named, rivals), 1)} may do as well."
+        doubt = f"It is a best guess: {rivals} may do as well."
     else:
-        doubt = f"It ties with {listed(map(fixes.named, rivals), 1)}."
-    advice = f"{name[0].upper()}{name[1:]}. {_SUPPOSED[fix.kind]} would give {_both(fix, volume)}. {doubt}"
-    return f"{advice} {fixes.to_try(ranking)}".strip()
+        doubt = f"It ties with {rivals}."
+    advice = f"{capitalised(fix.name)}. {_SUPPOSED[fix.kind]} would give {_changes(fix, volume)}."
+    return joined(advice, doubt, ranking.to_try)
 
 
-def _first_failure(runs: Runs) -> str:
-    shares = runs.first_failures()
+def _first_failure(tasks: WholeTasks) -> str:
+    shares = tasks.first_failures()
     if not shares:
         return "No task is known to have failed, so these runs point to no fix."
     unknown = shares.pop(None, 0.0)
     name = max(shares, key=shares.__getitem__, default=None)
     if name is None or unknown > shares[name]:
-        ungraded = [f"“{step.name}”" for step in runs.steps if np.isnan(step.first.right).any()]
+        ungraded = [f"“{step.name}”" for step in tasks.episodes if np.isnan(step.first.right).any()]
         return (
             f"These runs cannot say where the failures began, since outputs of {listed(ungraded)} were not "
             "graded. Add expected answers for them, or label a sample."
         )
-    at_least = "at least " if unknown else ""
+    share = f"at least {percent(shares[name])}" if unknown else percent(shares[name])
     return (
-        f"Look at “{name}”: in this test, {at_least}{percent(shares[name])} of the failures began there. "
-        "Whole runs alone cannot say what a fix would buy."
+        f"Look at “{name}”: in this test, {share} of the failures began there. "
+        "Whole runs alone cannot say what a fix would gain."
     )
 
 
 def _fix_first(subject: Subject) -> str:
+    task = subject.task
     if ranking := subject.ranking:
-        basis = " This rests on the steps measured one by one." * (ranking.task is not subject.task)
-        return first_fix(ranking, subject.volume) + basis
-    if subject.task.runs and subject.task.correct.value is not None:
-        return _first_failure(subject.task.runs)
+        basis = "" if ranking.task is task else "This rests on the steps measured one by one."
+        return joined(_first_fix(ranking, subject.volume), basis)
+    if isinstance(task.design, WholeTasks) and task.correct.value is not None:
+        return _first_failure(task.design)
     return "Too few answers are graded to say. Label a sample of them first."
 
 
 def _doubts(subject: Subject) -> list[str]:
     """The assumptions behind the three outcomes that the data contradicts or cannot test."""
-    task, validation, found = subject.task, subject.validation, []
-    if len(task.steps) > 1 and not task.runs:
+    task, validation, doubts = subject.task, subject.validation, []
+    if len(task.steps) > 1 and not task.is_end_to_end:
         if validation is None:
-            found.append(
+            doubts.append(
                 "This assumes that any step's mistake spoils the task, which only whole runs can test."
             )
         else:
-            gap = _each(validation.difference, subject.volume, validation.differing or ["correct"])
-            found.append(
+            gap = _changes(validation.difference, subject.volume, *validation.differing or ["correct"])
+            doubts.append(
                 f"{'Contradicted by' if validation.differing else 'Tested on'} whole runs, which gave {gap}."
             )
-    if task.correct_bounds:
-        low, _, high = tallied(Estimate(None, lambda: task.correct_bounds or (0, 1)), subject.volume)
-        found.append(
+    if bounds := task.correct_bounds:
+        low, _, high = tallied(Estimate(None, lambda: bounds), subject.volume)
+        doubts.append(
             f"It also assumes that steps fail independently; if not, {low} to {high} may be correct."
         )
-    if any(origin.source == "uncalibrated judge" for origin in task.origins):
-        found.append("Nobody has checked the model that judged the answers, so these figures may be far off.")
+    if Origin("uncalibrated judge") in task.origins:
+        doubts.append(
+            "Nobody has checked the model that judged the answers, so these figures may be far off."
+        )
     if subject.case_text and (weak := task.by_tag.weak):
-        found.append(f"Some kinds of case do clearly worse than this: {listed(weak, 3)}.")
+        weakest = task.by_tag.shown[weak[0]]
+        assert weakest.correct
+        share, others = formats.value(weakest.correct), listed(f"“{tag}”" for tag in weak[1:])
+        doubts.append(f"Of the {plural(weakest.cases, 'case')} tagged “{weak[0]}”, {share} end correct.")
+        if others:
+            doubts.append(f"Cases tagged {others} also do clearly worse than the rest.")
     if task.cases:
-        found.append("The ranges hold only if real tasks are like the test cases.")
-    return found
+        doubts.append("The ranges hold only if real tasks are like the test cases.")
+    return doubts
 
 
-def answers(subject: Subject) -> dict[str, str]:
+def headline(subject: Subject) -> Headline:
     task, volume, change = subject.task, subject.volume, subject.baseline
-    found = {"Fix first": _fix_first(subject), "Cost": sentences.spending(task, volume)}
+    right, wrong, sent = (_tally(getattr(task, name), volume) for name in OUTCOME_NAMES)
+    answers = {"Fix first": _fix_first(subject), "Cost": wording.spending(task, volume)}
     if change:
         is_part = change.is_paired and any(change.unmatched.values())
-        shared = f", on only the {plural(change.after.cases, 'case')} that both have" * is_part
-        said = comparison.said(change.verdict, change)
-        found["Since the baseline"] = f"{said}{shared}: {_both(change, volume)}."
-    found["Bear in mind"] = " ".join(_doubts(subject))
-    return {label: text for label, text in found.items() if text}
+        shared = f", on only the {plural(change.after.cases, 'case')} that both have" if is_part else ""
+        answers["Since the baseline"] = f"{change.conclusion()}{shared}: {_changes(change, volume)}."
+    if doubts := _doubts(subject):
+        answers["Bear in mind"] = joined(*doubts)
+    return Headline(
+        f"Of {plural(volume, 'task')}, {right} end correct, {wrong} are silently wrong, "
+        f"and {sent} go to a person.",
+        joined(wording.source(task), wording.basis(task)),
+        wording.gaps(task),
+        None if subject.target is None else _standing(subject, subject.target),
+        answers,
+    )

@@ -32,7 +32,7 @@ class Subject:
     def ranking(self) -> Ranking | None:
         """None without grades, and for whole runs of several steps unless a prediction from those holds."""
         task = self.task
-        if task.runs and len(task.steps) > 1:
+        if task.is_end_to_end and len(task.steps) > 1:
             if not self.validation or self.validation.differing:
                 return None
             task = self.validation.predicted

@@ -5,10 +5,11 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from harnesslab.analysis.report import headline
+from harnesslab.analysis.report.headline import Headline
 from harnesslab.analysis.report.subject import Section, Subject
 from harnesslab.errors import InputError
-from harnesslab.views import numbers, origins, plots, sentences
+from harnesslab.views import charts, formats
+from harnesslab.views.formats import OUTCOME_NAMES
 from harnesslab.views.sheet import Cell, Sheet
 
 
@@ -18,12 +19,9 @@ def _clean(text: str) -> str:
 
 
 def _text(cell: Cell) -> str:
-    parts = (
-        [cell]
-        if isinstance(cell, str)
-        else [one(cell) for one in (numbers.value, numbers.span, numbers.counts)]
-    )
-    return "\n".join(filter(None, parts))
+    if isinstance(cell, str):
+        return cell
+    return "\n".join(filter(None, [formats.value(cell), formats.span(cell), formats.counts(cell)]))
 
 
 class _Writer:
@@ -52,7 +50,7 @@ class _Writer:
             paragraph.add_run(f"{label}: ").bold = True
             paragraph.add_run(_clean(text))
 
-    def picture(self, chart: plots.Chart) -> None:
+    def picture(self, chart: "charts.Chart") -> None:
         page = self.document.sections[0]
         width = page.page_width - page.left_margin - page.right_margin
         self.document.add_picture(io.BytesIO(chart.encoded("png")), width=width)
@@ -67,25 +65,24 @@ class _Writer:
             self.say(note, "List Bullet")
 
 
-def word(subject: Subject, sections: Sequence[Section]) -> bytes:
+def word(subject: Subject, headline: Headline, sections: Sequence[Section]) -> bytes:
     task, volume, out = subject.task, subject.volume, _Writer()
     out.say(subject.title, "Title")
-    out.say(headline.lead(subject), "Heading 1")
-    out.say(f"{origins.source(task)} {sentences.basis(task)}")
-    out.say(" ".join(sentences.gaps(task)), bold=True)
-    tallies = [numbers.tallied(getattr(task, name), volume) for name in sentences.OUTCOMES]
-    cards = [
-        f"{value or '?'}" + f"\ncould be {low} to {high}" * (low != high) for low, value, high in tallies
-    ]
-    out.table([list(map(str.capitalize, sentences.OUTCOMES.values())), cards])
-    if subject.target is not None:
-        out.say(headline.standing(subject, subject.target).text, bold=True)
-    out.facts(headline.answers(subject))
+    out.say(headline.lead, "Heading 1")
+    out.say(headline.source)
+    out.say(" ".join(headline.gaps), bold=True)
+    cards = []
+    for low, value, high in (formats.tallied(getattr(task, name), volume) for name in OUTCOME_NAMES):
+        cards.append((value or "?") + ("" if low == high else f"\ncould be {low} to {high}"))
+    out.table([list(map(str.capitalize, OUTCOME_NAMES.values())), cards])
+    if headline.standing:
+        out.say(headline.standing.text, bold=True)
+    out.facts(headline.answers)
     for section in sections:
         out.say(section.title, "Heading 1")
         out.say(section.intro)
         if section.has_chart:
-            out.picture(plots.losses(task, volume))
+            out.picture(task.plot(volume))
         for sheet in section.sheets:
             out.sheet(sheet)
         for title, points in section.points.items():

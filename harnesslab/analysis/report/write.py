@@ -1,6 +1,6 @@
 """Writing the report: one file that needs no network and no knowledge of statistics."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,24 +10,13 @@ from harnesslab.analysis.compare.contest import Contest
 from harnesslab.analysis.compare.validate import Validation
 from harnesslab.analysis.compare.variants import composed_alike
 from harnesslab.analysis.compose import Parts
+from harnesslab.analysis.report.headline import headline
+from harnesslab.analysis.report.sections import sections
+from harnesslab.analysis.report.subject import Subject
+from harnesslab.analysis.report.word import word
 from harnesslab.analysis.task import Task
-from harnesslab.data.disk import expanded, write_file
 from harnesslab.errors import InputError, require_count, require_share
-
-
-def write_page(
-    path: str | PathLike[str], content: str | bytes, suffixes: Sequence[str] = (".html", ".htm", ".docx")
-) -> Path:
-    """Write a page. It replaces only a file with one of the `suffixes`, or one that begins as it does."""
-    file = expanded(path)
-    if file.is_file() and file.suffix.lower() not in suffixes:
-        with file.open("rb") as old:
-            opening = old.read(4)
-        if not (isinstance(content, str) and content.encode(errors="replace").startswith(opening)):
-            raise InputError(
-                f"{path}: this would overwrite a file of another kind. Use a name in {suffixes[0]}."
-            )
-    return write_file(path, content)
+from harnesslab.views.html import render, write_page
 
 
 def _face(task: Task) -> list[object]:
@@ -66,11 +55,6 @@ def report(
     parameters
         Whatever else the reader needs to repeat the run, as JSON values.
     """
-    from harnesslab.analysis.report import headline
-    from harnesslab.analysis.report.sections import sections
-    from harnesslab.analysis.report.subject import Subject
-    from harnesslab.views.pages import render
-
     if not isinstance(task, Task):
         raise InputError("report takes a task: pass the attempts to hl.compose first.")
     require_goal(target, volume)
@@ -80,7 +64,7 @@ def report(
         raise InputError("The task is neither the prediction nor the whole runs of this validation.")
     comparisons = {} if comparisons is None else comparisons
     if not isinstance(comparisons, Mapping) or not all(
-        isinstance(one, Comparison | Contest) for one in comparisons.values()
+        isinstance(result, Comparison | Contest) for result in comparisons.values()
     ):
         raise InputError('comparisons takes headings and results, as in {"A new prompt": hl.compare(a, b)}.')
     if (suffix := Path(path).suffix.lower()) in (".pdf", ".doc"):
@@ -90,12 +74,18 @@ def report(
         task, title, target, volume, validation, change, comparisons, case_text, parameters or {}
     )
     if suffix == ".docx":
-        from harnesslab.analysis.report.word import word
-
-        return write_page(path, word(subject, sections(subject)))
-    return write_page(
-        path, render("report.html", subject=subject, headline=headline, sections=sections(subject))
+        return write_page(path, word(subject, headline(subject), sections(subject)))
+    page = render(
+        "report.html",
+        title=title,
+        volume=volume,
+        headline=headline(subject),
+        task=task.flow,
+        so_far=task.so_far,
+        has_ranges=bool(task.cases),
+        sections=sections(subject),
     )
+    return write_page(path, page)
 
 
 def require_goal(target: float | None, volume: int) -> None:

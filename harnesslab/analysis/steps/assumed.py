@@ -1,8 +1,15 @@
-"""A step on paper: its outcomes follow from assumed rates, in closed form."""
+"""A step that was not measured: its outcomes follow from assumed rates."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import cached_property
+
+import numpy as np
 
 from harnesslab.errors import require_amount, require_count, require_share
+from harnesslab.stats.arrays import CALLS, CORRECT, COST, ESCALATED, SILENT, Array
+from harnesslab.stats.change import RELATIVE, Change, towards_one
+from harnesslab.stats.paths import WRONG
+from harnesslab.stats.policy import Stage, Start, endings
 
 
 @dataclass(frozen=True)
@@ -57,49 +64,50 @@ class Assumed:
     def on_retry(self) -> float:
         return self.accuracy if self.retry_accuracy is None else self.retry_accuracy
 
-    def rejected(self, accuracy: float) -> float:
-        return accuracy * self.false_alarm + (1 - accuracy) * self.recall
+    def pass_rate(self, accuracy: float) -> float:
+        return 1 - accuracy * self.false_alarm - (1 - accuracy) * self.recall
 
-    @property
-    def _retries_made(self) -> float:
-        again = self.rejected(self.on_retry)
-        return self.rejected(self.accuracy) * sum(again**n for n in range(self.retries))
+    def _stage(self, accuracy: float, cost: float | None) -> Stage:
+        verdicts = [[1 - self.recall, self.recall, 0], [1 - self.false_alarm, self.false_alarm, 0]]
+        chances = np.array([[1 - accuracy], [accuracy]]) * verdicts
+        return Stage(chances[None, :, :, None], [1, np.nan if cost is None else cost, 0])
 
-    @property
-    def _waiting(self) -> float:
-        """The chance to be rejected after every retry."""
-        return self.rejected(self.accuracy) * self.rejected(self.on_retry) ** self.retries
-
-    @property
-    def _fallbacks_made(self) -> float:
-        return 0.0 if self.fallback is None else self._waiting
-
-    @property
-    def _right(self) -> float:
-        """The right attempts in an average episode."""
-        return (
-            self.accuracy + self._retries_made * self.on_retry + self._fallbacks_made * (self.fallback or 0)
-        )
+    @cached_property
+    def quantities(self) -> Array:
+        """The chances of the three outcomes, the calls and the cost, as one column."""
+        stages = [
+            self._stage(self.accuracy, self.cost),
+            *[self._stage(self.on_retry, self.cost)] * self.retries,
+        ]
+        if self.fallback is not None:
+            stages.append(self._stage(self.fallback, self.fallback_cost))
+        [ending] = endings(stages, [Start(WRONG, escalates=True)], range(5))
+        if any(np.isnan(stage.spend[1]) for stage in stages):
+            ending[COST] = np.nan
+        return ending
 
     @property
     def correct(self) -> float:
-        return (1 - self.false_alarm) * self._right
+        return float(self.quantities[CORRECT, 0])
 
     @property
     def silent_wrong(self) -> float:
-        return (1 - self.recall) * max(0.0, self.calls - self._right)
+        return float(self.quantities[SILENT, 0])
 
     @property
     def escalated(self) -> float:
-        return self._waiting * (1 if self.fallback is None else self.rejected(self.fallback))
+        return float(self.quantities[ESCALATED, 0])
 
     @property
     def calls(self) -> float:
-        return 1 + self._retries_made + self._fallbacks_made
+        return float(self.quantities[CALLS, 0])
 
-    @property
-    def spent(self) -> float | None:
-        """US dollars an episode, if each attempt's cost is given."""
-        if self.cost is None or (self.fallback is not None and self.fallback_cost is None):
-            return None
-        return self.cost * (1 + self._retries_made) + (self.fallback_cost or 0) * self._fallbacks_made
+    def changed(self, change: Change) -> "Assumed":
+        """Its retries follow its accuracy, unless they have their own."""
+        given = {name: value for name, value in change.to_dict().items() if name not in RELATIVE}
+        if change.fallback is not None:
+            given["fallback"] = None if change.fallback is False else change.fallback
+            given["fallback_cost"] = change.fallback_cost
+        for share, rate in RELATIVE.items():
+            given[rate] = towards_one(given.get(rate, getattr(self, rate)), getattr(change, share))
+        return replace(self, **given)

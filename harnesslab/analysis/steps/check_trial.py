@@ -7,17 +7,23 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from harnesslab.analysis.origins import source_of
 from harnesslab.analysis.steps.rates import Share, rate
 from harnesslab.data.attempts import Attempts
 from harnesslab.errors import InputError, require_known, require_share
-from harnesslab.stats.display import Displayed
-from harnesslab.stats.episodes import Episodes, episodes_of
-from harnesslab.stats.estimate import Estimate, Precision
-from harnesslab.stats.interval import Array
+from harnesslab.stats.arrays import Array, Mask
+from harnesslab.stats.episodes import Episodes
+from harnesslab.stats.estimate import Estimate
+from harnesslab.stats.rows import Table
+from harnesslab.stats.sample import Precision
+from harnesslab.views.formats import plural
+from harnesslab.views.sheet import Cell, Displayed, Sheet, clipped
 
 CURRENT = "current"
 """The name under which a step's own check is scored."""
 MOST_CHECKS = 20
+GROUPS_SHOWN = 10
+_SCORES = ["Mistakes caught", "False alarms", "Newly rejected"]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -32,12 +38,24 @@ class Scored(Displayed):
         First attempts that the current check accepts. Their retries are what measuring would cost.
     """
 
-    trial: "CheckTrial"
     names: tuple[str, ...]
     recall: Estimate | None
     false_alarm: Estimate | None
     newly_rejected: int
-    is_chosen: bool = False
+    is_chosen: bool
+    _source: str
+    _gaps: list[str]
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [self.recall, self.false_alarm, f"{self.newly_rejected:,}"]
+
+    def describe(self) -> Sheet:
+        names, lead, gaps = " + ".join(self.names) or "no check", "", self._gaps
+        if self.is_chosen:
+            lead = f"The best subset: {names}."
+            gaps = ["These scores are optimistic, because the same attempts chose the checks.", *gaps]
+        return Sheet(lead, self._source, ["Checks", *_SCORES], {names: self.cells}, gaps=gaps)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -60,27 +78,38 @@ class CheckTrial(Displayed):
     crashes: Mapping[str, str]
 
     @cached_property
-    def data(self) -> Episodes:
-        return episodes_of(self.attempts.frame["step"].iloc[0], self.attempts.frame)
+    def _step(self) -> Episodes:
+        return Episodes.read(self.attempts.frame["step"].iloc[0], Table(self.attempts.frame))
+
+    @cached_property
+    def _source(self) -> str:
+        return source_of(self._step)
+
+    @cached_property
+    def _gaps(self) -> list[str]:
+        gaps = [f"“{name}” crashed: {clipped(error)}" for name, error in self.crashes.items()]
+        unknown = self.rejects.isna().sum()
+        gaps += [f"“{name}” has no verdict on {plural(n, 'attempt')}." for name, n in unknown.items() if n]
+        return [" ".join(gaps)] if gaps else []
 
     def _together(self, names: tuple[str, ...]) -> Array:
-        own = self.rejects[list(names)].to_numpy()
+        verdicts = self.rejects[list(names)].to_numpy()
         by_schema = self.attempts.frame["rejected_by"].fillna("check").to_numpy() != "check"
-        return np.where((own == 1).any(axis=1) | by_schema, 1, own.sum(axis=1))
+        return np.where((verdicts == 1).any(axis=1) | by_schema, 1, verdicts.sum(axis=1))
 
     def _scored(self, names: tuple[str, ...], *, is_chosen: bool = False) -> Scored:
-        rejected, right = self._together(names), self.data.first.right
+        rejected, right = self._together(names), self._step.first.right
         recall, false_alarm = (  # Where a check crashed is no random sample of the attempts.
             rate(
-                self.data,
-                Share(rejected, one),
+                self._step,
+                Share(rejected, given),
                 Precision(),
-                bounds_only=bool(np.isnan(rejected[one == 1]).any()),
+                bounds_only=bool(np.isnan(rejected[given == 1]).any()),
             )
-            for one in (1 - right, right)
+            for given in (1 - right, right)
         )
         new = int(np.sum((rejected == 1) & (self.rejects[CURRENT] != 1)))
-        return Scored(self, names, recall, false_alarm, new, is_chosen)
+        return Scored(names, recall, false_alarm, new, is_chosen, self._source, self._gaps)
 
     def __getitem__(self, names: str | tuple[str, ...]) -> Scored:
         listed = (names,) if isinstance(names, str) else tuple(names)
@@ -92,19 +121,19 @@ class CheckTrial(Displayed):
         """The mistakes that only this check catches, and the false alarms that only it raises."""
         others = tuple(self.rejects.columns.drop(self[name].names[0]))
         alone = (self.rejects[name] == 1) & (self._together(others) != 1)
-        mistakes, alarms = (int(np.sum(alone & (self.data.first.right == one))) for one in (0, 1))
+        mistakes, alarms = (int(np.sum(alone & (self._step.first.right == grade))) for grade in (0, 1))
         return mistakes, alarms
 
     @cached_property
     def missed(self) -> pd.DataFrame:
         """The wrong attempts that no check rejects: a row for each `field` and `way` in which one differs."""
         rows = self.attempts.frame[self._together(tuple(self.rejects.columns)) != 1]
-        found = (
+        missed = (
             self.faults.merge(rows[["case", "repeat", "output", "expected"]])
             if len(self.faults)
             else self.faults
         )
-        return found.reindex(columns=["case", "repeat", "field", "way", "output", "expected"])
+        return missed.reindex(columns=["case", "repeat", "field", "way", "output", "expected"])
 
     def best(self, max_false_alarm: float) -> Scored:
         """The checks that catch most together, with at most that share of false alarms on these attempts.
@@ -112,10 +141,10 @@ class CheckTrial(Displayed):
         Of equals, those with fewer false alarms win, then fewer checks. A crash counts against a check.
         """
         require_share("max_false_alarm", max_false_alarm)
-        names, right, rejects = list(self.rejects.columns), self.data.first.right, self.rejects.to_numpy()
+        names, right, rejects = list(self.rejects.columns), self._step.first.right, self.rejects.to_numpy()
         by_schema = self._together(()) == 1
 
-        def stopped(chosen: Array, verdicts: Array) -> Array:
+        def stopped(chosen: Mask, verdicts: Mask) -> Array:
             """For every subset, as the bits of its index, how many of the chosen attempts it rejects."""
             codes = verdicts[chosen & ~by_schema] @ 2 ** np.arange(len(names))
             passing = np.bincount(codes, minlength=2 ** len(names)).reshape([2] * len(names))
@@ -135,12 +164,50 @@ class CheckTrial(Displayed):
         """A row for each check."""
         rows = {}
         for name in self.rejects.columns:
-            one, (mistakes, alarms) = self[name], self.adds(name)
+            scored, (mistakes, alarms) = self[name], self.adds(name)
             rows[name] = {
-                "recall": one.recall and one.recall.value,
-                "false_alarm": one.false_alarm and one.false_alarm.value,
+                "recall": scored.recall and scored.recall.value,
+                "false_alarm": scored.false_alarm and scored.false_alarm.value,
                 "own_catches": mistakes,
                 "own_false_alarms": alarms,
-                "newly_rejected": one.newly_rejected,
+                "newly_rejected": scored.newly_rejected,
             }
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("check")
+
+    def _missed_sheet(self) -> Sheet:
+        groups = sorted(self.missed.groupby(["field", "way"]), key=lambda group: -len(group[1]))
+        rows: dict[str, list[Cell]] = {
+            f"{field}: {way}": [
+                f"{len(alike):,}",
+                *map(clipped, alike[["case", "output", "expected"]].iloc[0]),
+            ]
+            for (field, way), alike in groups[:GROUPS_SHOWN]
+        }
+        count = len(self.missed.drop_duplicates(["case", "repeat"]))
+        lead = f"Missed by every check: {plural(count, 'mistake')}."
+        notes = (
+            [f"These are the {len(rows)} most common of {len(groups)} kinds."]
+            if len(groups) > len(rows)
+            else []
+        )
+        return Sheet(
+            lead, "", ["Difference", "Mistakes", "Such as", "Output", "Expected"], rows, notes, is_text=True
+        )
+
+    def describe(self) -> Sheet:
+        rows: dict[str, list[Cell]] = {
+            name: [*self[name].cells, *(f"{count:,}" for count in self.adds(name))]
+            for name in self.rejects.columns
+        }
+        wrong = int((self._step.first.right == 0).sum())
+        attempts = plural(len(self.rejects), "first attempt")
+        lead = f"{plural(len(rows), 'check')} on {attempts}, {wrong:,} of them wrong."
+        notes = ["Only newly rejected attempts need new calls, for their retries."]
+        if schema := int((self._together(()) == 1).sum()):
+            notes.append(
+                f"Every row includes {plural(schema, 'attempt')} rejected before any check, as by the schema."
+            )
+        columns = ["Check", *_SCORES, "Catches that no other makes", "False alarms of its own"]
+        return Sheet(
+            lead, self._source, columns, rows, notes, self._gaps, [self._missed_sheet()] if wrong else []
+        )

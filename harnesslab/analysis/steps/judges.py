@@ -1,15 +1,18 @@
 """How well a judge agrees with the labels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from harnesslab.analysis.origins import source_of
 from harnesslab.analysis.steps.rates import Share, rate
-from harnesslab.stats.display import Displayed
-from harnesslab.stats.episodes import Episodes, episodes_of
-from harnesslab.stats.estimate import Estimate, Precision, as_dict
+from harnesslab.stats.episodes import Episodes
+from harnesslab.stats.estimate import Estimate, as_dict
+from harnesslab.stats.rows import Table
+from harnesslab.stats.sample import Precision
+from harnesslab.views.sheet import Cell, Displayed, Sheet
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -24,7 +27,7 @@ class Agreement(Displayed):
         The wrong outputs that the judge passes, and the right ones that it fails.
     """
 
-    data: Episodes
+    step: Episodes
     agrees: Estimate | None
     passes_wrong: Estimate | None
     fails_right: Estimate | None
@@ -34,12 +37,24 @@ class Agreement(Displayed):
         rows = rows[rows["judged"].notna() & (rows["truth_from"] == "label")]
         if rows.empty:
             return None
+        # Each output is taken as an episode of its own, which the judge checks.
         rows = rows.assign(repeat=rows.groupby("case").cumcount(), attempt=1, max_attempts=1)
-        data = episodes_of(name, rows.assign(check_passed=rows["judged"]))
-        right, passed = data.first.right, data.first.passed
-        shares = (right == passed, np.ones(len(right))), (passed, 1 - right), (1 - passed, right)
-        agrees, lax, strict = (rate(data, Share(event * 1.0, given), precision) for event, given in shares)
-        return cls(data, agrees, lax, strict)
+        step = Episodes.read(name, Table(rows.assign(check_passed=rows["judged"])))
+        right, passed = step.first.right, step.first.passed
+        shares = Share.of_all(1.0 * (right == passed)), Share(passed, 1 - right), Share(1 - passed, right)
+        return cls(step, *(rate(step, share, precision) for share in shares))
+
+    def describe(self) -> Sheet:
+        return agreements([self])
 
     def to_dict(self) -> dict[str, Any]:
         return {name: as_dict(getattr(self, name)) for name in ("agrees", "passes_wrong", "fails_right")}
+
+
+def agreements(judges: Sequence[Agreement]) -> Sheet:
+    rows: dict[str, list[Cell]] = {
+        judge.step.name: [judge.agrees, judge.passes_wrong, judge.fails_right] for judge in judges
+    }
+    columns = ["Step", "Judge and label agree", "Wrong, but passed", "Right, but failed"]
+    notes = ["The shares are weighted to stand for all outputs, and the counts are those labelled."]
+    return Sheet("", source_of(*(judge.step for judge in judges)), columns, rows, notes)

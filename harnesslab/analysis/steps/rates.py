@@ -1,17 +1,26 @@
 """Rates of one step: the share of some episodes in which something happened."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
-from harnesslab.stats.episodes import Episodes, Turn
-from harnesslab.stats.estimate import Estimate, Precision
-from harnesslab.stats.interval import OTHER, Array, Block, Side, limits, method, p_beyond_zero, share_limits
-from harnesslab.stats.outcomes import Mask
+from harnesslab.stats.arrays import Array, Mask
+from harnesslab.stats.episodes import Episodes, NthAttempt
+from harnesslab.stats.estimate import (
+    OPPOSITE,
+    Estimate,
+    Side,
+    Statistic,
+    Weights,
+    estimate,
+    exact_share_limits,
+)
+from harnesslab.stats.sample import Columns, Precision
 
-HIT_OR_MISS = [[1, 1], [0, 1]]
-"""The phantoms of a share."""
+HIT_OR_MISS = [[1, 0, 0], [1, 1, 0]]
+"""The pseudo-observations of a share, as hits and what they are out of. The last one does not meet its
+condition: a stratum's labels may overstate how many of its cases do."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +33,10 @@ class Share:
     event: Array
     given: Array
     needs_rejection: tuple[bool, bool] = (False, False)
+
+    @classmethod
+    def of_all(cls, event: Array) -> "Share":
+        return cls(event, np.ones(len(event)))
 
     @property
     def known(self) -> Mask:
@@ -41,75 +54,70 @@ class Share:
             miss = (self.given != 0) & (self.event != 1)
         if side == "high":
             hit = (self.given != 0) & (self.event != 0)
-        return np.column_stack([hit, hit | miss]).astype(float)
+        return np.array([hit, hit | miss], dtype=float)
 
 
-def after_catch(first: Turn, retry: Turn) -> Share:
+def after_catch(first: NthAttempt, retry: NthAttempt) -> Share:
     """The retries that are right, of those that follow a wrong first attempt."""
     return Share(retry.right, np.where(retry.made, 1 - first.right, 0.0), (True, True))
 
 
-def lacks_grades(first: Turn, retry: Turn) -> bool:
+def lacks_grades(first: NthAttempt, retry: NthAttempt) -> bool:
     """Logs tend to grade a retry only if it passed, so the graded ones are no sample of them all."""
-    return bool((retry.made & (first.right == 0) & np.isnan(retry.right) & ~retry.lost).any())
+    return bool((retry.made & (first.right == 0) & np.isnan(retry.right) & ~retry.errored).any())
 
 
-def rate(
-    episodes: Episodes, share: Share, precision: Precision, *, bounds_only: bool = False
-) -> Estimate | None:
+def ratio(hits: Array, total: Array) -> Array:
+    return np.asarray(hits / np.where(total > 0, total, np.nan))
+
+
+def rate(step: Episodes, share: Share, precision: Precision, *, bounds_only: bool = False) -> Estimate | None:
     """The share with its interval, or None if no episode is known to meet its condition."""
     if not (share.given == 1).any():
         return None
-    rows = episodes.by_case(share.columns(None))
-    if (share.given == 1).all():  # Each case counts once, however many of its repeats were graded.
-        rows = np.divide(rows, rows[:, 1:], out=np.zeros_like(rows), where=rows[:, 1:] > 0)
-        if (parts := episodes.parts) is not None:  # And each part keeps its weight.
-            whole, graded = (np.bincount(parts, episodes.weights * one)[parts] for one in (1, rows[:, 1]))
-            rows = rows * (whole / np.where(graded > 0, graded, np.nan))[:, None]
-    hits, total = episodes.weights @ rows
-    count, known = share.counts
-    # A stratum's labels may overstate how many of its cases meet the condition at all.
-    kinds = np.vstack([HIT_OR_MISS, *[(0, 0)] * (episodes.strata is not None)])
-    return Estimate(
-        float(hits / total) if total > 0 and not bounds_only else None,
-        lambda: share_limits(
-            lambda side: episodes.block(share.columns(side), kinds, (*share.needs_rejection, False)),
-            precision,
-        ),
-        method(episodes.is_sequential),
-        precision.level,
-        count=count,
-        total=known,
+    sample = step.sample
+
+    def by_case(side: Side | None) -> Array:
+        counts = step.outcomes.by_case(share.columns(side))
+        if side is None and (share.given == 1).all():
+            # Each case counts once however many of its repeats were graded, and each part keeps its weight.
+            counts = np.nan_to_num(ratio(counts, counts[1]))
+            if (parts := step.parts) is not None:
+                whole, graded = (
+                    np.bincount(parts, sample.weights * cases)[parts] for cases in (1, counts[1])
+                )
+                counts = counts * ratio(whole.astype(float), graded.astype(float))
+        return counts
+
+    @cache
+    def columns(side: Side | None) -> Columns:
+        return Columns(sample, by_case(side), HIT_OR_MISS, (*share.needs_rejection, False))
+
+    def statistic(weights: Weights) -> Array:
+        if bounds_only and weights.side is None:
+            return np.full(1, np.nan)
+        return ratio(*weights.mean(columns(weights.side)))
+
+    result = estimate(
+        statistic, [sample], precision, "share", lambda: exact_share_limits(sample, by_case, precision.level)
     )
+    return replace(result, count=share.counts[0], total=share.counts[1])
 
 
-def _difference(means: Sequence[Array]) -> Array:
-    return means[0][..., 0] / means[0][..., 1] - means[0][..., 2] / means[0][..., 3]
+def gap(step: Episodes, second: Share, first: Share, *, bounds_only: bool = False) -> Statistic:
+    """A share of second attempts minus a share of first ones, on the same cases."""
 
-
-@dataclass(frozen=True)
-class Gap:
-    """A share of retries minus a share of first attempts, on the same cases."""
-
-    episodes: Episodes
-    retry: Share
-    first: Share
-    precision: Precision
-
-    def _blocks(self, side: Side | None) -> list[Block]:
-        columns = np.column_stack([self.retry.columns(side), self.first.columns(side and OTHER[side])])
+    @cache
+    def columns(side: Side | None) -> Columns:
+        counts = np.vstack([second.columns(side), first.columns(OPPOSITE[side])])
         # A clean first attempt; then a failed one, with a retry that fails or works.
-        return [self.episodes.block(columns, [[0, 0, 1, 1], [0, 1, 0, 1], [1, 1, 0, 1]])]
+        pseudo = np.transpose([[0, 0, 1, 1], [0, 1, 0, 1], [1, 1, 0, 1]])
+        return Columns(step.sample, step.outcomes.by_case(counts), pseudo)
 
-    def estimate(self, *, bounds_only: bool = False) -> Estimate:
-        means = self._blocks(None)[0].mean
-        return Estimate(
-            float(_difference([means])) if means[1] and means[3] and not bounds_only else None,
-            lambda: limits(_difference, self._blocks, self.precision),
-            method(self.episodes.is_sequential),
-            self.precision.level,
-            "difference",
-        )
+    def statistic(weights: Weights) -> Array:
+        if bounds_only and weights.side is None:
+            return np.full(1, np.nan)
+        means = weights.mean(columns(weights.side))
+        return ratio(*means[:2]) - ratio(*means[2:])
 
-    def p_below_zero(self) -> float:
-        return p_beyond_zero(_difference, self._blocks("high"), "high", self.precision)
+    return statistic

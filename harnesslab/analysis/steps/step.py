@@ -1,22 +1,22 @@
-"""What is known about one step."""
+"""One step's results, and what is said about them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
+from harnesslab.analysis.origins import Origin, source_of
 from harnesslab.analysis.steps.assumed import Assumed
-from harnesslab.analysis.steps.diagnosis import Basis, Diagnosis, RetryVerdict
-from harnesslab.analysis.steps.rates import Share, after_catch, lacks_grades, rate
+from harnesslab.analysis.steps.diagnosis import Diagnosis
 from harnesslab.analysis.steps.repeats import Repeats
+from harnesslab.analysis.steps.retry_tests import Basis
 from harnesslab.stats.change import Change
-from harnesslab.stats.display import Displayed
-from harnesslab.stats.episodes import Episodes, Turn
-from harnesslab.stats.estimate import Estimate, Precision, as_dict
-from harnesslab.stats.flow import OUTCOMES, Chain, on_common_cases, on_paper
-from harnesslab.stats.interval import Array
-from harnesslab.stats.outcomes import CORRECT, ESCALATED, SILENT
+from harnesslab.stats.difference import Conclusion
+from harnesslab.stats.episodes import Episodes
+from harnesslab.stats.estimate import Estimate, as_dict
+from harnesslab.stats.flow import OUTCOMES
+from harnesslab.views.formats import dollars, full, joined, percent, plural
+from harnesslab.views.sheet import Cell, Displayed, Sheet
 
 RATES = (
     "accuracy",
@@ -28,9 +28,26 @@ RATES = (
     "retry_pass_rate",
     "blind_accuracy",
 )
+_HEADINGS = {
+    "accuracy": ("accuracy", "Right first time"),
+    "recall": ("recall", "Mistakes caught"),
+    "false_alarm": ("false alarms", "Right but rejected"),
+    "retry_accuracy": ("retry accuracy", "Fixed by a retry"),
+    "correct": ("ends correct", "After any retries"),
+}
+_REJECTERS = {"exception": "an exception", "vote": "a split vote"}
+_CHANGES = {
+    "accuracy": "accuracy {}",
+    "errors_removed": "{} of its errors removed",
+    "recall": "recall {}",
+    "misses_caught": "{} of its misses caught",
+    "false_alarm": "false alarms {}",
+    "retry_accuracy": "retry accuracy {}",
+    "fallback": "a fallback of accuracy {}",
+}
 
 
-@dataclass(frozen=True, repr=False, eq=False)
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class StepResult(Displayed):
     """A step's rates, each an `Estimate`, or None where it was not measured.
 
@@ -52,6 +69,10 @@ class StepResult(Displayed):
         How episodes end.
     rejections, flaws
         Counts of first attempts, by what rejected them and by what was amiss with the reply.
+    crashes
+        Counts of the attempts that raised an exception, by its type.
+    is_code
+        Whether its first attempts are known to have made no metered model call.
     diagnosis
         Whether retries work, why not, and what to do. None for an assumed step.
     repeats
@@ -61,47 +82,32 @@ class StepResult(Displayed):
     """
 
     name: str
-    cases: int
-    episodes: int
-    errors: int
+    data: Episodes | Assumed
     has_check: bool
+    cases: int = 0
+    episodes: int = 0
+    errors: int = 0
     accuracy: Estimate | None
     recall: Estimate | None
     false_alarm: Estimate | None
-    check_recall: Estimate | None
+    check_recall: Estimate | None = None
     pass_rate: Estimate | None
     retry_accuracy: Estimate | None
-    retry_pass_rate: Estimate | None
-    blind_accuracy: Estimate | None
+    retry_pass_rate: Estimate | None = None
+    blind_accuracy: Estimate | None = None
     correct: Estimate | None
     silent_wrong: Estimate | None
     escalated: Estimate
-    rejections: dict[str, int]
-    flaws: dict[str, int]
-    data: Episodes | Assumed
+    rejections: Mapping[str, int] = field(default_factory=dict)
+    flaws: Mapping[str, int] = field(default_factory=dict)
+    crashes: Mapping[str, int] = field(default_factory=dict)
+    is_code: bool = False
     diagnosis: Diagnosis | None = None
     repeats: Repeats | None = None
     change: Change | None = None
 
-    @cached_property
-    def is_code(self) -> bool:
-        """Whether its first attempts are known to have made no metered model call."""
-        if isinstance(self.data, Assumed):
-            return False
-        rows = self.data.attempts
-        return bool(rows["calls"][rows["attempt"] == 1].eq(0).fillna(False).all())
-
-    @cached_property
-    def crashes(self) -> dict[str, int]:
-        """The attempts that raised an exception, by its type."""
-        if isinstance(self.data, Assumed) or self.change:
-            return {}
-        reasons = self.data.attempts["reason"][self.data.attempts["rejected_by"] == "exception"]
-        types = reasons.str.extract(r"^(?:[a-z ]+: )?([A-Z_]\w*):", expand=False).fillna("an exception")
-        return {str(name): int(count) for name, count in types.value_counts().items()}
-
     @property
-    def retry_verdict(self) -> RetryVerdict | None:
+    def retry_verdict(self) -> Conclusion | None:
         """Whether retries do worse or better than first attempts, beyond chance."""
         return self.diagnosis.retry_verdict if self.diagnosis else None
 
@@ -127,88 +133,111 @@ class StepResult(Displayed):
             "assumed": isinstance(self.data, Assumed),
             **({"what_if": self.change.to_dict()} if self.change else {}),
             **{name: as_dict(getattr(self, name)) for name in RATES + OUTCOMES},
-            "pass_hat_k": {str(k): one.to_dict() for k, one in self.pass_hat_k.items()},
-            "pass_at_k": {str(k): one.to_dict() for k, one in self.pass_at_k.items()},
+            "pass_hat_k": {str(k): chance.to_dict() for k, chance in self.pass_hat_k.items()},
+            "pass_at_k": {str(k): chance.to_dict() for k, chance in self.pass_at_k.items()},
             "diagnosis": self.diagnosis and self.diagnosis.to_dict(),
             "repeats": self.repeats and self.repeats.to_dict(),
         }
 
+    @property
+    def heading(self) -> str:
+        """Its name, and on a second line its size."""
+        size = plural(self.cases, "case") if self.cases else "assumed"
+        return f"{self.name}\n{size}, {self.errors:,} unknown" if self.errors else f"{self.name}\n{size}"
 
-def assumed_step(name: str, step: Assumed, precision: Precision) -> StepResult:
-    chain, exact = Chain([on_paper(0, step)], precision), Estimate.exact
-    return StepResult(
-        name=name,
-        cases=0,
-        episodes=0,
-        errors=0,
-        has_check=bool(step.recall or step.false_alarm),
-        accuracy=exact(step.accuracy),
-        recall=exact(step.recall),
-        false_alarm=exact(step.false_alarm),
-        check_recall=None,
-        pass_rate=exact(1 - step.rejected(step.accuracy)),
-        retry_accuracy=exact(step.on_retry) if step.retries else None,
-        retry_pass_rate=exact(1 - step.rejected(step.on_retry)) if step.retries else None,
-        blind_accuracy=None,
-        correct=chain.correct,
-        silent_wrong=chain.silent_wrong,
-        escalated=chain.escalated,
-        rejections={},
-        flaws={},
-        data=step,
+    def on_rejections(self) -> list[str]:
+        remarks = []
+        if self.pass_rate and not self.accuracy:
+            again = f" Retries that pass: {full(self.retry_pass_rate)}." if self.retry_pass_rate else ""
+            remarks.append(f"First attempts that pass the check: {full(self.pass_rate)}.{again}")
+        if set(self.rejections) - {"check"}:
+            by = ", ".join(
+                f"{count:,} by {_REJECTERS.get(name, f'the {name}')}"
+                for name, count in self.rejections.items()
+            )
+            remarks.append(
+                f"Rejected first attempts: {by}. The check's own recall: {full(self.check_recall)}."
+            )
+        if self.flaws:
+            remarks.append(f"First replies: {', '.join(f'{n:,} {flaw}' for flaw, n in self.flaws.items())}.")
+        return remarks
+
+    def on_repeats(self) -> list[str]:
+        return self.repeats.sentences() if self.repeats and self.episodes > self.cases else []
+
+    def remarks(self) -> list[str]:
+        """What the table of rates leaves out."""
+        remarks = self.on_rejections()
+        if self.retry_verdict in ("worse", "better"):
+            remarks.append(f"Retries do {self.retry_verdict} than first attempts.")
+            if self.retry_basis == "pass rate":
+                rate = full(self.retry_pass_rate)
+                remarks.append(f"Some have no grade, so this goes by how often they pass the check: {rate}.")
+        if self.diagnosis and self.diagnosis.findings:
+            remarks.append(self.diagnosis.advice())
+        elif self.blind_accuracy:
+            remarks.append(f"Fixed when asked again without feedback: {full(self.blind_accuracy)}.")
+        return remarks + self.on_repeats()
+
+    @property
+    def source(self) -> str:
+        replies = source_of(self.data) if isinstance(self.data, Episodes) else Origin("assumed").sentence
+        return joined(what_if_sentence({self.name: self.change} if self.change else {}), replies)
+
+    def rate_lines(self) -> list[str]:
+        counts = [plural(self.cases, "case"), plural(self.episodes, "episode"), plural(self.errors, "error")]
+        facts = counts if self.cases else ["assumed"]
+        if not self.has_check:
+            facts.append("no check")
+        if not self.accuracy:
+            facts.append("not graded")
+        lines = [f"{self.name}: {', '.join(facts)}"]
+        if self.accuracy:
+            shown = _HEADINGS if self.has_check else ("accuracy", "correct")
+            lines += [f"  {_HEADINGS[name][0]:<18}{full(getattr(self, name))}" for name in shown]
+        chances = [
+            "?" if each.value is None else percent(each.value, 1) for each in self.pass_hat_k.values()
+        ][:10]
+        if len(chances) > 1:
+            lines.append(f"  {f'pass^1..{len(chances)}':<18}{', '.join(chances)}")
+        return lines + [f"  {remark}" for remark in self.remarks()]
+
+    def lines(self) -> list[str]:
+        return [*self.rate_lines(), self.source]
+
+    def describe(self) -> Sheet:
+        return rates_table([self], self.source)
+
+    def __repr__(self) -> str:
+        return f"StepResult({self.name!r}, accuracy {full(self.accuracy)}; {self.errors} errors)"
+
+
+def rates_table(steps: Sequence[StepResult], source: str = "") -> Sheet:
+    rows: dict[str, list[Cell]] = {}
+    for step in steps:
+        check: list[Cell] = [step.recall, step.false_alarm, step.retry_accuracy]
+        rows[step.heading] = [
+            step.accuracy or "not graded",
+            *(check if step.has_check else ["no check", "", ""]),
+            step.correct,
+        ]
+    notes = [f"{step.name}: {' '.join(remarks)}" for step in steps if (remarks := step.remarks())]
+    return Sheet(
+        "", source, ["Step", *(f"{plain}\n{term}" for term, plain in _HEADINGS.values())], rows, notes
     )
 
 
-def measured_step(step: Episodes, precision: Precision, *, needs_truth: bool, is_alone: bool) -> StepResult:
-    """In a whole run a step is not `is_alone`, and one with no answers to be graded by needs no truth."""
-    first, chain = step.first, Chain([on_common_cases({0: step}, step.cases)], precision)
-    first_rows = step.attempts[["case_number", "repeat", "rejected_by", "flaw"]].drop_duplicates(
-        ["case_number", "repeat"]
-    )
-    rejected_by = first_rows["rejected_by"].fillna("check")
+def _changed(name: str, value: float) -> str:
+    if name == "retries":
+        return f"retries {value}"
+    if name == "fallback_cost":
+        return f"at {dollars(value)}"
+    return "no fallback" if value is False else _CHANGES[name].format(percent(value, 1).replace(".0%", "%"))
 
-    is_selected = first.is_graded_by_verdict
-    lacks_verdict = step.unresolved | first.lost | step.retry.lost
 
-    def rejected(given: Array) -> Estimate | None:
-        found = rate(step, Share(1 - first.passed, given, (True, False)), precision, bounds_only=is_selected)
-        if found is None or step.has_check:
-            return found
-        return replace(Estimate.exact(0.0), count=0, total=found.total)
-
-    def mended(retry: Turn) -> Estimate | None:
-        return rate(step, after_catch(first, retry), precision, bounds_only=lacks_grades(first, retry))
-
-    def outcome(which: int) -> Estimate:
-        known = ~step.unresolved | (~step.possible[:, which] & (not is_graded))
-        count, total = int((step.possible[:, which] & known).sum()), int(known.sum())
-        return replace(chain.estimate(which), count=count, total=total)
-
-    is_graded = not np.isnan(first.right).all()
-    return StepResult(
-        name=step.name,
-        cases=len(step.cases),
-        episodes=len(step.case),
-        errors=int(lacks_verdict.sum() if needs_truth else step.attempts["error"].notna().sum()),
-        has_check=step.has_check,
-        accuracy=rate(step, Share(first.right, np.ones(len(step.case))), precision, bounds_only=is_selected)
-        if is_graded
-        else None,
-        recall=rejected(1 - first.right),
-        false_alarm=rejected(first.right),
-        check_recall=rejected(np.where(rejected_by == "check", 1 - first.right, 0.0)),
-        pass_rate=rate(step, Share(first.passed, np.ones(len(step.case))), precision)
-        if step.has_check
-        else None,
-        retry_accuracy=mended(step.retry),
-        retry_pass_rate=rate(step, Share(step.retry.passed, step.retry.made.astype(float)), precision),
-        blind_accuracy=mended(step.blind),
-        correct=outcome(CORRECT) if needs_truth else None,
-        silent_wrong=outcome(SILENT) if needs_truth else None,
-        escalated=outcome(ESCALATED),
-        rejections={str(by): int(n) for by, n in rejected_by[first.passed == 0].value_counts().items()},
-        flaws={str(flaw): int(n) for flaw, n in first_rows["flaw"].value_counts().items()},
-        data=step,
-        diagnosis=Diagnosis(step, precision, is_alone),
-        repeats=Repeats(step, precision) if needs_truth else None,
-    )
+def what_if_sentence(changes: Mapping[str, Change]) -> str:
+    steps = [
+        f"“{name}” with {', '.join(_changed(*item) for item in change.to_dict().items())}"
+        for name, change in changes.items()
+    ]
+    return f"A what-if, not a measurement: {'; '.join(steps)}." if steps else ""

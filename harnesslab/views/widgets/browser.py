@@ -1,15 +1,15 @@
 """A step's failures, one episode at a time."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import ipywidgets
 from IPython.display import HTML
 
-from harnesslab.analysis.task import Task
 from harnesslab.data.attempts import Attempts
-from harnesslab.views import failures, origins
-from harnesslab.views.pages import render
-from harnesslab.views.widgets import Interactive
+from harnesslab.views import failures
+from harnesslab.views.html import render
+from harnesslab.views.widgets.interactive import Interactive
 
 MOST_LISTED, STATIC_SHOWN = 1000, 3
 
@@ -17,11 +17,11 @@ MOST_LISTED, STATIC_SHOWN = 1000, 3
 class Browser(Interactive):
     """What `task.browse()` returns. Its controls are `step`, `outcome`, `search` and `episode`."""
 
-    def __init__(self, task: Task, attempts: Attempts) -> None:
+    def __init__(self, attempts: Attempts, step_names: Sequence[str], source: str) -> None:
         super().__init__()
-        self._source, self._frame = origins.source(task), attempts.frame
+        self._source, self._frame = source, attempts.frame
         last = failures.last_attempts(attempts)
-        steps = {step.name: n for n, step in enumerate(task.steps)}
+        steps = {name: n for n, name in enumerate(step_names)}
         kinds = {kind: n for n, kind in enumerate(failures.ENDINGS)}
         order = last.assign(by_kind=last["kind"].map(kinds), by_step=last["step"].map(steps))
         self._last = order.sort_values(["by_kind", "by_step", "case", "repeat"])
@@ -48,14 +48,13 @@ class Browser(Interactive):
         rows = rows[rows["case"].str.contains(self.search.value.strip(), case=False, regex=False)]
         is_repeated, listed = self._frame["repeat"].nunique() > 1, rows.head(MOST_LISTED)
         self.episode.options = [
-            (f"{row.step}: {row.case}{f' #{row.repeat}' * is_repeated}", row.Index)
+            (f"{row.step}: {row.case} #{row.repeat}" if is_repeated else f"{row.step}: {row.case}", row.Index)
             for row in listed.itertuples()
         ]
         self.episode.index = 0 if len(listed) else None
         self._found = len(rows)
-        self._count.value = (
-            f"{len(rows):,} found{f'; the first {MOST_LISTED:,} are listed' * (len(rows) > MOST_LISTED)}"
-        )
+        cut = f"; the first {MOST_LISTED:,} are listed" if len(rows) > MOST_LISTED else ""
+        self._count.value = f"{len(rows):,} found{cut}"
         self._open()
 
     def _episode(self, label: int) -> dict[str, Any]:
@@ -87,4 +86,4 @@ class Browser(Interactive):
     def static(self) -> list[object]:
         labels = [label for _, label in self.episode.options[:STATIC_SHOWN]]
         note = f"The first {len(labels)} of {self._found:,}. Run this cell in JupyterLab to browse them all."
-        return [HTML(self._html(labels, note * (self._found > len(labels))))]
+        return [HTML(self._html(labels, note if self._found > len(labels) else ""))]

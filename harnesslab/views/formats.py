@@ -1,12 +1,42 @@
-"""Numbers for people: no more digits than are known, and never 100% or 0 for almost."""
+"""Numbers and names for people: no more digits than are known, and never 100% or 0 for almost."""
 
 import math
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from functools import partial
+from typing import Literal, Protocol
 
-from harnesslab.stats.estimate import Estimate
-
+Unit = Literal["share", "difference", "correlation", "calls", "dollars"]
+OUTCOME_NAMES = {"correct": "correct", "silent_wrong": "silently wrong", "escalated": "sent to a person"}
+QUANTITY_NAMES = OUTCOME_NAMES | {"calls": "model calls"}
+MARKS = {"met": "✓", "missed": "✗", "undecided": "?"}
 NOT_MEASURED = "not measured"
+
+
+class Estimated(Protocol):
+    """What the views need of an `Estimate`."""
+
+    @property
+    def value(self) -> float | None: ...
+    @property
+    def low(self) -> float: ...
+    @property
+    def high(self) -> float: ...
+    @property
+    def unit(self) -> Unit: ...
+    @property
+    def count(self) -> int | None: ...
+    @property
+    def total(self) -> int | None: ...
+
+
+class ThreeOutcomes(Protocol):
+    @property
+    def correct(self) -> Estimated: ...
+    @property
+    def silent_wrong(self) -> Estimated: ...
+    @property
+    def escalated(self) -> Estimated: ...
 
 
 def percent(share: float, decimals: int = 0) -> str:
@@ -29,7 +59,7 @@ def _decimals(width: float, exact: int) -> int:
     return exact if width < 1e-11 else max(0, 1 - math.floor(math.log10(width)))
 
 
-def number(estimate: Estimate, value: float) -> str:
+def number(estimate: Estimated, value: float) -> str:
     """The value or a limit of an estimate, in its unit."""
     width = estimate.high - estimate.low
     match estimate.unit:
@@ -45,13 +75,14 @@ def number(estimate: Estimate, value: float) -> str:
             return f"{value:,.{min(3, _decimals(width, 0 if value % 1 == 0 else 2))}f}"
         case "dollars":
             if width >= 10:
-                return f"{'-' * (round(value) < 0)}${abs(value):,.0f}"
+                return f"-${-value:,.0f}" if round(value) < 0 else f"${abs(value):,.0f}"
             return dollars(value, _decimals(width, 0))
 
 
 def dollars(amount: float, decimals: int = 0) -> str:
     size = 1 - math.floor(math.log10(abs(amount))) if amount else 0
-    return f"{'-' * (amount < 0)}${abs(amount):,.{max(2, size, min(decimals, size + 1))}f}"
+    sign = "-" if amount < 0 else ""
+    return f"{sign}${abs(amount):,.{max(2, size, min(decimals, size + 1))}f}"
 
 
 def bill(amount: float, width: float) -> str:
@@ -61,22 +92,23 @@ def bill(amount: float, width: float) -> str:
     return f"${round(amount, 1 - math.floor(math.log10(min(width, max(amount, 10))))):,.0f}"
 
 
-def value(estimate: Estimate | None) -> str:
+def value(estimate: Estimated | None) -> str:
     if estimate is None:
         return NOT_MEASURED
     if estimate.value is None:
         return "bounds only"
-    return number(estimate, estimate.value) + " points" * (estimate.unit == "difference")
+    shown = number(estimate, estimate.value)
+    return f"{shown} points" if estimate.unit == "difference" else shown
 
 
-def span(estimate: Estimate | None) -> str:
+def span(estimate: Estimated | None) -> str:
     """The interval, or nothing if it has no width."""
     if estimate is None or estimate.high - estimate.low < 1e-11:
         return ""
     return f"{number(estimate, estimate.low)} to {number(estimate, estimate.high)}"
 
 
-def counts(estimate: Estimate | None) -> str:
+def counts(estimate: Estimated | None) -> str:
     return (
         f"{estimate.count:,} of {estimate.total:,}"
         if estimate and estimate.total and estimate.value is not None
@@ -84,7 +116,7 @@ def counts(estimate: Estimate | None) -> str:
     )
 
 
-def full(estimate: Estimate | None) -> str:
+def full(estimate: Estimated | None) -> str:
     detail = "; ".join(filter(None, (span(estimate), counts(estimate))))
     return value(estimate) + (f" ({detail})" if detail else "")
 
@@ -100,11 +132,12 @@ def _of_volume(share: float, volume: int, unit: float, sign: str) -> str:
     return f"{shown:{sign},.{max(0, -round(math.log10(unit)))}f}" if count else "0"
 
 
-def tallied(estimate: Estimate, volume: int) -> tuple[str, str | None, str]:
+def tallied(estimate: Estimated, volume: int) -> tuple[str, str | None, str]:
     """The lower limit, the value and the upper limit in `volume` tasks, rounded to suit the range.
 
     Examples
     --------
+    >>> from harnesslab import Estimate
     >>> tallied(Estimate(0.6833, lambda: (0.5792, 0.7698)), 1000)
     ('580', '680', '770')
     >>> tallied(Estimate.exact(0.9996), 1000)
@@ -113,7 +146,7 @@ def tallied(estimate: Estimate, volume: int) -> tuple[str, str | None, str]:
     width = (estimate.high - estimate.low) * volume
     size = width if width > 1e-9 else 30 * min(1, abs(estimate.low * volume) or 1)
     unit = 10.0 ** math.floor(math.log10(size / (10 if size >= 10 else 3)))
-    count = partial(_of_volume, volume=volume, unit=unit, sign="+" * (estimate.unit == "difference"))
+    count = partial(_of_volume, volume=volume, unit=unit, sign="+" if estimate.unit == "difference" else "")
     return (
         count(estimate.low),
         None if estimate.value is None else count(estimate.value),
@@ -126,9 +159,36 @@ def p_value(p: float) -> str:
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def listed(names: Iterable[str], most: int = 8) -> str:
     every = list(names)
-    return ", ".join(every[:most]) + f" and {len(every) - most:,} more" * (len(every) > most)
+    shown = ", ".join(every[:most])
+    return f"{shown} and {len(every) - most:,} more" if len(every) > most else shown
+
+
+def joined(*sentences: str) -> str:
+    """Those that are not empty."""
+    return " ".join(filter(None, sentences))
+
+
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def printable(text: str) -> str:
+    """Without the control characters by which a name could steer a terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)
+
+
+def what_changed(changes: Mapping[str, list[str]], steps: int = 0) -> str:
+    """Each kind of change, with the steps that had it unless all did."""
+    return "; ".join(
+        kind if len(names) >= steps > 0 or names == ["the task"] else f"{kind} ({listed(names)})"
+        for kind, names in changes.items()
+    )
+
+
+def changed_since(changes: Mapping[str, list[str]]) -> str:
+    return f"Changed since then: {what_changed(changes)}." if changes else ""

@@ -1,0 +1,101 @@
+"""What the explorer's sliders stand for, and the figures that follow them."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Generic, TypeVar
+
+from harnesslab.analysis import wording
+from harnesslab.analysis.reliability import Reliability
+from harnesslab.analysis.steps.assumed import Assumed
+from harnesslab.stats.arrays import CALLS, CORRECT, COST, ESCALATED, SILENT
+from harnesslab.stats.estimate import worst_and_best
+from harnesslab.stats.flow import NAMES, Flow
+from harnesslab.views.formats import QUANTITY_NAMES, dollars, joined, percent
+from harnesslab.views.html import render
+from harnesslab.views.widgets.sliders import RATES, Sliders, StepSettings
+
+Explored = TypeVar("Explored", bound=Reliability)
+_LABELS = QUANTITY_NAMES | {"cost": "cost of 1,000 tasks"}
+
+
+def _range(quantity: int, low: float, high: float) -> str:
+    def shown(value: float) -> str:
+        if quantity < CALLS:
+            return percent(value, 1)
+        return f"{value:.2f}" if quantity == CALLS else dollars(1000 * value)
+
+    return " to ".join(dict.fromkeys(map(shown, (low, high))))
+
+
+def _bounds(flow: Flow, quantity: int) -> tuple[float, float]:
+    return worst_and_best(partial(flow.solve, worth={quantity: 1}))
+
+
+def _bar(so_far: Flow) -> tuple[dict[str, float], str]:
+    """The tasks that have failed after a step. Where that is open, the rest of the worst case is `error`."""
+    correct, silent, escalated = (_bounds(so_far, outcome) for outcome in (CORRECT, SILENT, ESCALATED))
+    parts = {
+        "silent_wrong": silent[0],
+        "escalated": escalated[0],
+        "error": 1 - correct[0] - silent[0] - escalated[0],
+    }
+    return {kind: share for kind, share in parts.items() if share > 1e-9}, _range(CORRECT, *correct)
+
+
+def _settings(task: Reliability, name: str) -> StepSettings:
+    rates = {rate: getattr(getattr(task[name], rate), "value", None) for rate in RATES}
+    if isinstance(part := task.parts[name], Assumed):
+        return StepSettings(
+            rates | {"retry_accuracy": part.on_retry}, part.retries, part.retry_accuracy is None
+        )
+    return StepSettings(rates, task.retries(name), retries_follow_accuracy=False)
+
+
+class Explorer(Sliders, Generic[Explored]):
+    """What `task.explore()` returns.
+
+    Attributes
+    ----------
+    sliders
+        By step and rate, as in `sliders["route"]["recall"].value = 0.9`.
+    task
+        The what-if that they stand at.
+    """
+
+    def __init__(self, start: Explored, static: Callable[[Explored], list[object]]) -> None:
+        self.start = self.task = start
+        self._static = static
+        super().__init__({name: _settings(start, name) for name in start.parts})
+
+    def move_to(self, moved: Mapping[str, Mapping[str, float]]) -> None:
+        task = self.start
+        for step, changes in moved.items():
+            task = task.what_if(step, **changes)
+        self.task = task
+
+    def ranges(self) -> Iterator[object]:
+        task = self.task
+        return (getattr(getattr(task, name), "low", None) for name in NAMES.values())
+
+    def html(self, *, with_ranges: bool) -> str:
+        task, cards = self.task, {}
+        flow = task.design.changeable().flow
+        for quantity, name in NAMES.items():
+            if quantity == COST and task.cost is None:
+                cards[name] = _LABELS[name], "not known", ""
+                continue
+            span = "range follows"
+            if with_ranges:
+                span = f"could be {_range(quantity, getattr(task, name).low, getattr(task, name).high)}"
+            cards[name] = (
+                _LABELS[name],
+                _range(quantity, *_bounds(flow, quantity)),
+                span if task.cases else "",
+            )
+        bars = {name: _bar(task.design.changeable().after(n)) for n, name in enumerate(task.parts, start=1)}
+        return render(
+            "explorer.html", cards=cards, bars=bars, source=joined(wording.source(task), *wording.gaps(task))
+        )
+
+    def static(self) -> list[object]:
+        return self._static(self.task)

@@ -1,0 +1,284 @@
+"""The numbers of a whole task. `Task` adds what a user can do with them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import pandas as pd
+
+from harnesslab.analysis.cases.correlation import Correlation
+from harnesslab.analysis.cases.tags import Slices, tags_of
+from harnesslab.analysis.designs.design import Design
+from harnesslab.analysis.designs.steps_alone import StepsAlone
+from harnesslab.analysis.origins import Origin, origins_of
+from harnesslab.analysis.steps.assumed import Assumed
+from harnesslab.analysis.steps.estimating import assumed_step, changed_step, measured_step
+from harnesslab.analysis.steps.judges import Agreement
+from harnesslab.analysis.steps.repeats import Repeats
+from harnesslab.analysis.steps.step import RATES, StepResult
+from harnesslab.data.attempts import Attempts
+from harnesslab.errors import InputError, require_known
+from harnesslab.stats.change import Change
+from harnesslab.stats.cohort import Node
+from harnesslab.stats.episodes import Episodes
+from harnesslab.stats.estimate import Estimate
+from harnesslab.stats.flow import NAMES, OUTCOMES, Flow, Quantities
+from harnesslab.stats.sample import Precision
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Reliability(Quantities):
+    """Everything is computed when it is first asked for.
+
+    Attributes
+    ----------
+    parts
+        Each step by name, in order: its episodes, or its assumed rates.
+    design
+        How they were measured, and so how they make a task.
+    reading_notes
+        What had to be inferred in reading the attempts.
+    base, changes
+        For a what-if: the task as it is, whose `attempts` these are, and what is changed about its steps.
+    logged
+        The same for the cases that were added for having failed, which are in none of the other figures.
+    """
+
+    parts: Mapping[str, Episodes | Assumed]
+    design: Design
+    attempts: Attempts | None
+    reading_notes: Sequence[str] = ()
+    mix: dict[str, float] = field(default_factory=dict)
+    shared_cases: bool = True
+    base: Self | None = None
+    changes: Mapping[str, Change] = field(default_factory=dict)
+    logged: Self | None = None
+
+    @property
+    def flow(self) -> Flow:
+        return self.design.flow
+
+    @property
+    def precision(self) -> Precision:
+        return self.flow.precision
+
+    def estimate(self, quantity: int) -> Estimate:
+        estimate: Estimate = getattr(self.flow, NAMES[quantity])
+        return estimate
+
+    @property
+    def is_cost_known(self) -> bool:
+        return self.flow.is_cost_known
+
+    @cached_property
+    def _results(self) -> dict[str, StepResult]:
+        return {}
+
+    def __getitem__(self, name: str) -> StepResult:
+        if name not in self._results:
+            self._results[name] = self._result(self.position(name), name)
+        return self._results[name]
+
+    def _result(self, position: int, name: str) -> StepResult:
+        part, change = self.parts[name], self.changes.get(name)
+        if isinstance(part, Assumed):
+            return assumed_step(name, part, change)
+        if self.base:
+            return changed_step(self.base[name], change, self.precision) if change else self.base[name]
+        needs_truth, is_alone = self.design.needs_truth(position), self.design.is_alone(position)
+        return measured_step(part, self.precision, needs_truth=needs_truth, is_alone=is_alone)
+
+    def position(self, step: str) -> int:
+        require_known("step", step, self.parts)
+        return list(self.parts).index(step)
+
+    @cached_property
+    def steps(self) -> list[StepResult]:
+        return [self[name] for name in self.parts]
+
+    @property
+    def measured(self) -> list[Episodes]:
+        return [part for part in self.parts.values() if isinstance(part, Episodes)]
+
+    @property
+    def is_end_to_end(self) -> bool:
+        """Whether its outcomes are counted from whole tasks, and not predicted."""
+        return self.design.tasks is not None
+
+    @property
+    def errors(self) -> int:
+        """Episodes with no verdict; or where whole tasks were run, tasks that hold one."""
+        tasks = self.design.tasks
+        return int(tasks.is_ungraded.sum()) if tasks else sum(step.errors for step in self.steps)
+
+    @property
+    def cases(self) -> int:
+        """The cases behind the task's numbers: with separate golden sets, those of the smallest."""
+        return min(map(len, self.flow.samples), default=0)
+
+    @cached_property
+    def origins(self) -> Sequence[Origin]:
+        if self.base:
+            return self.base.origins
+        return origins_of(self.measured, any_assumed=len(self.measured) < len(self.parts))
+
+    @property
+    def variant(self) -> str | None:
+        return next(iter(self.attempts.frame["variant"].dropna()), None) if self.attempts else None
+
+    def cases_tagged(self, tag: str) -> pd.Index:
+        if not any(step.column("tags").notna().any() for step in self.measured):
+            return pd.Index([], dtype="str")
+        tags = tags_of(self.measured)
+        cases: pd.Index = pd.Index(tags["case"][tags["key"] == tag])
+        return cases
+
+    @property
+    def known_cost(self) -> float | None:
+        """US dollars over all the attempts whose cost is known, probes aside."""
+        if self.attempts is None or self.base:
+            return None
+        costs = self.attempts.frame["cost"][~self.attempts.frame["probe"]].dropna()
+        return round(float(costs.sum()), 12) if (costs > 0).any() or self.cost else None
+
+    @cached_property
+    def correct_bounds(self) -> tuple[float, float] | None:
+        """Where `correct` lies whatever the dependence (Frechet, 1935), if independence had to be assumed."""
+        flow = self.flow
+        if len((flow.overlap or [flow])[0].cohorts) == 1:
+            return None
+        values = [Flow([cohort], self.precision, flow.changes).correct.value for cohort in flow.cohorts]
+        known = [value for value in values if value is not None]
+        if len(known) < len(values):
+            return None
+        return max(0.0, 1 - sum(1 - value for value in known)), min(known)
+
+    @cached_property
+    def after(self) -> dict[str, Flow]:
+        """The outcomes if the task ended with each step."""
+        return {name: self.design.after(count) for count, name in enumerate(self.parts, start=1)}
+
+    @cached_property
+    def so_far(self) -> dict[str, Flow | None]:
+        """The failures by the end of each step. None after one whose mistakes nobody knows."""
+        return {name: self.design.so_far(count) for count, name in enumerate(self.parts, start=1)}
+
+    @cached_property
+    def by_tag(self) -> Slices:
+        """The results for each tag, so that the average hides no weak slice."""
+        return Slices(self.design)
+
+    @cached_property
+    def repeats(self) -> Repeats | None:
+        """pass^k and the flaky cases of whole tasks. None unless they were run end to end, and repeated."""
+        tasks = self.design.tasks
+        if tasks is None or len(tasks.case) == self.cases:
+            return None
+        return Repeats("task", tasks, self.measured, self.precision)
+
+    @cached_property
+    def correlation(self) -> Correlation | None:
+        """Which steps fail on the same cases, and the effect on the task.
+
+        None unless steps were measured alone on shared cases: in a whole run, one error feeds the next.
+        """
+        return Correlation.of(self.design)
+
+    @cached_property
+    def judges(self) -> dict[str, Agreement]:
+        """For each step whose judge was checked against labels, how well the two agree."""
+        if self.attempts is None or Origin("corrected judge") not in self.origins:
+            return {}
+        steps = self.attempts.frame.groupby("step", sort=False)
+        agreements = {str(name): Agreement.of(str(name), rows, self.precision) for name, rows in steps}
+        return {name: agreement for name, agreement in agreements.items() if agreement}
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        """Every estimate as a row, unrounded. The task's own have no step."""
+        estimates = [
+            (step.name, name, getattr(step, name)) for step in self.steps for name in RATES + OUTCOMES
+        ]
+        estimates += [("", name, getattr(self, name)) for name in NAMES.values()]
+        rows = [
+            {"step": step, "quantity": name, **estimate.to_dict()}
+            for step, name, estimate in estimates
+            if estimate
+        ]
+        return pd.DataFrame(rows).set_index(["step", "quantity"])
+
+    def require_attempts(self) -> Attempts:
+        if self.attempts is None:
+            raise InputError("A task of assumed steps has no cases.")
+        return self.attempts
+
+    def failures(self, step: str | None = None) -> pd.DataFrame:
+        """Every attempt that was wrong, was rejected or has no verdict, for one step or for all."""
+        return self.require_attempts().failures(step)
+
+    def retries(self, step: str) -> int:
+        """How many the step's policy allows, a fallback aside."""
+        position, part = self.position(step), self.parts[step]
+        if isinstance(part, Assumed):
+            return part.retries
+        paths, changed = (
+            self.design.changeable().flow.nodes[position].paths,
+            self.changes.get(step, Change()).retries,
+        )
+        assert paths is not None
+        return paths.retries if changed is None else changed
+
+    def unchanged(self) -> Self:
+        """The task as it is, if this is a what-if."""
+        return self.base or self
+
+    def changed(self, step: str, change: Change) -> Self:
+        """The what-if with a further change to one step."""
+        position, flow, part = self.position(step), self.design.changeable().flow, self.parts[step]
+        if not change:
+            return self
+        if isinstance(part, Assumed):
+            part = part.changed(change)
+            flow, change = (
+                flow.replaced(position, Node.constant(part.quantities)),
+                self.changes.get(step, Change()).then(change),
+            )
+        else:
+            flow = flow.changed(position, change)
+            change = flow.changes[position].change if position in flow.changes else Change()
+        changes = {
+            name: each for name in self.parts if (each := change if name == step else self.changes.get(name))
+        }
+        return replace(
+            self,
+            parts={**self.parts, step: part},
+            design=StepsAlone(flow),
+            base=self.base or self,
+            changes=changes,
+        )
+
+    def what_if(self, step: str, **changes: Any) -> Self:
+        """The task as it would be with one step changed. `compare(task, changed)` gives the gain.
+
+        Where the result depends on retries that were never run, it has limits and no value.
+
+        Parameters
+        ----------
+        accuracy, recall, false_alarm
+            New rates for first attempts. The check changes alike for retries.
+        errors_removed, misses_caught
+            The same as shares: of the wrong first attempts, and of the mistakes that get past the check.
+        retries, retry_accuracy
+            Their number; and an accuracy to assume for them, in place of the measured one.
+        fallback, fallback_cost
+            The accuracy of one last attempt, or False for none; and its cost in dollars.
+
+        Examples
+        --------
+        >>> from harnesslab import Assumed, compose
+        >>> task = compose([Assumed(0.95, recall=0.5, retries=1, name="route")])
+        >>> print(task.what_if("route", recall=0.9).correct)
+        99.28%
+        """
+        return self.changed(step, Change.of(changes))

@@ -1,0 +1,192 @@
+"""What a task's numbers say, in words. Every view of a task takes its sentences from here."""
+
+from collections.abc import Iterable, Mapping
+
+from harnesslab.analysis.origins import described
+from harnesslab.analysis.reliability import Reliability
+from harnesslab.analysis.steps.step import StepResult, what_if_sentence
+from harnesslab.data.attempts import COLUMNS, Attempts
+from harnesslab.stats.episodes import Episodes
+from harnesslab.stats.policy import ChangedStep
+from harnesslab.views.formats import bill, dollars, full, joined, listed, number, percent, plural
+
+
+def source(*tasks: Reliability) -> str:
+    """Where their numbers came from."""
+    what_ifs = dict.fromkeys(what_if_sentence(task.changes) for task in tasks)
+    return joined(*what_ifs, described(origin for task in tasks for origin in task.origins))
+
+
+def basis(task: Reliability) -> str:
+    if not task.cases:
+        return "Exact arithmetic on assumed rates."
+    how = "Predicted from" if len(task.parts) > 1 or task.base else "Measured on"
+    if task.is_end_to_end:
+        how = "Counted over whole runs of"
+    mixed = ", weighted to production's mix" if task.mix else ""
+    stopped = (
+        " that allow for stopping early" if any(sample.is_sequential for sample in task.flow.samples) else ""
+    )
+    level = f"{task.precision.level * 100:g}%"
+    return f"{how} {plural(task.cases, 'case')}{mixed}. Ranges are {level} intervals{stopped}."
+
+
+def _unknown(step: StepResult) -> str:
+    if isinstance(step.data, Episodes) and not step.data.attempts.errored.any():
+        return f"{step.name}: {step.errors:,} of {step.episodes:,} lack a grade or a verdict."
+    graded = f"{step.episodes - step.errors:,} of {step.episodes:,} graded"
+    return f"{step.name}: {graded}; {plural(step.errors, 'error')} with no verdict."
+
+
+def _crashed(step: StepResult) -> str:
+    raised = listed((f"{name} in {plural(count, 'attempt')}" for name, count in step.crashes.items()), 3)
+    caught = step.check_recall.count if step.check_recall else 0
+    return (
+        f"“{step.name}” crashed: {raised}. A crash counts as wrong and rejected. Apart from crashes, a check "
+        f"caught {plural(caught or 0, 'wrong first attempt')}."
+    )
+
+
+def gaps(task: Reliability) -> list[str]:
+    """What is missing from the data. This belongs beside the headline."""
+    task = task.base or task
+    gaps = [_unknown(step) for step in task.steps if step.errors]
+    if gaps and not any(step.accuracy for step in task.steps):
+        gaps = ["No output is graded, so it is not known how many are right."]
+        if failed := sum(int(step.attempts.errored.sum()) for step in task.measured):
+            gaps.append(f"{plural(failed, 'attempt')} ended in an error.")
+    elif gaps:
+        gaps.append("The ranges allow for each of these to be a failure, or a success.")
+    gaps += [_crashed(step) for step in task.steps if step.crashes]
+    if task.attempts and task.attempts.partial:
+        gaps.append("Partial run: it stopped at its spending limit.")
+    return gaps
+
+
+def named_gaps(tasks: Mapping[str, Reliability]) -> list[str]:
+    return [f"{name}: {' '.join(missing)}" for name, task in tasks.items() if (missing := gaps(task))]
+
+
+def spending(task: Reliability, volume: int) -> str:
+    if not task.calls.high:
+        return "No model calls were metered."
+    is_uncounted = task.attempts is not None and task.attempts.frame["calls"].isna().any()
+    calls = f"{'Attempts' if is_uncounted else 'Model calls'} a task: {full(task.calls)}."
+    cost = task.cost
+    if cost is None or cost.value is None:
+        known = (
+            task.known_cost and f"The calls with a known price cost {dollars(task.known_cost)} in this test."
+        )
+        return joined(calls, "The cost is not known.", known or "")
+    low, value, high = (
+        bill(volume * each, volume * (cost.high - cost.low)) for each in (cost.low, cost.value, cost.high)
+    )
+    span = "" if low == high else f" ({low} to {high})"
+    return f"{calls} {volume:,} tasks cost about {value}{span}."
+
+
+def weakest(task: Reliability) -> str:
+    """The step that fails most by itself, and whether that is beyond doubt."""
+    rated = [
+        (step.correct.value, step) for step in task.steps if step.correct and step.correct.value is not None
+    ]
+    if len(rated) < max(2, len(task.steps)) or task.is_end_to_end or len({value for value, _ in rated}) == 1:
+        return ""
+    (value, step), *others = sorted(rated, key=lambda pair: pair[0])
+    assert step.correct and step.silent_wrong
+    rivals = [other.name for _, other in others if other.correct and other.correct.low <= step.correct.high]
+    text = f"The weakest step is “{step.name}”: it ends correct {number(step.correct, value)} of the time"
+    if step.silent_wrong.value:
+        text += f" and silently wrong {percent(step.silent_wrong.value)}"
+    return f"{text}. Its range overlaps with: {', '.join(rivals)}." if rivals else f"{text}."
+
+
+def logged(task: Reliability) -> str:
+    if not task.logged:
+        return ""
+    cases, correct = plural(task.logged.cases, "logged failure"), full(task.logged.correct)
+    return f"Kept apart from these figures: {cases}. Of those, {correct} end correct."
+
+
+def over_repeats(task: Reliability) -> list[str]:
+    return task.repeats.sentences() if task.repeats and len(task.parts) > 1 else []
+
+
+def pointers(task: Reliability) -> list[str]:
+    """What the three outcomes hide."""
+    judges = [
+        f"The judge of “{name}” agrees with the labels: {full(judge.agrees)}."
+        for name, judge in task.judges.items()
+    ]
+    return list(
+        filter(None, [weakest(task), task.by_tag.warning, *over_repeats(task), logged(task), *judges])
+    )
+
+
+def _what_if_notes(step: ChangedStep) -> Iterable[str]:
+    change, paths = step.change, step.paths
+    if change.changes_accuracy:
+        yield "the new accuracy applies to all cases alike, and retries are as good as they are now"
+    if change.recall is not None or change.misses_caught:
+        yield "newly caught mistakes are as repairable as those caught now"
+    if change.retries is not None and change.retries > paths.retries and change.retry_accuracy is None:
+        if paths.retries:
+            yield "retries beyond those run do anything from nothing to as well as the last one"
+        else:
+            yield "no retry was run, so one could do anything"
+    if change.fallback:
+        yield "the fallback has its accuracy on the very cases that were rejected"
+    if paths.has_ungraded_rejections:
+        yield "rejected attempts with no grade may be right or wrong"
+
+
+def _table_notes(attempts: Attempts) -> Iterable[str]:
+    frame = attempts.frame
+    yield from frame["note"].dropna().unique()
+    if attempts.partial:
+        yield "The run is partial: it reached its spending limit. The finished cases are a random sample."
+    if frame["sequential"].any():
+        yield (
+            "The run could stop as soon as its result was clear. Its ranges allow for that, and are wider. "
+            "Its values may be biased away from the target."
+        )
+    if frame["stratum"].notna().any():
+        yield (
+            f"The labelled cases are weighted to stand for all {frame['case'].nunique():,}. "
+            "The counts shown are unweighted."
+        )
+    elif frame["weight"].notna().any():
+        yield "Cases are weighted by the table's weight column; the counts shown are unweighted."
+    if unused := [name for name in frame.columns if name not in COLUMNS]:
+        yield f"These columns were not used: {', '.join(map(str, unused[:20]))}."
+    yield "The ranges cover chance in the choice of cases, but not a golden set unlike production."
+
+
+def notes(task: Reliability, *, with_tags: bool = True) -> list[str]:
+    """The assumptions behind its numbers."""
+    what_ifs = [
+        f"The what-if for {step.paths.episodes.name!r} assumes that {'; '.join(assumed)}."
+        for step in task.flow.changes.values()
+        if (assumed := list(_what_if_notes(step)))
+    ]
+    mix = []
+    if task.mix:
+        shares = ", ".join(f"{100 * share:g}% {tag}" for tag, share in task.mix.items())
+        named = f": {shares}" if with_tags else ""
+        mix = [f"Cases are weighted to production's mix{named}. The counts shown are unweighted."]
+    table = _table_notes(task.attempts) if task.attempts else ()
+    return [*what_ifs, *task.reading_notes, *mix, *(task.base or task).design.notes, *table]
+
+
+def assumptions(task: Reliability, *, with_tags: bool = True) -> list[str]:
+    """The notes, and what the data says about them."""
+    assumptions = notes(task, with_tags=with_tags)
+    if task.correct_bounds:
+        low, high = (percent(bound, 1) for bound in task.correct_bounds)
+        assumptions.append(
+            f"Without independence, the same step rates allow anything from {low} to {high} correct."
+        )
+    if task.correlation and task.correlation.dependent:
+        pairs = " ".join(map(str, task.correlation.dependent[:3]))
+        assumptions.append(f"{pairs} The share correct includes the effect: {full(task.correlation.effect)}.")
+    return assumptions

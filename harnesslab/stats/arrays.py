@@ -1,0 +1,37 @@
+"""The shapes of the engine's arrays. Cases, episodes and draws always lie along the last axis."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float64]
+Index = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+CORRECT, SILENT, ESCALATED, CALLS, COST = range(5)
+"""The quantities of a step or a task, in the first axis: the chances of three outcomes, and what is spent."""
+
+
+def sum_by(groups: Index, values: Array, count: int) -> Array:
+    """The sum of each quantity in each of `count` groups."""
+    return np.array([np.bincount(groups, quantity, count) for quantity in values], dtype=float)
+
+
+def mean_by(groups: Index, values: Array, count: int) -> Array:
+    """The mean of each quantity in each group; NaN for an empty group."""
+    sizes = np.bincount(groups, minlength=count)
+    return sum_by(groups, values, count) / np.where(sizes > 0, sizes, np.nan)
+
+
+def positions(groups: Index) -> Index:
+    """For sorted groups, how many members of the same group come before each one."""
+    return np.asarray(np.arange(len(groups)) - np.searchsorted(groups, groups))
+
+
+def distinct(rows: NDArray[np.int8]) -> tuple[list[list[int]], Index]:
+    """The distinct rows of a table of small numbers, and which of them each row is."""
+    codes = np.zeros(len(rows), dtype=np.intp)
+    for start in range(0, rows.shape[1], 10):  # Ten columns of three bits fit beside the earlier codes.
+        columns = rows[:, start : start + 10]
+        packed = codes * 8**10 + columns @ 8 ** np.arange(columns.shape[1])
+        _, first, codes = np.unique(packed, return_index=True, return_inverse=True)
+    return rows[first].tolist(), codes

@@ -1,0 +1,220 @@
+"""Steps that share their cases. They are composed within each case, and only then averaged."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from harnesslab.stats.arrays import CALLS, CORRECT, COST, ESCALATED, Array, Index, Mask
+from harnesslab.stats.outcomes import Outcomes
+from harnesslab.stats.paths import Imputation, Paths
+from harnesslab.stats.policy import FLAT_COST, ChangedStep
+from harnesslab.stats.sample import Columns, Sample
+
+Cached = TypeVar("Cached")
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """A step as a flow sees it.
+
+    Attributes
+    ----------
+    by_case
+        Its five quantities on each case.
+    pseudo
+        The same for its pseudo-observations: a clean case, a missed mistake, and then those with a
+        rejection, of which the last spends most.
+    paths
+        For a measured step, what a what-if needs.
+    needs_rejection
+        Which of its pseudo-observations have a rejection, if not all after the first two.
+    """
+
+    by_case: Callable[[Imputation], Array]
+    pseudo: Array
+    has_unknowns: bool = False
+    paths: Paths | None = None
+    needs_rejection: Mask | None = None
+
+    @classmethod
+    def measured(cls, paths: Paths) -> "Node":
+        has_unknowns = paths.episodes.outcomes.has_unknowns
+        return cls(lambda how: paths.by_case(how.order), paths.as_run(paths.extremes), has_unknowns, paths)
+
+    @classmethod
+    def counted(cls, outcomes: Outcomes, pseudo: Array) -> "Node":
+        return cls(lambda how: outcomes.by_case(outcomes.imputed(how.order)), pseudo, outcomes.has_unknowns)
+
+    @classmethod
+    def constant(cls, quantities: Array) -> "Node":
+        return cls(lambda how: quantities, quantities)
+
+
+def times(first: Array, second: Array) -> Array:
+    """A product in which zero wins over unknown: nothing matters after a sure escalation."""
+    product = first * second
+    return np.where((first == 0) | (second == 0), 0.0, product) if np.isnan(product).any() else product
+
+
+def in_a_row(steps: Sequence[Array]) -> Array:
+    """The five quantities of several steps as those of one. A step spends only if it is reached."""
+    correct = reached = np.ones(1)
+    spent = np.zeros(1)
+    for step in steps:
+        spent = spent + times(reached, step[CALLS:])
+        correct, reached = times(correct, step[CORRECT]), times(reached, 1 - step[ESCALATED])
+    return np.vstack([correct, reached - correct, 1 - reached, spent])
+
+
+def pseudo_picks(counts: Sequence[int]) -> Index:
+    """For steps with that many pseudo-observations, the one that each step has in each of the task's.
+
+    Those are: every step clean; one step at an extreme; and with several steps, all at their longest, all
+    wrong, and one rejected with the others wrong, which a what-if could turn into a silent error.
+    """
+    steps = len(counts)
+    alone = [(step, kind) for step, count in enumerate(counts) for kind in range(1, count)]
+    picks = [np.zeros(steps), *(kind * np.eye(steps)[step] for step, kind in alone)]
+    if steps > 1:
+        picks += [np.subtract(counts, 1), np.ones(steps)]
+        picks += [1 + (kind - 1) * np.eye(steps)[step] for step, kind in alone if kind > 1]
+    return np.array(picks, dtype=np.intp).T
+
+
+class Slopes(NamedTuple):
+    """How a cohort's columns move with one step's paths. They are linear in each step, so this is exact.
+
+    `columns` has the paths' shares, and then for each of the `terms`, those shares times a slope. A term
+    is a quantity of the step, and the column of the cohort that it moves.
+    """
+
+    columns: Columns
+    terms: list[tuple[int, int]]
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """The `nodes` are keyed by their position in the task. An assumed step has no sample."""
+
+    sample: Sample | None
+    nodes: Mapping[int, Node]
+    origin: "Cohort | None" = None
+    """The cohort as it was run, if some of these nodes are changed."""
+    _cache: dict[Hashable, Any] = field(default_factory=dict, init=False)
+
+    def cached(self, key: Hashable, make: Callable[[], Cached]) -> Cached:
+        if key not in self._cache:
+            self._cache[key] = make()
+        made: Cached = self._cache[key]
+        return made
+
+    @cached_property
+    def has_unknowns(self) -> bool:
+        return any(node.has_unknowns for node in self.nodes.values())
+
+    @cached_property
+    def stretch_ends(self) -> list[int]:
+        """The last position of each unbroken stretch of its steps. Other cohorts' steps lie between."""
+        return [position for position in self.nodes if position + 1 not in self.nodes]
+
+    @cached_property
+    def _picks(self) -> Index:
+        if self.origin:
+            return self.origin._picks
+        return pseudo_picks([node.pseudo.shape[1] for node in self.nodes.values()])
+
+    @cached_property
+    def needs_rejection(self) -> Mask:
+        by_step = [
+            picks > 1 if node.needs_rejection is None else node.needs_rejection[picks]
+            for node, picks in zip(self.nodes.values(), self._picks, strict=True)
+        ]
+        return np.asarray(np.any(by_step, axis=0))
+
+    def by_case(self, imputation: Imputation) -> list[Array]:
+        return [node.by_case(imputation) for node in self.nodes.values()]
+
+    @cached_property
+    def pseudo(self) -> list[Array]:
+        return [node.pseudo[:, picks] for node, picks in zip(self.nodes.values(), self._picks, strict=True)]
+
+    def composed(self, steps: Sequence[Array], quantity: int) -> Array:
+        """The columns from which a flow gets that quantity.
+
+        For an outcome, they are the chances of being correct and of not being escalated. For calls or cost,
+        they are each stretch's spending, and the chance to get past it.
+        """
+        reached = total = np.ones(1)
+        columns, spent = list[Array](), np.zeros(1)
+        for position, step in zip(self.nodes, steps, strict=True):
+            if quantity < CALLS:
+                total = times(total, step[CORRECT])
+            else:
+                spent = spent + times(reached, step[quantity])
+            reached = times(reached, 1 - step[ESCALATED])
+            if quantity >= CALLS and position in self.stretch_ends:
+                columns, spent = [*columns, spent, reached], np.zeros(1)
+        return np.array(np.broadcast_arrays(*(columns or [total, reached])))
+
+    def columns_of(self, cases: Array, pseudo: Array) -> Columns:
+        assert self.sample is not None
+        return Columns(self.sample, cases, pseudo, self.needs_rejection, self.origin or self)
+
+    def columns(self, quantity: int, imputation: Imputation) -> Columns:
+        def make() -> Columns:
+            return self.columns_of(
+                *(self.composed(steps, quantity) for steps in (self.by_case(imputation), self.pseudo))
+            )
+
+        return self.cached(("columns", quantity, imputation), make)
+
+    def slopes(self, position: int, step: ChangedStep, quantity: int, imputation: Imputation) -> Slopes:
+        moving = [quantity, ESCALATED]
+        if quantity == COST and step.change.fallback_cost:
+            moving.append(FLAT_COST)
+        index = list(self.nodes).index(position)
+
+        def slopes_of(steps: list[Array], size: Array | float) -> Array:
+            """By moving quantity, column and case."""
+            units = (np.zeros((5, 1)), np.eye(5)[:, [quantity]], np.eye(5)[:, [ESCALATED]])
+            base, own, escalated = (
+                self.composed([*steps[:index], unit, *steps[index + 1 :]], quantity) for unit in units
+            )
+            slopes = np.broadcast_arrays((own - base) * size, escalated - base, own - base)
+            return np.array(slopes[: len(moving)])
+
+        def make() -> Slopes:
+            size = step.size(imputation)[quantity - CALLS] if quantity >= CALLS else 1.0
+            cases, pseudo = slopes_of(self.by_case(imputation), size), slopes_of(self.pseudo, 1.0)
+            terms = np.argwhere(cases.any(axis=2) | pseudo.any(axis=2)).tolist()
+            shares = step.paths.shares(imputation), np.eye(len(step.paths.listed))[:, self._picks[index]]
+            values = (
+                np.vstack([share, *(share * slope[row, column] for row, column in terms)])
+                for share, slope in zip(shares, (cases, pseudo), strict=True)
+            )
+            return Slopes(self.columns_of(*values), [(moving[row], column) for row, column in terms])
+
+        return self.cached(("slopes", position, *moving, imputation), make)
+
+    def with_changes(self, steps: Mapping[int, ChangedStep], imputation: Imputation) -> "Cohort":
+        """With those steps changed at their measured rates, under one imputation."""
+        if not steps:
+            return self
+
+        def node(step: ChangedStep) -> Node:
+            by_case, table = (
+                step.by_case(imputation),
+                step.observed(imputation)[:, : len(step.paths.extremes)],
+            )
+            return Node(lambda how: by_case, np.vstack([table[:COST], table[COST] + table[FLAT_COST]]))
+
+        return Cohort(self.sample, {**self.nodes, **{n: node(step) for n, step in steps.items()}}, self)
+
+    def before(self, position: int) -> "Cohort":
+        nodes = {n: node for n, node in self.nodes.items() if n < position}
+        if len(nodes) == len(self.nodes):
+            return self
+        return self.cached(("before", position), lambda: replace(self, nodes=nodes))

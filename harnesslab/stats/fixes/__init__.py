@@ -1,1 +1,0 @@
-"""What a change to a step would do to the task, and which change to make."""

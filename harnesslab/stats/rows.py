@@ -1,0 +1,149 @@
+"""The attempts table as arrays. No other part of the engine knows its columns."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from harnesslab.errors import InputError
+from harnesslab.stats.arrays import Array, Index, Mask
+from harnesslab.stats.sample import Sample, Strata
+
+ARMS = ("blind", "fallback", "feedback")
+
+
+class Rows(NamedTuple):
+    """One entry for each attempt. Grades, verdicts and `result` are 1, 0 or NaN."""
+
+    row: Index
+    """Its position in the table."""
+    case: Index
+    repeat: Index
+    attempt: Index
+    arm: Index
+    """Its position in ARMS, or -1."""
+    right: Array
+    passed: Array
+    errored: Mask
+    check_crashed: Mask
+    grader_crashed: Mask
+    fatal: Mask
+    escalates: Mask
+    max_attempts: Array
+    probe: Mask
+    result: Array
+    weight: Array
+    calls: Array
+    cost: Array
+
+    def take(self, chosen: Mask | Index) -> "Rows":
+        index = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
+        return Rows(*(column[index] for column in self))  # type: ignore[arg-type]
+
+    @property
+    def is_first(self) -> Mask:
+        """For sorted rows, whether each begins an episode."""
+        return np.append(True, (np.diff(self.case) != 0) | (np.diff(self.repeat) != 0))
+
+    @property
+    def is_last(self) -> Mask:
+        return np.append(self.is_first[1:], True)
+
+
+class Table:
+    """An attempts table of one variant, with its `steps` in order of appearance and its `cases` sorted."""
+
+    def __init__(self, frame: pd.DataFrame) -> None:
+        def numbers(name: str) -> Array:
+            return np.asarray(frame[name].array.to_numpy(float, na_value=np.nan))
+
+        self.frame = frame
+        self.step, steps = pd.factorize(frame["step"])
+        self.steps: list[str] = steps.tolist()
+        case, self.cases = pd.factorize(frame["case"], sort=True)
+        error, errors = pd.factorize(frame["error"].array)
+        arm, arms = pd.factorize(frame["arm"].array)
+        self.stratum, self.stratum_names = pd.factorize(frame["stratum"].array, sort=True)
+        self.is_sequential = numbers("sequential") == 1
+        self._names_check = np.array([*("check" in text.casefold() for text in errors), False])[error]
+        self.rows = Rows(
+            row=np.arange(len(frame)),
+            case=case,
+            repeat=numbers("repeat").astype(np.intp),
+            attempt=numbers("attempt").astype(np.intp),
+            arm=np.array([*map(ARMS.index, arms), -1])[arm],
+            right=numbers("correct"),
+            passed=numbers("check_passed"),
+            errored=error >= 0,
+            check_crashed=np.array([*(text.startswith("check") for text in errors), False])[error],
+            grader_crashed=np.array([*(text.startswith("grader") for text in errors), False])[error],
+            fatal=numbers("fatal") == 1,
+            escalates=np.asarray(frame["on_fail"].array == "escalate", dtype=bool),
+            max_attempts=numbers("max_attempts"),
+            probe=numbers("probe") == 1,
+            result=numbers("result"),
+            weight=numbers("weight"),
+            calls=np.nan_to_num(numbers("calls"), nan=1.0),
+            cost=numbers("cost"),
+        )
+
+    def sampled(self, name: str, rows: Rows) -> tuple[Sample, Rows]:
+        """The cases of a step that stand for the population; and their rows, with `case` among those."""
+        count = len(self.cases)
+        in_step = np.bincount(rows.case, minlength=count) > 0
+        weights = in_step.astype(float)
+        if (has_weight := ~np.isnan(rows.weight)).any():
+            weights = 1.0 * (np.bincount(rows.case, ~np.isnan(rows.right) | rows.errored, count) > 0)
+            weights[rows.case[has_weight]] = rows.weight[has_weight]
+            if (differs := has_weight & (weights[rows.case] != rows.weight)).any():
+                case = self.cases[rows.case[differs].min()]
+                raise InputError(f"Step {name!r}: the rows of case {case!r} differ in weight.")
+            if not weights.any():
+                raise InputError(f"Step {name!r}: every case has weight 0.")
+        if rows.probe.all():
+            raise InputError(f"Step {name!r} has only probes, and no attempt that counts.")
+        kept = (weights > 0) & (np.bincount(rows.case, ~rows.probe, count) > 0)
+        is_sequential = bool(self.is_sequential[rows.row].any())
+        strata = None if is_sequential else self._strata(rows, in_step, kept, weights)
+        if kept.all():
+            return Sample(self.cases, weights, strata, is_sequential), rows
+        rows = rows.take(kept[rows.case])
+        sample = Sample(self.cases[kept], weights[kept], strata, is_sequential)
+        return sample, rows._replace(case=(np.cumsum(kept) - 1)[rows.case])
+
+    def rejecting_strata(self, rows: Rows) -> frozenset[str] | None:
+        """The strata in which any case, labelled or not, had a rejection. None if the table does not say."""
+        strata = np.unique(self.stratum[rows.row[(rows.passed == 0) | rows.errored]])
+        return None if -1 in strata else frozenset(self.stratum_names[strata])
+
+    def _strata(self, rows: Rows, in_step: Mask, kept: Mask, weights: Array) -> Strata | None:
+        """Those of the labelled cases, if each stratum's weights are equal and add up to its cases."""
+        if (self.stratum[rows.row] < 0).any():
+            return None
+        stratum = np.zeros(len(self.cases), np.intp)
+        stratum[rows.case] = self.stratum[rows.row]
+        codes, of_case, labelled = np.unique(stratum[kept], return_inverse=True, return_counts=True)
+        sizes = np.bincount(stratum[in_step])[codes]
+        is_fair = np.allclose(weights[kept], (sizes / labelled)[of_case]) and sizes.sum() == in_step.sum()
+        if not is_fair or len(codes) == 1:
+            return None
+        return Strata(list(self.stratum_names[codes]), of_case, self.rejecting_strata(rows) or frozenset())
+
+    def counted(self, rows: Rows, has_check: bool) -> Rows:
+        """The attempts that count, in order. Other tools' habits of logging errors are undone here."""
+        order = np.lexsort([rows.attempt, rows.repeat, rows.case])
+        rows = rows.take(order[~rows.probe[order]])
+        if not rows.errored.any():
+            return rows
+        is_last, is_graded = rows.is_last, ~np.isnan(rows.right)
+        # An "error" that was graded, rejected and retried is the reason for a rejection.
+        is_reason = rows.errored & ~is_last & is_graded & (rows.passed == 0)
+        # A failed call is often scored as 0. But the grade stands where only the check crashed.
+        only_check = (self._names_check[rows.row] | ((rows.right == 1) & has_check)) & np.isnan(rows.passed)
+        is_void = rows.errored & ~is_reason & is_graded & ~only_check
+        right, passed = (np.where(is_void, np.nan, column) for column in (rows.right, rows.passed))
+        # A failed send may be listed before the one that was answered. That is no retry.
+        is_failed_send = ~is_last & rows.errored & np.isnan(right) & np.isnan(passed)
+        return rows._replace(right=right, passed=passed, errored=rows.errored & ~is_reason).take(
+            ~is_failed_send
+        )

@@ -1,0 +1,213 @@
+"""How cases were drawn, and the random weights of the Bayesian bootstrap (Rubin, 1981)."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from harnesslab.errors import InputError, require_count
+from harnesslab.stats import exact
+from harnesslab.stats.arrays import Array, Index, Mask, sum_by
+
+MOST_UNITS = 1000
+"""More cases than this are dealt at random into this many groups, and each group gets one weight."""
+MOST_DRAWS = 10_000_000
+_DRAWS_AT_ONCE = 4000
+
+
+@dataclass(frozen=True)
+class Precision:
+    """The coverage of intervals, and the number and seed of the draws behind them."""
+
+    level: float = 0.95
+    draws: int = 3999
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not 0.5 <= self.level < 1:
+            raise InputError(f"level must be from 0.5 to below 1, such as 0.95, not {self.level!r}.")
+        require_count("draws", self.draws, round(2 / (1 - self.level)))
+        require_count("seed", self.seed, 0)
+        if self.draws > MOST_DRAWS:
+            raise InputError(f"draws can be at most {MOST_DRAWS:,}, not {self.draws:,}.")
+
+    def corrected_for(self, tests: int) -> "Precision":
+        """For intervals that hold for that many tests at once (Bonferroni)."""
+        outside = (1 - self.level) / tests
+        return Precision(1 - outside, max(self.draws, round(20 / outside)), self.seed)
+
+
+class Strata(NamedTuple):
+    """Those of a labelled sample: each case's, and the names of those in which any case had a rejection."""
+
+    names: Sequence[str]
+    of_case: Index
+    with_rejections: frozenset[str]
+
+
+@lru_cache(4)
+def _random_weights(seed: int, chunk: int, units: int, draws: int, shape: float) -> Array:
+    """Every sample reads its weights from this one table, so they are drawn once for all statistics."""
+    return np.random.default_rng([seed, chunk]).standard_gamma(shape, (units, draws))
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Cases that were drawn together.
+
+    Attributes
+    ----------
+    cases
+        Their ids, sorted.
+    weights
+        How many cases of the population each stands for.
+    is_sequential
+        Whether the results could decide how many cases there are.
+    copy
+        Tells apart unrelated samples that happen to have the same ids.
+    union
+        For samples that overlap, all their cases. A case then has the same random weight in each.
+    """
+
+    cases: pd.Index
+    weights: Array
+    strata: Strata | None = None
+    is_sequential: bool = False
+    copy: int = 0
+    union: "Sample | None" = None
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @cached_property
+    def key(self) -> Hashable:
+        """Samples with the same key get the same weights in every draw, so their statistics are paired."""
+        if self.is_sequential:  # Each run chose its own size.
+            return self
+        if self.union:
+            return self.union.key
+        return self.copy, hash(
+            (*self.cases.tolist(), self.weights.round(9).tobytes(), self._stratum.tobytes())
+        )
+
+    @cached_property
+    def is_weighted(self) -> bool:
+        return bool(np.ptp(self.weights))
+
+    def subset(self, kept: Mask) -> "Sample":
+        """Some of the cases. The strata's sizes are not known for a subset."""
+        return replace(self, cases=self.cases[kept], weights=self.weights[kept], strata=None, union=None)
+
+    def mean(self, values: Array) -> Array:
+        return np.asarray(values @ self.weights / self.weights.sum())
+
+    def case_worth(self, level: float) -> float:
+        """What one case counts for. It is less than 1 in a run that could stop early."""
+        return exact.discount(len(self), level) if self.is_sequential else 1.0
+
+    @cached_property
+    def _stratum(self) -> Index:
+        return self.strata.of_case if self.strata else np.zeros(len(self), np.intp)
+
+    @cached_property
+    def stratum_sizes(self) -> Index:
+        return np.bincount(self._stratum)
+
+    @cached_property
+    def _units(self) -> tuple[Index | None, list[slice]]:
+        """The unit that each case takes its weight from, unless it is its own; and each stratum's units."""
+        if self.union:
+            (unit, spans), place = self.union._units, self.union.cases.get_indexer(self.cases)
+            return place if unit is None else unit[place], spans
+        if not self.strata and len(self) <= MOST_UNITS:
+            return None, [slice(0, len(self))]
+        unit, spans, start = np.empty(len(self), np.intp), [], 0
+        for stratum, size in enumerate(self.stratum_sizes):
+            count = min(size, max(50, MOST_UNITS // len(self.stratum_sizes)))
+            unit[self._stratum == stratum] = start + np.random.default_rng(0).permutation(size) % count
+            spans.append(slice(start, start := start + count))
+        return unit, spans
+
+    def unit_totals(self, values: Array) -> Array:
+        unit, spans = self._units
+        weighted = values * self.weights if self.is_weighted or self.weights[0] != 1 else values
+        return weighted if unit is None else sum_by(unit, weighted, spans[-1].stop)
+
+    def stratum_totals(self, unit_totals: Array, precision: Precision | None) -> Array:
+        """By stratum, column and draw. With no `precision`, each unit has its observed weight."""
+        _, spans = self._units
+        if precision is None:
+            return np.array([unit_totals[:, span].sum(axis=1, keepdims=True) for span in spans])
+        units = 1 << max(5, int(spans[-1].stop - 1).bit_length())
+        shape, chunks = self.case_worth(precision.level), []
+        for chunk, start in enumerate(range(0, precision.draws, _DRAWS_AT_ONCE)):
+            draws = min(_DRAWS_AT_ONCE, precision.draws - start)
+            weights = _random_weights(precision.seed, chunk, units, draws, shape)
+            chunks.append(np.array([unit_totals[:, span] @ weights[span] for span in spans]))
+        return chunks[0] if len(chunks) == 1 else np.concatenate(chunks, axis=-1)
+
+    @cached_property
+    def _weighings(self) -> dict[Precision | None, "Weighing"]:
+        return {}
+
+    def weighing(self, precision: Precision | None) -> "Weighing":
+        if precision not in self._weighings:
+            unit_weights = self.unit_totals(np.ones((1, len(self))))
+            totals, sizes = (self.stratum_totals(unit_weights, how)[:, 0] for how in (precision, None))
+            pseudo = np.array([[self.weights[self._stratum == n].max()] for n in range(len(sizes))])
+            shares = sizes / sizes.sum()
+            if precision:
+                rng = np.random.default_rng([precision.seed, 0, 1])
+                pseudo = pseudo * rng.standard_exponential(totals.shape)
+                if self.strata:
+                    shares = rng.dirichlet(sizes[:, 0], precision.draws).T
+            self._weighings[precision] = Weighing(totals, pseudo, shares)
+        return self._weighings[precision]
+
+
+class Weighing(NamedTuple):
+    """By stratum and draw: its cases' total weight, a pseudo-observation's, and its share of all cases."""
+
+    total: Array
+    pseudo: Array
+    share: Array
+
+
+class Columns:
+    """Numbers about each case of a sample, of which a statistic takes weighted means.
+
+    Parameters
+    ----------
+    values
+        By column and case.
+    pseudo
+        By column, the extreme cases that could exist and may not have been seen. The first has no failure.
+    needs_rejection
+        For each of those, whether it can only be in a stratum that had a rejection.
+    family
+        Columns of one family describe the same pseudo-observations, in the same order.
+    """
+
+    def __init__(
+        self,
+        sample: Sample,
+        values: Array,
+        pseudo: ArrayLike,
+        needs_rejection: Sequence[bool] | Mask = (),
+        family: Hashable = None,
+    ) -> None:
+        self.sample, self.pseudo = sample, np.asarray(pseudo, dtype=float)
+        self.needs_rejection, self.family = needs_rejection, family or self
+        self._totals = sample.unit_totals(values)
+        self._means: dict[Precision | None, Array] = {}
+
+    def stratum_means(self, precision: Precision | None) -> Array:
+        """By stratum, column and draw."""
+        if precision not in self._means:
+            totals = self.sample.stratum_totals(self._totals, precision)
+            self._means[precision] = totals / self.sample.weighing(precision).total[:, None]
+        return self._means[precision]

@@ -1,0 +1,1 @@
+"""Widgets for JupyterLab, each with a static form for when nobody is there."""
