@@ -43,7 +43,7 @@ class Case:
     note: str | None = field(default=None, repr=False, compare=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        if type(self.inputs) is not dict and not isinstance(self.inputs, Mapping):
+        if not isinstance(self.inputs, Mapping):
             raise InputError(
                 f"Case {self.id!r}: inputs must map names to values, such as {{'text': ...}}, "
                 f"not be a {type(self.inputs).__name__}."
@@ -79,15 +79,10 @@ def inputs_from(text: str) -> dict[str, Any]:
     return {"input": text}
 
 
-@lru_cache(64)
-def _in_order(names: tuple[str, ...]) -> list[tuple[str, str]]:
-    return [(fold(name), name) for name in sorted(names, key=fold)]
-
-
 def id_from(inputs: Mapping[str, Any]) -> str:
     """An id that stays the same when rows or columns are reordered."""
     try:
-        values = [[key, plain(inputs[name], strict=True)] for key, name in _in_order(tuple(inputs))]
+        values = [[fold(name), plain(inputs[name], strict=True)] for name in sorted(inputs, key=fold)]
     except Opaque as error:
         raise InputError(f"An id cannot be derived from the inputs, because {error}. Give an id.") from None
     return digest(values)[:16]

@@ -20,8 +20,6 @@ def _blank(cell: Any) -> bool:
 
 
 def _tags(cell: Any) -> tuple[str, ...]:
-    if type(cell) is str:
-        return split_tags(cell)
     parts = cell if isinstance(cell, list | tuple) else [cell]
     return tuple(tag for part in parts if not _blank(part) for tag in split_tags(str(part)))
 

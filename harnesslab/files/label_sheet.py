@@ -46,20 +46,23 @@ class Label:
     where: str = ""
 
     @property
+    def key(self) -> tuple[str, str, int, int]:
+        """Which attempt it is."""
+        return self.case, self.step, self.repeat, self.attempt
+
+    @property
     def answer(self) -> str:
         """The right output, or nothing if that is not known."""
         return self.expected or (self.output if self.correct else "")
 
 
-def _put(sheet: Any, row: int, column: int, value: object) -> Any:
+def _put(sheet: Any, row: int, column: int, value: str | int) -> Any:
     cell = sheet.cell(row, column)
-    cell.value = (
-        _UNSAFE.sub(lambda unsafe: f"_x{ord(unsafe[0]):04X}_", value) or None
-        if isinstance(value, str)
-        else value
-    )
     if isinstance(value, str):
+        cell.value = _UNSAFE.sub(lambda unsafe: f"_x{ord(unsafe[0]):04X}_", value) or None
         cell.data_type, cell.number_format = "s" if value else "n", "@"  # Never a formula, also when typed.
+    else:
+        cell.value = value
     return cell
 
 
@@ -112,12 +115,7 @@ def save_label(path: Path, label: Label) -> None:
     if len(label.expected) > CELL:
         raise InputError(f"A correction may have up to {CELL:,} characters.")
     table = _table(path)
-    key = label.case, label.step, label.repeat, label.attempt
-    rows = [
-        line
-        for line, other in _labels(table).items()
-        if (other.case, other.step, other.repeat, other.attempt) == key
-    ]
+    rows = [line for line, other in _labels(table).items() if other.key == label.key]
     if path.suffix.lower() != ".xlsx" or not rows:
         raise InputError(f"{path} is no longer the workbook of this sample.")
     book = load_workbook(path)
@@ -171,9 +169,9 @@ def labels_in(table: ParsedTable) -> list[Label]:
     """In the sample's order, however the rows were sorted."""
     labels, seen = sorted(_labels(table).values(), key=lambda label: label.task), set()
     for label in labels:
-        if (key := (label.case, label.step, label.repeat, label.attempt)) in seen:
+        if label.key in seen:
             raise InputError(f"{label.where}: this output is there twice.")
-        seen.add(key)
+        seen.add(label.key)
     if missing := set(range(1, labels[-1].task)) - {label.task for label in labels}:
         raise InputError(
             f"{table.name}: task {min(missing)} was deleted, so the rest are no random sample. "
@@ -207,13 +205,9 @@ def cases_in(table: ParsedTable) -> list[Case]:
         answers = {label.step: label.answer for label in task_labels if label.answer}
         for label in (label for label in task_labels if label.step not in answers):
             raise InputError(f"{label.where}: a golden case needs the right answer under “expected”.")
-        cases.append(
-            Case(
-                task_labels[0].case,
-                inputs_from(task_labels[0].input),
-                answers[task_labels[0].step] if is_one_step else answers,
-            )
-        )
+        first = task_labels[0]
+        expected = answers[first.step] if is_one_step else answers
+        cases.append(Case(first.case, inputs_from(first.input), expected))
     if not cases:
         raise InputError(f"{table.name}: no task is labelled yet.")
     return cases

@@ -5,7 +5,6 @@ import io
 import zlib
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
 
 from harnesslab.data.disk import expanded
 from harnesslab.errors import InputError
@@ -47,19 +46,14 @@ def require_replaceable(path: str | PathLike[str], kind: str, mark: str) -> None
         raise InputError(f"{path} exists and is not {kind}, so it was not overwritten. Choose another name.")
 
 
-class Decoded(NamedTuple):
-    text: str
-    note: str | None
-    """Names the encoding, if that was a guess."""
-
-
 def _is_mostly_utf8(data: bytes) -> bool:
     lines = data.decode(errors="replace").split("\n")
     damaged = sum("\ufffd" in line for line in lines)
     return sum(not line.isascii() for line in lines) > 2 * damaged
 
 
-def decode(path: Path, encoding: str | None = None) -> Decoded:
+def decode(path: Path, encoding: str | None = None) -> tuple[str, str | None]:
+    """The text, and a note that names its encoding if that was a guess."""
     import chardet
 
     data, note = read_bytes(path), None
@@ -92,8 +86,8 @@ def decode(path: Path, encoding: str | None = None) -> Decoded:
         ) from None
     if not text or text.isspace():
         raise InputError(f"{path} is empty.")
-    return Decoded(text, note)
+    return text, note
 
 
 def read_text(path: Path) -> str:
-    return decode(path).text
+    return decode(path)[0]

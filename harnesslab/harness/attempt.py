@@ -154,7 +154,7 @@ class Job:
         size = self.step.batch
         others = {name: value for name, value in self.inputs.items() if path or name != root}
 
-        async def part(index: int, start: int) -> Attempt:
+        async def run_part(index: int, start: int) -> Attempt:
             earlier = after.parts[index] if after and after.parts else None
             reasons = after and _reasons(after, range(start, start + (size or 1)))
             if earlier and reasons:
@@ -168,12 +168,9 @@ class Job:
             inputs = others | {"items" if size else "item": items[position]}
             return await self._produce(replace(place, item=index), inputs, earlier, truth)
 
-        parts = await together(part(*where) for where in enumerate(range(0, len(items), size or 1)))
-        whole = _merged(
-            place,
-            parts,
-            [part for part in parts if part.error] or [part for part in parts if part.rejected_by],
-        )
+        parts = await together(run_part(*where) for where in enumerate(range(0, len(items), size or 1)))
+        failed = [part for part in parts if part.error] or [part for part in parts if part.rejected_by]
+        whole = _merged(place, parts, failed)
         outputs = [part.output for part in parts]
         if size and all(isinstance(output, list) for output in outputs):
             outputs = [value for output in outputs for value in output]
@@ -266,9 +263,8 @@ class Job:
         attempt.replies = meters[-1].replies
         for meter in reversed(meters[:-1]):  # What was not asked again was paid for all the same.
             asked = [reply.request for reply in attempt.replies]
-            attempt.replies = [
-                reply for reply in meter.replies if reply.request not in asked
-            ] + attempt.replies
+            unrepeated = [reply for reply in meter.replies if reply.request not in asked]
+            attempt.replies = unrepeated + attempt.replies
         return attempt
 
     def _is_from_a_step(self, name: str) -> bool:
@@ -282,11 +278,9 @@ def _reasons(attempt: Attempt, positions: range) -> list[str]:
     """What the check held against those elements. Unless it named some, it rejected them all."""
     if attempt.rejected_by != "check":
         return []
-    return (
-        [str(attempt.blamed[n]) for n in positions if n in attempt.blamed]
-        if attempt.blamed
-        else [attempt.reason]
-    )
+    if not attempt.blamed:
+        return [attempt.reason]
+    return [str(attempt.blamed[n]) for n in positions if n in attempt.blamed]
 
 
 def _raised(attempt: Attempt, error: Exception) -> Attempt:

@@ -95,13 +95,6 @@ class Pipeline:
                 if placeholder.path and placeholder.name in upstream:
                     _require_field(self[placeholder.name], placeholder)
 
-    def reads_into(self, inputs: Iterable[str]) -> bool:
-        """Whether any placeholder asks for a field or a format, which only the values can show to fit."""
-        placeholders = (
-            placeholder for step in self.steps for placeholder in self._placeholders(step, inputs)
-        )
-        return any(placeholder.path or placeholder.format for placeholder in placeholders)
-
     def require_values(self, inputs: Mapping[str, Any], owner: str) -> None:
         """Refuse inputs whose values lack a field or a format that a placeholder asks for."""
         for step in self.steps:

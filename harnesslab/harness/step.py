@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Any, Literal, Protocol, runtime_checkable
+from typing import Any, Literal
 
 from harnesslab.errors import InputError, require_count, require_positive
 from harnesslab.harness.exact import default_grader, exact
@@ -13,14 +13,6 @@ from harnesslab.harness.verdict import Check, Grader
 from harnesslab.models.base import Model
 
 Work = Prompt | Callable[..., Any]
-
-
-@runtime_checkable
-class Declared(Protocol):
-    """Work that knows which inputs it needs."""
-
-    @property
-    def names(self) -> list[str]: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -163,7 +155,7 @@ class Step:
     @property
     def names(self) -> list[str]:
         """The inputs that it is known to need before it runs."""
-        names = [name for work in self.works if isinstance(work, Declared) for name in work.names]
+        names = [name for work in self.works for name in getattr(work, "names", ())]
         if self.each is None:
             return names
         element = "items" if self.batch else "item"

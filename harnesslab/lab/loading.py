@@ -35,13 +35,11 @@ def locate(path: str) -> Path:
 
 def _neighbours(file: Path) -> list[str]:
     """The modules that were imported from beside a file."""
-    paths = {
-        name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())
-    }
     return [
         name
-        for name, path in paths.items()
-        if name != "__main__" and path == str(file.with_name(f"{name}.py"))
+        for name, module in list(sys.modules.items())
+        if name != "__main__"
+        and getattr(module, "__dict__", {}).get("__file__") == str(file.with_name(f"{name}.py"))
     ]
 
 

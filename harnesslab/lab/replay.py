@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,23 +15,16 @@ from harnesslab.lab.launch import execute, output_folder
 _NOT_COMPARED = {"low", "high", "p", "hard_inputs_p", "method", "notes"}
 
 
-def _differences(old: Any, new: Any, place: str = "") -> list[str]:
+def _differences(old: Any, new: Any, path: str = "") -> Iterator[str]:
     """Where two summaries differ. A key that only one has belongs to another version."""
     if isinstance(old, dict) and isinstance(new, dict):
-        return [
-            difference
-            for key in old
-            if key in new and key not in _NOT_COMPARED
-            for difference in _differences(old[key], new[key], f"{place}.{key}")
-        ]
-    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        return [
-            difference
-            for n, pair in enumerate(zip(old, new, strict=True))
-            for difference in _differences(*pair, f"{place}[{n}]")
-        ]
-    is_same = abs(old - new) < 1e-9 if isinstance(old, float) and isinstance(new, float) else old == new
-    return [] if is_same else [f"{place[1:]} was {old!r:.40} and is {new!r:.40}"]
+        for key in (key for key in old if key in new and key not in _NOT_COMPARED):
+            yield from _differences(old[key], new[key], f"{path}.{key}")
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for n, pair in enumerate(zip(old, new, strict=True)):
+            yield from _differences(*pair, f"{path}[{n}]")
+    elif not (abs(old - new) < 1e-9 if isinstance(old, float) and isinstance(new, float) else old == new):
+        yield f"{path[1:]} was {old!r:.40} and is {new!r:.40}"
 
 
 def replay(original: Path, out: Path | None) -> Path:
@@ -49,7 +43,7 @@ def replay(original: Path, out: Path | None) -> Path:
     except InputError as error:
         raise InputError(f"{error}{since} Replay from the folder where the run was started.") from None
     old, new = (json.loads(read_text(run_folder / "summary.json")) for run_folder in (original, folder))
-    if differences := _differences(old, new):
+    if differences := list(_differences(old, new)):
         first = sorted(differences, key=lambda difference: not difference.startswith("task"))[:3]
         raise RunStopped(f"The replay in {folder} gives another summary: {'; '.join(first)}.{since}")
     return folder

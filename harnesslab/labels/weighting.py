@@ -19,7 +19,7 @@ def rows_of(attempts: Attempts, labels: Sequence[Label], name: object) -> tuple[
     is_open, frame = unlabelled(attempts, steps), attempts.frame
     pool = pools(frame, is_open, by_check=labels[0].pool != "all")
     rows, sizes = frame[is_open], pool.value_counts()
-    keys = [tuple(getattr(label, part) for part in _IDENTITY) for label in labels]
+    keys = [label.key for label in labels]
     positions = pd.MultiIndex.from_frame(rows[_IDENTITY]).get_indexer(pd.MultiIndex.from_tuples(keys))
     for label, row in zip(labels, positions, strict=True):
         if row < 0 or fingerprint(rows["output"].iloc[row]) != label.fingerprint:

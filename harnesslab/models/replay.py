@@ -43,7 +43,6 @@ def filled(record: Place | Reply) -> dict[str, Any]:
 def write_recording(path: Path, records: Iterable[Mapping[str, Any]]) -> None:
     """Write records of `place`, `settings`, `request` and `reply`."""
     lines = [json.dumps(record, separators=(",", ":")) + "\n" for record in (HEADER, *records)]
-    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join(lines), encoding="utf-8")
 
 

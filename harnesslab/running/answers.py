@@ -73,7 +73,7 @@ def cases_for(pipeline: Pipeline, golden: Golden, *, end_to_end: bool) -> list[C
     for names, case in {tuple(case.inputs): case for case in reversed(cases)}.items():
         pipeline.require_inputs(names, f"case {case.id!r}{origin}")
         _require_judges_inputs(pipeline, case)
-    for case in cases if pipeline.reads_into(cases[0].inputs) else ():
+    for case in cases:
         pipeline.require_values(case.inputs, f"case {case.id!r}{origin}")
     _require_labels(cases, pipeline, end_to_end=end_to_end)
     return cases

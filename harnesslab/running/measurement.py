@@ -63,11 +63,8 @@ def _traces_to_unwrap(step: Step, output: Any, label: Any) -> list[Trace]:
         return []
     if isinstance(wanted := _first(label), Mapping) and wanted and wanted.keys() <= Trace.model_fields.keys():
         return []
-    return (
-        [element for element in output if isinstance(element, Trace)]
-        if isinstance(output, list)
-        else [output]
-    )
+    elements = output if isinstance(output, list) else [output]
+    return [element for element in elements if isinstance(element, Trace)]
 
 
 class Measurement:

@@ -68,10 +68,8 @@ class Workspace:
             if not HEADER.items() <= saved.items():
                 raise ValueError("it is not a task file that this version reads")
             for name, entry in saved["steps"].items():
-                if (
-                    not is_restart
-                    and entry["as_written"] != digest([entry["accepted"], entry["output"]])[:16]
-                ):
+                is_corrected = entry["as_written"] != digest([entry["accepted"], entry["output"]])[:16]
+                if is_corrected and not is_restart:
                     raise ValueError(
                         f"the output of {name!r} was corrected, and running it all again would lose that. "
                         "Pass restart= with the step to start from"

@@ -122,9 +122,8 @@ class ToolLoop:
     def _by_name(self) -> dict[str, Tool]:
         return {tool.name: tool for tool in map(Tool, self.tools)}
 
-    def _request(
-        self, inputs: Mapping[str, Any], feedback: str | None, tools: Sequence[Tool]
-    ) -> dict[str, Any]:
+    def _request(self, inputs: Mapping[str, Any], feedback: str | None) -> dict[str, Any]:
+        tools = self._by_name.values()
         request = self.prompt.request(inputs)
         messages = request["messages"]
         if feedback:
@@ -152,18 +151,15 @@ class ToolLoop:
             return {"role": "assistant", "content": text}, [({"role": "user"}, name, text)] if name else []
         # Arguments that were cut off may still be valid.
         calls = () if reply.flaw else reply.tool_calls or ()
-        return {"role": "assistant", "content": reply.text or None, "tool_calls": calls}, [
-            (
-                {"role": "tool", "tool_call_id": call["id"]},
-                call["function"]["name"],
-                call["function"]["arguments"],
-            )
-            for call in calls
-        ]
+        asked = []
+        for call in calls:
+            message, function = {"role": "tool", "tool_call_id": call["id"]}, call["function"]
+            asked.append((message, function["name"], function["arguments"]))
+        return {"role": "assistant", "content": reply.text or None, "tool_calls": calls}, asked
 
     def __call__(self, inputs: Mapping[str, Any], context: Context) -> Trace:
         tools, meter, trace = self._by_name, context.model, Trace()
-        request = self._request(inputs, context.feedback, list(tools.values()))
+        request = self._request(inputs, context.feedback)
         messages = request["messages"]
         trace.messages = len(messages)
         while trace.answer is None and not trace.stopped and not self._stops(trace):

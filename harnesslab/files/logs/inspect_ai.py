@@ -72,12 +72,12 @@ def _calls(sample: JsonObject) -> tuple[list[LoggedCall], set[str]]:
 def _entry(sample: JsonObject) -> Entry:
     calls, judges = _calls(sample)
     given, choices = sample["input"], (sample.get("output") or {}).get("choices")
+    if not isinstance(given, str):
+        given = "\n".join(_words(message["content"]) for message in given)
     cells = spent(calls) | {
         "case": sample["id"],
         "repeat": sample["epoch"],
-        "input": given
-        if isinstance(given, str)
-        else "\n".join(_words(message["content"]) for message in given),
+        "input": given,
         "output": _words(choices[0]["message"]["content"]) if choices else None,
         "expected": text_of(sample.get("target")),
         "error": (sample.get("error") or {}).get("message"),
@@ -87,12 +87,8 @@ def _entry(sample: JsonObject) -> Entry:
     scores = {}
     for scorer, score in (sample.get("scores") or {}).items():
         value, by = score["value"], "judge" if scorer in judges or "model_graded" in scorer else "grader"
-        parts = (
-            {f"{scorer}.{k}": part for k, part in value.items()}
-            if isinstance(value, dict)
-            else {scorer: value}
-        )
-        for name, part in parts.items():
+        for key, part in value.items() if isinstance(value, dict) else [(None, value)]:
+            name = scorer if key is None else f"{scorer}.{key}"
             scores[name] = Score(_LETTERS.get(str(part), part), by, score.get("explanation"), label=part)
     return Entry(cells, scores)
 

@@ -13,6 +13,7 @@ from harnesslab.files.logs.entries import JsonObject, Score, call, text_of
 from harnesslab.files.logs.traces import Span
 
 _GIVEN_BY = {"ANNOTATION": "label", "EVAL": "judge"}
+_COSTS = ("totalCost", "calculatedTotalCost")
 _NO_SCORES = {"input", "output", "metadata", "tags", "traceTags", "observations", "scores"}
 _NO_SCORES |= {"toolCalls", "toolCallNames"}
 
@@ -116,14 +117,8 @@ def _observation(record: JsonObject) -> Span:
         sum(n for name, n in usage.items() if "input" in name and any(word in name for word in words))
         for words in (("cached", "cache_read"), ("cache_creation", "cache_write"))
     )
-    costs = (
-        (record.get("costDetails") or {}).get("total"),
-        record.get("totalCost"),
-        record.get("calculatedTotalCost"),
-    )
-    cost = next(
-        (float(total) for total in costs if total and float(total)), None
-    )  # An unknown cost is written as 0.
+    costs = [(record.get("costDetails") or {}).get("total"), *map(record.get, _COSTS)]
+    cost = next((float(total) for total in costs if total and float(total)), None)  # Unknown is written as 0.
     model = record.get("model") or record.get("providedModelName")
     return replace(span, call=call(model, [tokens[0], cached, kept, tokens[1]], cost))
 

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from harnesslab.files.logs.entries import JsonObject, LoggedCall, Score, call, text_of
@@ -59,20 +60,16 @@ def _call(attributes: JsonObject) -> LoggedCall | None:
     model = _first(
         attributes, "gen_ai.response.model", "gen_ai.request.model", "llm.model_name", "embedding.model_name"
     )
-    return call(
-        model,
-        [*tokens[:3], 0 if kind.startswith("embedding") else tokens[3]],
-        attributes.get("llm.cost.total"),
-    )
+    if kind.startswith("embedding"):
+        tokens[3] = 0
+    return call(model, tokens, attributes.get("llm.cost.total"))
 
 
 def _said(attributes: JsonObject, side: str) -> str | None:
     """The last message of the "input" or the "output", or else its whole value."""
     prefixes = ("gen_ai.prompt" if side == "input" else "gen_ai.completion", f"llm.{side}_messages")
-    matches = (_MESSAGE.fullmatch(name) for name in attributes)
-    if numbered := {
-        int(match[2]): attributes[match[0]] for match in matches if match and match[1] in prefixes
-    }:
+    matches = filter(None, map(_MESSAGE.fullmatch, attributes))
+    if numbered := {int(match[2]): attributes[match[0]] for match in matches if match[1] in prefixes}:
         return text_of(numbered[max(numbered)])
     messages = attributes.get(f"gen_ai.{side}.messages")
     with suppress(ValueError, LookupError, TypeError):
@@ -96,20 +93,15 @@ def _evaluations(events: Iterable[JsonObject]) -> dict[str, Score]:
 
 def _score(label: Any, number: Any, kind: Any, reason: Any) -> Score:
     is_plain = str(label).lower() in ("pass", "fail", "correct", "incorrect")
-    return Score(
-        label if is_plain or number is None else number,
-        _GIVEN_BY.get(kind, "grader"),
-        reason,
-        0,
-        label,
-        number,
-    )
+    value = label if is_plain or number is None else number
+    return Score(value, _GIVEN_BY.get(kind, "grader"), reason, label=label, number=number)
 
 
 def _span(record: JsonObject) -> Span:
     attributes, status = _attributes(record.get("attributes")), record.get("status") or {}
     start, end = (int(record.get(f"{edge}TimeUnixNano") or 0) / 1e9 for edge in ("start", "end"))
     has_failed = status.get("code") in (2, "STATUS_CODE_ERROR")
+    cause = status.get("message") or attributes.get("error.type") or "error"
     span = Span(
         trace=record["traceId"],
         id=record["spanId"],
@@ -119,9 +111,7 @@ def _span(record: JsonObject) -> Span:
         seconds=end - start if 0 < start <= end else None,
         input=_said(attributes, "input"),
         output=_said(attributes, "output"),
-        error=f"failed: {status.get('message') or attributes.get('error.type') or 'error'}"
-        if has_failed
-        else None,
+        error=f"failed: {cause}" if has_failed else None,
         call=_call(attributes),
         is_evaluator=attributes.get("openinference.span.kind") == "EVALUATOR",
         scores=_evaluations(record.get("events") or ()),
@@ -140,8 +130,6 @@ def spans(document: JsonObject) -> Iterator[Span]:
         for scope in resource.get("scopeSpans") or resource.get("instrumentationLibrarySpans") or ():
             yield from map(_span, scope.get("spans") or ())
     for resource in document.get("resourceLogs") or ():
-        for record in (
-            log_record for scope in resource["scopeLogs"] for log_record in scope.get("logRecords") or ()
-        ):
+        for record in chain.from_iterable(scope.get("logRecords") or () for scope in resource["scopeLogs"]):
             if record.get("spanId") and (scores := _evaluations([record])):
                 yield Span(record["traceId"], record["spanId"], scores=scores)

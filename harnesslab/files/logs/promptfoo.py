@@ -36,9 +36,8 @@ def _scores(result: JsonObject) -> dict[str, Score]:
     for component in flat:
         if assertion := _assertion(component):
             named[assertion.get("metric") or assertion["type"]].append(component)
-        list(
-            islice(flat, len(component.get("componentResults") or ()))
-        )  # A set's parts are listed again after it.
+        # A set's parts are listed again after it.
+        list(islice(flat, len(component.get("componentResults") or ())))
     scores = {name: _all_of(components) for name, components in named.items()}
     if named and (whole := _all_of(list(chain(*named.values())))).value is not None:
         scores["success"] = whole._replace(value=result["success"], number=result.get("score"))
@@ -80,11 +79,7 @@ def entries(log: JsonObject) -> Iterator[Entry]:
             case += f"-{digest(test.get('assert'))[:6]}"
         seen[result["promptIdx"], case] += 1
         usage = {} if response.get("cached") else response.get("tokenUsage") or {}
-        expected = [
-            assertion.get("value")
-            for assertion in test.get("assert") or ()
-            if assertion.get("type") == "equals"
-        ]
+        equals = [assertion for assertion in test.get("assert") or () if assertion.get("type") == "equals"]
         has_failed = result.get("failureReason") == _PROVIDER_FAILED or response.get("error")
         cells = {
             "variant": names[result["promptIdx"]] if len(names) > 1 else None,
@@ -92,7 +87,7 @@ def entries(log: JsonObject) -> Iterator[Entry]:
             "repeat": seen[result["promptIdx"], case],
             "input": text_of(_variables(result)),
             "output": text_of(response.get("output")),
-            "expected": text_of(expected[0]) if expected else None,
+            "expected": text_of(equals[0].get("value")) if equals else None,
             "error": str(result.get("error") or "the provider failed") if has_failed else None,
             "calls": usage.get("numRequests") or None,
             "input_tokens": usage.get("prompt"),

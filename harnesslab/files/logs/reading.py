@@ -124,9 +124,8 @@ def read_log(
             raise InputError("steps are the names of spans, and this log holds no traces")
         else:
             entries = parts
-            for file, (_, in_file) in (
-                logs.items() if len(logs) > 1 else ()
-            ):  # Two runs may differ in anything.
+            # Two runs may differ in anything.
+            for file, (_, in_file) in logs.items() if len(logs) > 1 else ():
                 run = str(file.relative_to(folder).with_suffix(""))
                 for entry in in_file:
                     entry.cells["variant"] = ", ".join(filter(None, (run, entry.cells.get("variant"))))

@@ -113,12 +113,8 @@ def _with_retries(rows: list[JsonObject], *, is_named: bool) -> list[JsonObject]
         task = list(group)
         for step in dict.fromkeys(row["step"] for row in task):
             step_rows = [row for row in task if row["step"] == step]
-            episodes += _as_episode(
-                step_rows,
-                is_checked=step in checked,
-                is_named=is_named,
-                goes_on=step_rows[-1] is not task[-1],
-            )
+            goes_on = step_rows[-1] is not task[-1]
+            episodes += _as_episode(step_rows, is_checked=step in checked, is_named=is_named, goes_on=goes_on)
     checked |= {row["step"] for row in episodes if row["attempt"] > 1}
     return [row if row["step"] in checked else row | {"check_passed": None} for row in episodes]
 

@@ -48,9 +48,7 @@ class _SpanTree:
         self.scores |= self.root.scores
         self._above = {key: self.above(span) for key, span in self.by_id.items()}
         self.spans = sorted(self.by_id.values(), key=lambda span: (span.start, len(self._above[span.id])))
-        self.work = [
-            span for span in self.spans if not any(outer_span.is_evaluator for outer_span in self.chain(span))
-        ]
+        self.work = [span for span in self.spans if not any(above.is_evaluator for above in self.chain(span))]
         # Several layers of instrumentation can each record one call. A send that failed is no call.
         outer = {ancestor.id for span in self.work if span.call for ancestor in self._above[span.id]}
         self.calls = [
@@ -134,11 +132,11 @@ def _traces(spans: Iterable[Span]) -> list[_SpanTree]:
         kept = grouped[span.trace][span.id] = known if known.name else span
         kept.scores = _newest(known.scores, span.scores)
         kept.trace_scores = _newest(known.trace_scores, span.trace_scores)
-    return [
-        _SpanTree(trace_spans)
-        for trace_spans in grouped.values()
-        if any(span.name for span in trace_spans.values())
-    ]
+    return [_SpanTree(by_id) for by_id in grouped.values() if any(span.name for span in by_id.values())]
+
+
+def _steps_of(entries: Iterable[Entry]) -> list[str | None]:
+    return [entry.cells["step"] for entry in entries]
 
 
 def entries(spans: Iterable[Span], used: Collection[str], steps: Collection[str] | None) -> Iterator[Entry]:
@@ -155,14 +153,9 @@ def entries(spans: Iterable[Span], used: Collection[str], steps: Collection[str]
     tasks = [
         (trace, trace.entries(steps)) for trace in traces if trace.root.name in kinds or trace.root.error
     ]
-    orders = (
-        [name for name, _ in groupby(entry.cells["step"] for entry in task_entries)]
-        for _, task_entries in tasks
-    )
+    orders = ([name for name, _ in groupby(_steps_of(task_entries))] for _, task_entries in tasks)
     final = max(orders, key=lambda order: len(set(order)), default=[None])[-1]
-    for trace, task_entries in sorted(
-        tasks, key=lambda task: -len({entry.cells["step"] for entry in task[1]})
-    ):
+    for trace, task_entries in sorted(tasks, key=lambda task: -len(set(_steps_of(task[1])))):
         if task_entries[-1].cells["step"] == final:
             task_entries[-1].scores = trace.scores | task_entries[-1].scores
         else:

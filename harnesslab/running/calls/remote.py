@@ -69,9 +69,8 @@ def _on_worker(function: bytes, arguments: bytes, unique: str) -> bytes:
         REFUSALS.reset(token)
     if refusals:
         raise refusals[0]
-    return _dumps(
-        (result, failure, [argument.read for argument in given if isinstance(argument, Inputs)]), "An output"
-    )
+    reads = [argument.read for argument in given if isinstance(argument, Inputs)]
+    return _dumps((result, failure, reads), "An output")
 
 
 class Remote:
@@ -105,9 +104,8 @@ class Remote:
             if isinstance(error, BrokenExecutor | asyncio.CancelledError | ImportError):
                 raise RunStopped(f"The executor failed: {error!r}. Fix it, and run again.") from None
             raise NoAnswer(f"the executor lost the work ({type(error).__name__})") from None
-        for given, read in zip(
-            (argument for argument in arguments if isinstance(argument, Inputs)), reads, strict=True
-        ):
+        inputs = [argument for argument in arguments if isinstance(argument, Inputs)]
+        for given, read in zip(inputs, reads, strict=True):
             given.read |= read
         if failure:
             raise _rebuilt(failure)

@@ -190,12 +190,10 @@ def blind_spots(
             values = {field: list(parts) for field, parts in distinct.items()}
             for subject in subjects:
                 for name in MUTATIONS | custom:
-                    made = (
-                        _custom(custom[name], subject)
-                        if name in custom
-                        else _built_in(name, subject, values, seed)
-                    )
-                    await mutator.offer(subject, name, made)
+                    if name in custom:
+                        await mutator.offer(subject, name, _custom(custom[name], subject))
+                    else:
+                        await mutator.offer(subject, name, _built_in(name, subject, values, seed))
 
     block_on(run)
     if len(mutator.left_out) == len(cases):
