@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import pandas as pd
@@ -77,7 +78,15 @@ class Attempts:
             if bad.any():
                 raise InputError(f"{where(labels[bad[bad].index.min()])}: {cause}")
 
-        frame = pd.DataFrame({name: _column(table, name, refuse) for name in COLUMNS}, copy=False)
+        @cache  # Copies of a column of text share their memory.
+        def filled(dtype: str, default: Any) -> pd.Series[Any]:
+            return pd.Series(default, index=table.index, dtype=dtype)
+
+        columns = {
+            name: _column(table, name, refuse) if name in table else filled(dtype, default).copy()
+            for name, (_, dtype, default) in COLUMNS.items()
+        }
+        frame = pd.DataFrame(columns, copy=False)
         _require_episodes(frame, refuse)
         return cls(pd.concat([frame, table.drop(columns=list(COLUMNS), errors="ignore")], axis=1))
 
@@ -114,8 +123,6 @@ Refuse = Callable[["pd.Series[bool]", str], None]
 
 def _column(table: pd.DataFrame, name: str, refuse: Refuse) -> pd.Series[Any]:
     parse, dtype, default = COLUMNS[name]
-    if name not in table:
-        return pd.Series(default, index=table.index, dtype=dtype)
     codes, distinct = pd.factorize(table[name])
     values = []
     for code, value in enumerate(distinct.tolist()):

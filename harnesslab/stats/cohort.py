@@ -1,19 +1,18 @@
 """Steps that share their cases. They are composed within each case, and only then averaged."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from harnesslab.stats.arrays import CALLS, CORRECT, COST, ESCALATED, Array, Index, Mask
+from harnesslab.stats.cache import Cache
 from harnesslab.stats.outcomes import Outcomes
 from harnesslab.stats.paths import Imputation, Paths
 from harnesslab.stats.policy import FLAT_COST, ChangedStep
 from harnesslab.stats.sample import Columns, Sample
-
-Cached = TypeVar("Cached")
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,13 +102,7 @@ class Cohort:
     nodes: Mapping[int, Node]
     origin: "Cohort | None" = None
     """The cohort as it was run, if some of these nodes are changed."""
-    _cache: dict[Hashable, Any] = field(default_factory=dict, init=False)
-
-    def cached(self, key: Hashable, make: Callable[[], Cached]) -> Cached:
-        if key not in self._cache:
-            self._cache[key] = make()
-        made: Cached = self._cache[key]
-        return made
+    cached: Cache = field(default_factory=Cache, init=False)
 
     @cached_property
     def has_unknowns(self) -> bool:
@@ -172,10 +165,7 @@ class Cohort:
         return self.cached(("columns", quantity, imputation), make)
 
     def slopes(self, position: int, step: ChangedStep, quantity: int, imputation: Imputation) -> Slopes:
-        moving = [quantity, ESCALATED]
-        if quantity == COST and step.change.fallback_cost:
-            moving.append(FLAT_COST)
-        index = list(self.nodes).index(position)
+        moving, index = step.quantities_for([quantity]), list(self.nodes).index(position)
 
         def slopes_of(steps: list[Array], size: Array | float) -> Array:
             """By moving quantity, column and case."""

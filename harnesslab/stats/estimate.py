@@ -6,7 +6,7 @@ the Clopper-Pearson interval. Beyond that its coverage is simulated, not proved:
 """
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from html import escape
 from typing import Any, Literal, TypeVar
@@ -70,6 +70,11 @@ class Estimate:
         value = None if self.value is None else 1 - self.value
         return Estimate(value, lambda: (1 - self.high, 1 - self.low), self.method, self.level)
 
+    def settled(self) -> "Estimate":
+        """With its limits computed, so that it no longer keeps the cases in memory."""
+        interval = self._interval
+        return replace(self, _limits=lambda: interval)
+
     def excludes(self, value: float) -> bool:
         return not self.low - 1e-12 <= value <= self.high + 1e-12
 
@@ -98,10 +103,13 @@ class Weights:
         `mean(columns)` gives each column's mean, with the weightings along the last axis.
     side
         The limit that is being computed, or None for the value.
+    name
+        Equal for equal weightings, so that a statistic can keep what it worked out. Random draws have none.
     """
 
     mean: Callable[[Columns], Array]
     side: Side | None
+    name: Hashable = None
     chosen: dict[Hashable, Any] = field(default_factory=dict)
     offered: dict[Hashable, Sequence[Any]] = field(default_factory=dict)
 
@@ -138,20 +146,19 @@ def _columns_used(statistic: Statistic, side: Side | None) -> list[Columns]:
 
 
 def _least_favourable(
-    statistic: Statistic, mean: Callable[[Columns], Array], side: Side | None, signs: Sequence[int]
+    statistic: Statistic, weights: Weights, signs: Sequence[int]
 ) -> list[tuple[dict[Hashable, Any], Array]]:
     """For each sign, the assumptions that make sign * statistic largest, settled one at a time; and that."""
-    offered: dict[Hashable, Sequence[Any]] = {}
-    tried: dict[frozenset[Any], Array] = {frozenset(): statistic(Weights(mean, side, offered=offered))}
+    tried: dict[frozenset[Any], Array] = {frozenset(): statistic(weights)}
     answers = []
     for sign in signs:
         chosen: dict[Hashable, Any] = {}
         best = sign * tried[frozenset()]
-        for question, options in offered.items():
+        for question, options in weights.offered.items():
             for option in options[1:]:
                 candidate = chosen | {question: option}
                 if (key := frozenset(candidate.items())) not in tried:
-                    tried[key] = statistic(Weights(mean, side, candidate))
+                    tried[key] = statistic(replace(weights, chosen=candidate, offered={}))
                 if np.max(sign * tried[key]) > np.max(best) + 1e-15:
                     chosen, best = candidate, sign * tried[key]
         answers.append((chosen, best))
@@ -167,7 +174,7 @@ def bounds(statistic: Statistic, side: Side | None = None) -> tuple[float, float
 
     It is NaN if an unknown outcome has nothing to be imputed from. With a `side`, those take extremes.
     """
-    (_, least), (_, most) = _least_favourable(statistic, _observed_mean, side, (-1, 1))
+    (_, least), (_, most) = _least_favourable(statistic, Weights(_observed_mean, side, "observed"), (-1, 1))
     return _rounded(-least[0]), _rounded(most[0])
 
 
@@ -243,7 +250,8 @@ class _Candidates:
 def draws(statistic: Statistic, side: Side, precision: Precision) -> Array:
     """Bootstrap draws for one limit, under the least favourable pseudo-observation and assumptions."""
     candidates = _Candidates(_columns_used(statistic, side))
-    [(chosen, moved)] = _least_favourable(statistic, candidates.mean, side, [-1 if side == "low" else 1])
+    trials = Weights(candidates.mean, side, tuple(candidates.spans))
+    [(chosen, moved)] = _least_favourable(statistic, trials, [-1 if side == "low" else 1])
     plan = candidates.plan(moved)
 
     def mean(columns: Columns) -> Array:
@@ -257,7 +265,7 @@ def draws(statistic: Statistic, side: Side, precision: Precision) -> Array:
                 means[stratum] = drawn + share * (row - drawn)
         return independent(_combined(columns.sample, means, precision), stream)
 
-    return statistic(Weights(mean, side, chosen))
+    return statistic(Weights(mean, side, chosen=chosen))
 
 
 def independent(drawn: Array, shift: int) -> Array:

@@ -8,14 +8,15 @@ Within a cohort the products are taken case by case. Cohorts are taken to be ind
 """
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from harnesslab.stats.arrays import CALLS, CORRECT, COST, ESCALATED, SILENT, Array
+from harnesslab.stats.cache import Cache
 from harnesslab.stats.change import Change
 from harnesslab.stats.cohort import Cohort, Node
 from harnesslab.stats.episodes import Episodes
@@ -75,6 +76,15 @@ def _outcome(columns: Array, outcome: int) -> Array:
     return np.asarray(np.clip(not_escalated - correct if outcome == SILENT else 1 - not_escalated, 0, 1))
 
 
+class _Request(NamedTuple):
+    """One call of `Flow.solve`. Its `quantities` share the `tables` of the changed steps, which are slow."""
+
+    weights: Weights
+    imputation: Imputation
+    quantities: list[int]
+    tables: dict[ChangedStep, list[Array]]
+
+
 @dataclass(frozen=True, eq=False)
 class Flow(Quantities):
     """The `cohorts` hold the steps as they were run, and `changes` the what-ifs on them, by position.
@@ -87,6 +97,7 @@ class Flow(Quantities):
     precision: Precision
     changes: Mapping[int, ChangedStep] = field(default_factory=dict)
     overlap: tuple["Flow", ...] = ()
+    _cached: Cache = field(default_factory=Cache, init=False)
 
     @classmethod
     def of(cls, node: Node, sample: Sample | None, precision: Precision) -> "Flow":
@@ -106,21 +117,26 @@ class Flow(Quantities):
 
     def solve(self, weights: Weights, worth: Worth) -> Array:
         """That sum of the task's quantities, under each weighting of the cases."""
-        imputation, total = self._imputation(weights), np.zeros(1)
-        if outcomes := [quantity for quantity in worth if quantity < CALLS]:
-            columns = self._total(CORRECT, imputation, weights)
+        outcomes = [quantity for quantity in worth if quantity < CALLS]
+        spending = [quantity for quantity in worth if quantity >= CALLS]
+        request = _Request(
+            weights, self._imputation(weights), [CORRECT, *spending] if outcomes else spending, {}
+        )
+        total = np.zeros(1)
+        if outcomes:
+            columns = self._total(CORRECT, request)
             total = total + sum(worth[outcome] * _outcome(columns, outcome) for outcome in outcomes)
-        for quantity in (quantity for quantity in worth if quantity >= CALLS):
-            total = total + worth[quantity] * self._total(quantity, imputation, weights)
+        for quantity in spending:
+            total = total + worth[quantity] * self._total(quantity, request)
         return total
 
-    def _total(self, quantity: int, imputation: Imputation, weights: Weights) -> Array:
+    def _total(self, quantity: int, request: _Request) -> Array:
         """The calls or the cost; or for an outcome, the chances to be correct and not to be escalated."""
-        means = [self._means(cohort, quantity, imputation, weights) for cohort in self.cohorts]
+        means = [self._means(cohort, quantity, request) for cohort in self.cohorts]
         total = self._spending(means) if quantity >= CALLS else math.prod(means[1:], start=means[0])
         if not self.overlap:
             return total
-        together, apart = (flow._total(quantity, imputation, weights) + 1e-15 for flow in self.overlap)
+        together, apart = (flow._total(quantity, request) + 1e-15 for flow in self.overlap)
         if quantity >= CALLS:
             return np.asarray(total * together / apart)
         correct, not_escalated = reduce(np.minimum, means, total * together / apart)  # Frechet's bound.
@@ -150,49 +166,51 @@ class Flow(Quantities):
             return Imputation(order, weights.assume(("ungraded rejections", self.measured), (WRONG, RIGHT)))
         return Imputation(order)
 
-    def _means(self, cohort: Cohort, quantity: int, imputation: Imputation, weights: Weights) -> Array:
+    def _means(self, cohort: Cohort, quantity: int, request: _Request) -> Array:
+        weights, imputation = request.weights, request.imputation
         if cohort.sample is None:
             return cohort.cached(quantity, lambda: cohort.composed(cohort.by_case(imputation), quantity))
         changed = [position for position in self.changes if position in cohort.nodes]
         if not changed:
             return weights.mean(cohort.columns(quantity, Imputation(imputation.order)))
-        redrawn = [self._redrawn(cohort, position, quantity, imputation, weights) for position in changed]
+        redrawn = []
+        for position in changed:
+            outlook = weights.assume(("attempts never made", position), OUTLOOKS)
+            make = partial(self._redrawn, cohort, position, quantity, outlook, request)
+            key = (weights.name, weights.side is None, cohort, position, quantity, imputation, outlook)
+            redrawn.append(self._cached(key, make) if weights.name else make())
         if len(redrawn) == 1:
             return redrawn[0]
         # Each is exact while the other changes keep their measured rates. Their corrections multiply.
         base = weights.mean(self._context(cohort, None, imputation).columns(quantity, imputation)) + 1e-15
         return math.prod(((means + 1e-15) / base for means in redrawn), start=base)
 
-    @cached_property
-    def _contexts(self) -> dict[Hashable, Cohort]:
-        return {}
-
     def _context(self, cohort: Cohort, position: int | None, imputation: Imputation) -> Cohort:
         """The cohort with every change but the one at that position."""
-        if (key := (cohort, position, imputation)) not in self._contexts:
-            others = {n: step for n, step in self.changes.items() if n in cohort.nodes and n != position}
-            self._contexts[key] = cohort.with_changes(others, imputation)
-        return self._contexts[key]
+        others = {n: step for n, step in self.changes.items() if n in cohort.nodes and n != position}
+        return self._cached((cohort, position, imputation), lambda: cohort.with_changes(others, imputation))
 
     def _redrawn(
-        self, cohort: Cohort, position: int, quantity: int, imputation: Imputation, weights: Weights
+        self, cohort: Cohort, position: int, quantity: int, outlook: int, request: _Request
     ) -> Array:
         """The cohort's means, with one step's change worked out again from each weighting's own rates."""
+        weights, imputation = request.weights, request.imputation
         step, context = self.changes[position], self._context(cohort, position, imputation)
         slopes, paths = context.slopes(position, step, quantity, imputation), step.paths
         shares, *sloped = weights.mean(slopes.columns).reshape(1 + len(slopes.terms), len(paths.listed), -1)
-        moving = list(dict.fromkeys(own for own, _ in slopes.terms))
-        outlook = weights.assume(("attempts never made", position), OUTLOOKS)
+        needed = step.quantities_for(request.quantities)
         if weights.side is None:
-            table = list(step.observed(imputation, outlook)[moving].T[:, :, None])
+            table = list(step.observed(imputation, outlook)[needed].T[:, :, None])
+        elif step in request.tables:
+            table = request.tables[step]
         else:
             sample = paths.sample
             one_case = sample.weights.max() / sample.weights.sum() / sample.case_worth(self.precision.level)
-            table = step.table(shares, outlook, one_case, moving)
+            table = request.tables[step] = step.table(shares, outlook, one_case, needed)
         means = weights.mean(context.columns(quantity, imputation)).copy()
-        for (own, column), by_path in zip(slopes.terms, sloped, strict=True):
-            row = moving.index(own)
-            for slope, ending, as_run in zip(by_path, table, step.as_run[own], strict=True):
+        for (moving, column), by_path in zip(slopes.terms, sloped, strict=True):
+            row = needed.index(moving)
+            for slope, ending, as_run in zip(by_path, table, step.as_run[moving], strict=True):
                 means[column] += slope * (ending[row] - as_run)
         return np.maximum(means, 0)
 

@@ -178,6 +178,11 @@ class ChangedStep:
         elif change.fallback is not None and change.fallback is not False:
             yield Stage(assumed(change.fallback), [paths.spend[0, 0], 0, change.fallback_cost or 0])
 
+    def quantities_for(self, of_task: Sequence[int]) -> list[int]:
+        """Those of the step that bear on these quantities of the task."""
+        has_flat_cost = COST in of_task and self.change.fallback_cost
+        return [*of_task, ESCALATED, FLAT_COST] if has_flat_cost else [*of_task, ESCALATED]
+
     def table(self, shares: Array, outlook: int, weight: float, quantities: Sequence[int]) -> list[Array]:
         """For each path, those quantities in each draw of the paths' `shares`.
 

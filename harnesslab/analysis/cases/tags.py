@@ -1,8 +1,8 @@
 """Results for each tag, so that the average hides no weak slice."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import pandas as pd
@@ -16,7 +16,6 @@ from harnesslab.stats.difference import Difference
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate, as_dict
 from harnesslab.stats.flow import OUTCOMES, Flow, step_flow
-from harnesslab.stats.sample import Precision, Sample
 from harnesslab.views.formats import OUTCOME_NAMES, full
 from harnesslab.views.sheet import Cell, Displayed, Sheet
 
@@ -48,15 +47,11 @@ class Slice:
     correct: Estimate | None
     silent_wrong: Estimate | None
     escalated: Estimate | None
-    _steps: dict[str, Episodes | None]
-    _precision: Precision
+    _steps: Callable[[], dict[str, Estimate | None]]
 
     @cached_property
     def steps(self) -> dict[str, Estimate | None]:
-        return {
-            name: step_flow(step, self._precision).correct if step else None
-            for name, step in self._steps.items()
-        }
+        return self._steps()
 
     def __repr__(self) -> str:
         return f"Slice({self.cases:,} cases, correct {full(self.correct)})"
@@ -86,31 +81,34 @@ class Slices(Displayed):
         counts = pd.concat(self._tags.values()).groupby("key")["name"].agg(["size", "min"])
         return list(counts.sort_values("size", ascending=False, kind="stable")["min"])
 
-    def _only(self, tag: str, steps: dict[int, Episodes], *, rest: bool = False) -> Flow | None:
-        """The task on the cases with that tag, or on the others. `steps` is given each step on them."""
+    def _subsets(self, group: Group, tag: str, *, rest: bool = False) -> Iterator[tuple[int, Episodes]]:
+        """The group's steps on the cases with that tag, or on the others, if they have any."""
+        tags = self._tags[min(group)]
+        cases = pd.Index(tags["case"][tags["key"] == fold(tag)])
+        for position, step in group.items():
+            if (chosen := (cases.get_indexer(step.sample.cases) >= 0) != rest).any():
+                yield position, step.subset(chosen)
 
-        def only(group: Group, sample: Sample) -> Group:
-            tags = self._tags[min(group)]
-            cases, kept = pd.Index(tags["case"][tags["key"] == fold(tag)]), {}
-            for position, step in group.items():
-                if (chosen := (cases.get_indexer(step.sample.cases) >= 0) != rest).any():
-                    kept[position] = steps[position] = step.subset(chosen)
-            return kept
-
-        design = self.design.mapped(only)
+    def _only(self, tag: str, *, rest: bool = False) -> Flow | None:
+        design = self.design.mapped(lambda group, sample: dict(self._subsets(group, tag, rest=rest)))
         return design.flow if design else None
+
+    def _by_step(self, tag: str) -> dict[str, Estimate | None]:
+        correct = {
+            position: step_flow(step, self.design.flow.precision).correct.settled()
+            for group in self.design.groups
+            for position, step in self._subsets(group, tag)
+        }
+        return {step.name: correct.get(n) for n, step in self.design.steps.items() if step.is_graded}
 
     def __getitem__(self, tag: str) -> Slice:
         if fold(tag) not in map(fold, self.tags):
             raise InputError(f"No case has the tag {tag!r}. {choices(tag, self.tags)}")
-        kept: dict[int, Episodes] = {}
-        flow, precision = self._only(tag, kept), self.design.flow.precision
-        steps = {step.name: kept.get(n) for n, step in self.design.steps.items() if step.is_graded}
+        flow, steps = self._only(tag), partial(self._by_step, tag)
         if flow is None:
-            return Slice(0, None, None, None, steps, precision)
-        return Slice(
-            min(map(len, flow.samples)), flow.correct, flow.silent_wrong, flow.escalated, steps, precision
-        )
+            return Slice(0, None, None, None, steps)
+        correct, silent_wrong, escalated = (getattr(flow, name).settled() for name in OUTCOMES)
+        return Slice(min(map(len, flow.samples)), correct, silent_wrong, escalated, steps)
 
     @cached_property
     def shown(self) -> dict[str, Slice]:
@@ -128,7 +126,7 @@ class Slices(Displayed):
         average, weak = self.design.flow.correct.value, []
         for tag, result in self.shown.items():
             if average is not None and result.correct and result.correct.high < average:
-                tagged, rest = self._only(tag, {}), self._only(tag, {}, rest=True)
+                tagged, rest = self._only(tag), self._only(tag, rest=True)
                 if (
                     tagged
                     and rest
