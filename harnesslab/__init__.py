@@ -25,12 +25,12 @@ else:
             raise AttributeError(missing)
         public = import_module("harnesslab.public")
         globals().update(
-            {one: getattr(public, one) for one in public.__all__}, __all__=public.__all__ + _MODULES
+            {key: getattr(public, key) for key in public.__all__}, __all__=public.__all__ + _MODULES
         )
         if name in globals():
             return globals()[name]
-        homes = [one for one in _MODULES if name in __getattr__(one).__all__]
-        raise AttributeError(missing + "".join(f". Use hl.{one}.{name}" for one in homes))
+        homes = [module for module in _MODULES if name in __getattr__(module).__all__]
+        raise AttributeError(missing + "".join(f". Use hl.{module}.{name}" for module in homes))
 
     def __dir__() -> list[str]:
         return __getattr__("__all__")

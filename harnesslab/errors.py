@@ -15,7 +15,7 @@ class RunStopped(RuntimeError):
 
 def choices(name: str, known: Iterable[str]) -> str:
     """The closest known name to a misspelt one, or else all of them."""
-    names = [str(one) for one in known]
+    names = [str(option) for option in known]
     if close := get_close_matches(name, names, n=1):
         return f"Did you mean {close[0]!r}?"
     return f"There is: {', '.join(names[:30])}." if names else "There are none."

@@ -28,7 +28,7 @@ def health(
     Given the `attempts` of several variants, also the cases that they all fail. It reads files that
     `read_golden` refuses for a blank answer or a duplicate.
     """
-    if not all(isinstance(one, Attempts) for one in attempts):
+    if not all(isinstance(table, Attempts) for table in attempts):
         raise InputError(
             "health takes a golden set, and then attempts: hl.golden.health(golden, first, second)."
         )

@@ -170,10 +170,10 @@ class Cohort:
         def slopes_of(steps: list[Array], size: Array | float) -> Array:
             """By moving quantity, column and case."""
             units = (np.zeros((5, 1)), np.eye(5)[:, [quantity]], np.eye(5)[:, [ESCALATED]])
-            base, own, escalated = (
+            base, moved, escalated = (
                 self.composed([*steps[:index], unit, *steps[index + 1 :]], quantity) for unit in units
             )
-            slopes = np.broadcast_arrays((own - base) * size, escalated - base, own - base)
+            slopes = np.broadcast_arrays((moved - base) * size, escalated - base, moved - base)
             return np.array(slopes[: len(moving)])
 
         def make() -> Slopes:

@@ -228,16 +228,16 @@ class _Candidates:
             for columns in paired:
                 strata = columns.sample.strata
                 for stratum, size in enumerate(columns.sample.stratum_sizes):
-                    own = pulls[self.spans[columns.family, stratum]]
+                    pull = pulls[self.spans[columns.family, stratum]]
                     if (
                         strata
                         and len(columns.needs_rejection)
                         and strata.names[stratum] not in strata.with_rejections
                     ):
-                        own = np.where(columns.needs_rejection, -np.inf, own)
-                    clean[n] = max(clean.get(n, (0.0, -1)), (float(own[0]), stratum))
-                    if own.max() >= worst.get((n, stratum), (-np.inf,))[0]:
-                        worst[n, stratum] = float(own.max()), columns.family, int(own.argmax())
+                        pull = np.where(columns.needs_rejection, -np.inf, pull)
+                    clean[n] = max(clean.get(n, (0.0, -1)), (float(pull[0]), stratum))
+                    if pull.max() >= worst.get((n, stratum), (-np.inf,))[0]:
+                        worst[n, stratum] = float(pull.max()), columns.family, int(pull.argmax())
                     if strata and size < FEW_LABELS:
                         small.append((n, stratum))
         plan = {place: worst[place][1:] for place in small if worst[place][0] > 0}

@@ -70,8 +70,8 @@ class Paths:
 
     @cached_property
     def _chosen(self) -> Index | slice:
-        own = self.episodes.sample.cases
-        return slice(None) if len(own) == len(self.sample) else own.get_indexer(self.sample.cases)
+        cases = self.episodes.sample.cases
+        return slice(None) if len(cases) == len(self.sample) else cases.get_indexer(self.sample.cases)
 
     def on_sample(self, values: Array) -> Array:
         """From values for each episode, or for each of the step's own cases."""

@@ -72,10 +72,10 @@ def endings(
         spend = np.array([0, 0, 0, *stage.spend])[list(quantities), None]
         by_rest: dict[tuple[Any, ...], Array] = {}
         for start in starts:
-            own = () if stage.measured is None else start.attempts[stage.measured : stage.measured + 1]
+            made = () if stage.measured is None else start.attempts[stage.measured : stage.measured + 1]
             after = later.get(start)
-            if (key := (own or start.grade, start.escalates, id(after))) not in by_rest:
-                chances = _CERTAIN[own[0]] if own else stage.chances[start.grade]
+            if (key := (made or start.grade, start.escalates, id(after))) not in by_rest:
+                chances = _CERTAIN[made[0]] if made else stage.chances[start.grade]
                 passed, rejected, fatal = chances[:, ACCEPTED], chances[:, REJECTED], chances[:, FATAL]
                 if newly_rejected is not _UNCHANGED:
                     stands = 1 - newly_accepted
@@ -125,8 +125,8 @@ class ChangedStep:
     @cached_property
     def _starts(self) -> list[Start]:
         """Each path; and then any episode that starts wrong, and any that starts right."""
-        own = [Start(path.grades[0], path.escalates, path.attempts) for path in self.paths.listed]
-        return [*own, Start(WRONG, own[0].escalates), Start(RIGHT, own[0].escalates)]
+        starts = [Start(path.grades[0], path.escalates, path.attempts) for path in self.paths.listed]
+        return [*starts, Start(WRONG, starts[0].escalates), Start(RIGHT, starts[0].escalates)]
 
     def _pseudo(self, stage: int, outlook: int) -> Array:
         attempt = np.zeros((2, 2, 3, 1))
@@ -209,8 +209,10 @@ class ChangedStep:
         moved = _moves(by_grade[RIGHT] / by_grade.sum(axis=0), change.accuracy, change.errors_removed)
         other = began_right, began_wrong
         return [
-            own + moved[start.grade] * (other[start.grade] - own) if moved[start.grade].any() else own
-            for start, own in zip(starts, table, strict=False)
+            ending + moved[start.grade] * (other[start.grade] - ending)
+            if moved[start.grade].any()
+            else ending
+            for start, ending in zip(starts, table, strict=False)
         ]
 
     def observed(self, imputation: Imputation, outlook: int | None = None) -> Array:

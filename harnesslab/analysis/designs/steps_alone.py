@@ -22,7 +22,7 @@ FEWEST_COMMON = 10
 def shared_sample(steps: Sequence[Episodes]) -> Sample:
     """That of steps with the same cases, or of which one is a labelled sample of the others' cases."""
     sample = min(
-        (step.sample for step in steps), key=lambda own: (len(own), not own.strata, not own.is_weighted)
+        (step.sample for step in steps), key=lambda each: (len(each), not each.strata, not each.is_weighted)
     )
     if strata := sample.strata:
         rejecting = (

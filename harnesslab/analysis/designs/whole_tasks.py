@@ -134,8 +134,8 @@ class WholeTasks(Design):
     def _judged_by(self, counts: Mask) -> list[Episodes]:
         """The first steps as they bear on each task. An output that does not count can only escalate."""
         return [
-            _excused(step, ~own[task], superseded[task])
-            for step, own, superseded, task in zip(
+            _excused(step, ~counted[task], superseded[task])
+            for step, counted, superseded, task in zip(
                 self.episodes, counts, self._superseded, self._keys[2], strict=False
             )
         ]
@@ -184,15 +184,15 @@ class WholeTasks(Design):
 
         for j in np.flatnonzero(broke_at.any(axis=1)):
             was_wrong, rest = (states[:j] == SILENT).any(axis=0), in_a_row(list(values[j:]))
-            for own_part, wrong, rejected in product(np.unique(part), (False, True), (False, True)):
-                is_alike = (part == own_part) & (was_wrong == wrong)
+            for this_part, wrong, rejected in product(np.unique(part), (False, True), (False, True)):
+                is_alike = (part == this_part) & (was_wrong == wrong)
                 takers = is_alike & broke_at[j] & (was_rejected[j] == rejected)
                 donors = is_alike & is_finished & (states[j] != ABSENT) & (was_rejected[j] | (not rejected))
                 values[j][:, takers] = mean(rest, donors)
                 values[j, COST, takers & np.isnan(rest[COST])] = np.nan
         tasks, was_wrong = in_a_row(list(values)), (states == SILENT).any(axis=0)
-        for own_part, wrong in product(np.unique(part), (False, True)):
-            is_alike = (part == own_part) & (was_wrong == wrong)
+        for this_part, wrong in product(np.unique(part), (False, True)):
+            is_alike = (part == this_part) & (was_wrong == wrong)
             takers = is_alike & lacks_result & known.is_unknown & ~broke_at.any(axis=0)
             delivered = mean(tasks[:ESCALATED], is_alike & is_finished & ~known.possible[ESCALATED])
             tasks[:ESCALATED, takers] = delivered * (1 - tasks[ESCALATED, takers])
