@@ -232,3 +232,10 @@ def test_failures_so_far_leave_open_a_mistake_whose_task_has_no_known_end():
         table(*((*row, "end_to_end") for row in rows), columns="case step correct error result mode")
     )
     assert task.so_far["a"].silent_wrong.low == 0 < 0.25 < task.so_far["a"].silent_wrong.high
+
+
+def test_a_log_with_no_limit_on_attempts_works():
+    rows = [("a", 1, 0, 0, 2**31 - 1), ("a", 2, 1, 1, 2**31 - 1)]
+    task = hl.compose(table(*rows, columns="case attempt correct check_passed max_attempts"))
+    assert task["task"].data.max_attempts == 100  # Checked first, since the report would ask for 16 GB.
+    assert task.correct.value == 1 and hl.report(task, "r.html").exists()

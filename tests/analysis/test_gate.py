@@ -1,6 +1,9 @@
 """The gate, from Python and from the command."""
 
 import json
+import os
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +11,7 @@ import pytest
 
 import harnesslab as hl
 from harnesslab.testing import assert_reliable
-from support import command, scored, table
+from support import command, echo_cases, measure, process, scored, table
 
 
 def saved(attempts, name="a.csv"):
@@ -102,3 +105,59 @@ def test_the_cases_that_the_default_tolerance_takes():
         "undecided",
         "met",
     ]
+
+
+def test_old_replies_leave_a_gate_undecided(server):
+    def measured():
+        return measure(
+            hl.Step("echo", hl.Prompt("{text}")), echo_cases(40), model=server.model(), store="s.db"
+        )
+
+    measured()
+    assert hl.testing.gate(measured(), min_correct=0.9).status == "met"
+    with closing(sqlite3.connect("s.db")) as store, store:
+        store.execute(
+            """UPDATE replies SET record = json_set(record, '$.reply.at', '2020-01-01T00:00:00+00:00')"""
+        )
+    old = measured()
+    assert hl.testing.gate(old, min_correct=0.9).status == "undecided"
+    assert hl.testing.gate(old, min_correct=0.9, allow_stale=True).status == "met"
+    hl.write_attempts(old, "old.csv")
+    done = command("gate", "old.csv", "--min-correct", 0.9)
+    assert done.exit_code == 3 and "--allow-stale" in done.stdout
+    assert command("gate", "old.csv", "--min-correct", 0.9, "--allow-stale").exit_code == 0
+
+
+def test_a_gate_passes_in_any_output_encoding():
+    hl.write_attempts(scored(100, 100), "a.csv")
+    done = process(
+        "gate",
+        "a.csv",
+        "--min-correct",
+        0.9,
+        env=os.environ | {"PYTHONIOENCODING": "cp1252"},
+        errors="replace",
+    )
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize(
+    ("error", "code"), [(MemoryError, 4), (BrokenPipeError, 4), (KeyboardInterrupt, 130)]
+)
+def test_no_crash_exits_as_a_missed_gate(monkeypatch, error, code):
+    def crash(*arguments, **options):
+        raise error
+
+    hl.write_attempts(scored(100, 100), "a.csv")
+    monkeypatch.setattr(hl.testing, "gate", crash)
+    assert command("gate", "a.csv", "--min-correct", 0.9).exit_code == code
+
+
+def test_a_gate_can_leave_out_the_cases():
+    for name, right in (("before.csv", True), ("now.csv", False)):
+        rows = [("patient-7", right, "secret-tag"), (f"only-{right}", True, None), ("b", True, None)]
+        hl.write_attempts(table(*rows, columns="case correct tags"), name)
+    gate = ["gate", "now.csv", "--baseline", "before.csv", "--markdown", "pr.md", "--no-case-text"]
+    text = command(*gate).stdout + command(*gate, "--json").stdout + Path("pr.md").read_text("utf-8")
+    assert "Broken: 1 case." in text
+    assert not any(secret in text for secret in ("patient-7", "only-", "secret-tag"))

@@ -277,3 +277,52 @@ def test_an_undecided_range_is_shown_around_its_target():
     task = hl.compose(scored(38, 40))
     assert "83% to 99%" in standing(task.correct, 0.9).text
     assert "83% to 99.4%" in standing(task.correct, 0.992).text
+
+
+def first_screen(task, **options):
+    return hl.report(task, "r.html", **options).read_text("utf-8").partition("</header>")[0]
+
+
+def test_with_final_answers_alone_nobody_is_blamed():
+    steps = [
+        hl.Step("read", lambda inputs: inputs["n"] % 3 > 0),
+        hl.Step("copy", lambda inputs: inputs["read"]),
+    ]
+    cases = [hl.Case(n, {"n": n}, {"copy": True}) for n in range(30)]
+    task = hl.compose(measure(hl.Pipeline(steps), cases, end_to_end=True))
+    page = hl.report(task, "r.html").read_text("utf-8")
+    assert "cannot say where the failures began, since outputs of “read” were not graded" in page
+    assert "<b>0</b> failed" not in page and "<div>not graded</div>" in page
+    assert "not graded" in [text.get_text() for text in task.plot().axes[0].texts]
+    assert "no check, not graded" in str(task)
+
+
+def test_a_retry_that_was_never_run_is_something_to_try():
+    task = hl.compose(
+        table(*((n, n >= 80 or n < 30, n >= 80) for n in range(400)), columns="case correct check_passed")
+    )
+    ranking = task.rank_fixes()
+    assert (ranking.first.kind, ranking.winner) == ("prompt", None)
+    assert [fix.kind for fix in ranking.untried] == ["retry"]
+    screen = first_screen(task)
+    assert "<dd>A better prompt" in screen and "something to try: one more retry" in screen
+
+
+def test_the_first_screen_names_a_crash():
+    def read(inputs):
+        return {}["total"] if inputs["n"] < 29 else inputs["n"] >= 35
+
+    step = hl.Step("read", read, check=lambda output, inputs: inputs["n"] > 30)
+    task = hl.compose(measure(step, [hl.Case(n, {"n": n}, True) for n in range(100)]))
+    for text in (first_screen(task, case_text=False), " ".join(str(task).partition("\n\n")[0].split())):
+        assert "KeyError in 29 attempts" in text and "a check caught 2 wrong first attempts" in text
+
+
+@pytest.mark.parametrize("name", ["cases.csv", "cases.YAML", "pipeline.py", "notes"])
+def test_a_report_overwrites_no_other_kind_of_file(name):
+    Path(name).write_text("id,text\n")
+    task = hl.compose(scored(1, 2))
+    with pytest.raises(hl.InputError, match="overwrite"):
+        hl.report(task, name)
+    assert Path(name).read_text() == "id,text\n"
+    assert hl.report(task, "again") == hl.report(task, "again")
