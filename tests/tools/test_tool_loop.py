@@ -4,10 +4,10 @@ import json
 from dataclasses import replace
 
 import pytest
-from test_apis import message, response
 
 import harnesslab as hl
 from harnesslab.tools import ToolError, ToolLoop, max_messages, max_turns
+from responses_api import message, response
 from support import Server, completion, echo_cases, measure
 
 
