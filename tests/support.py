@@ -10,11 +10,9 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-import nbformat
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-from playwright.sync_api import sync_playwright
 
 import harnesslab as hl
 from harnesslab.cli import main
@@ -125,6 +123,8 @@ def textbook(step, cases):
 
 @contextmanager
 def chromium_page(**options):
+    from playwright.sync_api import sync_playwright
+
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("Chromium is not on the PATH")
     with sync_playwright() as playwright:
@@ -139,15 +139,19 @@ def outside(name):
 
 
 def command(*arguments):
+    """The command in this process, which saves seconds of imports."""
     return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
 
 
 def process(*arguments, **options):
+    """The command in a process of its own, for its environment or all that reaches its terminal."""
     line = [sys.executable, "-m", "harnesslab", *map(str, arguments)]
     return subprocess.run(line, capture_output=True, text=True, check=False, timeout=300, **options)
 
 
 def notebook(parameters, *cells):
+    import nbformat  # It takes seconds, which every process that imports a test would pay.
+
     first = nbformat.v4.new_code_cell(parameters, metadata={"tags": ["parameters"]})
     nbformat.write(nbformat.v4.new_notebook(cells=[first, *map(nbformat.v4.new_code_cell, cells)]), "n.ipynb")
     return Path("n.ipynb")

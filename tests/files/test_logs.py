@@ -11,7 +11,7 @@ import pytest
 import harnesslab as hl
 import invoices
 from harnesslab.files.logs import inspect_ai
-from support import ROOT, command, measure, outside, process
+from support import ROOT, command, measure, outside
 
 LOGS, INVOICES = ROOT / "tests/logs", ROOT / "golden_sets/invoices"
 
@@ -296,8 +296,8 @@ def test_traces_give_what_the_run_itself_gave():
     assert runpy.run_path(INVOICES / "traces.py")["export"]() == (INVOICES / "traces.json").read_text("utf-8")
     model = hl.testing.Replay(INVOICES / "recording.jsonl")
     run = hl.compose(measure(invoices.pipeline, INVOICES / "holdout.jsonl", model=model, end_to_end=True))
-    done = process("run", ROOT / "notebooks/logs.ipynb", "--out", "out")
-    assert done.returncode == 0, done.stderr
+    done = command("run", ROOT / "notebooks/logs.ipynb", "--out", "out")
+    assert done.exit_code == 0, done.stderr
     imported = json.loads(Path("out/summary.json").read_text("utf-8"))["task"]
     for name in ("correct", "silent_wrong", "escalated", "calls"):
         assert imported[name]["value"] == pytest.approx(getattr(run, name).value)

@@ -189,8 +189,8 @@ def test_parameters_keep_their_types():
     ("cell", "message"), [("1 / 0", "ZeroDivisionError"), ("import sys; sys.exit(0)", "exited")]
 )
 def test_a_notebook_that_does_not_finish_fails_and_is_kept(cell, message):
-    done = process("run", notebook("n = 1", "print('kept')", cell, "n"), "--out", "out")
-    assert (done.returncode, message in done.stderr) == (1, True)
+    done = command("run", notebook("n = 1", "print('kept')", cell, "n"), "--out", "out")
+    assert (done.exit_code, message in done.stderr) == (1, True)
     assert "kept\\n" in Path("out/notebook.ipynb").read_text(encoding="utf-8")
 
 

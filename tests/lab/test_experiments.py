@@ -7,7 +7,7 @@ import pytest
 
 import harnesslab as hl
 from harnesslab.lab.grid import read_grid
-from support import command, completion, failure, notebook, process, said
+from support import command, completion, failure, notebook, said
 
 PARAMETERS = 'url = ""\nmodel = "mock"\nword = ""\ncap: float | None = None'
 JOB = """
@@ -36,8 +36,8 @@ def test_a_sweep_spares_the_other_runs_and_resumes(server):
     server.answer = lambda body: said(body) if body["model"] == "good" else "?"
     Path("grid.yaml").write_text(f"model: [bad, broken, good]\nurl: {server.url}\n")
     line = ["sweep", notebook(PARAMETERS, JOB), "grid.yaml", "--out", "out"]
-    done = process(*line)
-    assert done.returncode == 1 and "“model=good” wins" in done.stdout and len(server.requests) == 60
+    done = command(*line)
+    assert done.exit_code == 1 and "“model=good” wins" in done.stdout and len(server.requests) == 60
     page = Path("out/report.html").read_text("utf-8")
     assert "model=broken: this run failed. mended: there is no such file" in page
     [good] = Path("out").glob("model-good-*")
@@ -45,10 +45,10 @@ def test_a_sweep_spares_the_other_runs_and_resumes(server):
     assert "InputError" in next(Path("out").glob("model-broken-*/notebook.ipynb")).read_text("utf-8")
 
     Path("mended").touch()
-    assert process(*line, "--resume").returncode == 0 and len(server.requests) == 90
+    assert command(*line, "--resume").exit_code == 0 and len(server.requests) == 90
     assert not (good / "earlier").exists()
     golden(31)  # Finished runs are now stale, and pay for the new case only.
-    assert process(*line, "--resume").returncode == 0 and len(server.requests) == 93
+    assert command(*line, "--resume").exit_code == 0 and len(server.requests) == 93
     assert summary(good)["task"]["cases"] == 31
 
 
@@ -92,28 +92,28 @@ def test_a_replay_repeats_errors_and_the_stop_at_the_cap_with_no_call(server):
     golden(30)
     server.answer = lambda body: failure(503) if int(said(body)[1:]) % 4 == 0 else said(body)
     job = ["run", notebook(PARAMETERS, JOB), "-p", "url", server.url, "-p", "cap", 0.015, "--out", "first"]
-    assert process(*job).returncode == 0
+    assert command(*job).exit_code == 0
     sent, first = len(server.requests), summary("first")
     assert first["partial"] and first["task"]["errors"] > 0
     Path("n.ipynb").unlink()
-    done = process("replay", "first", "--out", "again")
-    assert (done.returncode, summary("again"), len(server.requests)) == (0, first, sent)
+    done = command("replay", "first", "--out", "again")
+    assert (done.exit_code, summary("again"), len(server.requests)) == (0, first, sent)
 
     Path("g.csv").write_text(Path("g.csv").read_text().replace(",w", ",x"))
-    done = process("replay", "first", "--out", "edited")
-    assert done.returncode == 1 and "task.correct.value was" in done.stderr and "g.csv" in done.stderr
+    done = command("replay", "first", "--out", "edited")
+    assert done.exit_code == 1 and "task.correct.value was" in done.stderr and "g.csv" in done.stderr
     assert command("replay", "first", "--out", "first").exit_code == 2
 
 
 def test_history_marks_what_changed(server):
     job = ["run", notebook(PARAMETERS, JOB), "-p", "url", server.url, "--out", "reports/nightly"]
     golden(5)
-    process(*job)
+    command(*job)
     server.answer = lambda body: completion("?") | {"model": "mock-2"}
-    process(*job, "-p", "word", "Say ")
+    command(*job, "-p", "word", "Say ")
     golden(6)
-    process(*job, "-p", "word", "Say ")
-    assert process(*job[:-1], "reports/failed", "-p", "model", "broken").returncode == 2
+    command(*job, "-p", "word", "Say ")
+    assert command(*job[:-1], "reports/failed", "-p", "model", "broken").exit_code == 2
     done = command("history")
     text = " ".join(done.stdout.split())
     assert text.startswith("n: 3 runs") and text.index("changed prompt; model 20") < text.index(

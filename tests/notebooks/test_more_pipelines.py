@@ -20,7 +20,7 @@ import upvote
 from contract_desk import PLAYBOOK, Desk
 from harnesslab.tools import ToolCall, ToolError
 from news_site import LOGIN_WALL, Site
-from support import ROOT, measure, process, table
+from support import ROOT, command, measure, process, table
 
 SETS = ROOT / "golden_sets"
 FEEDS, PAGES, CONTRACTS = (
@@ -300,8 +300,8 @@ def test_a_live_notebook_s_cap_holds_over_all_its_measurements(server):
     server.answer = lambda body: "DONE"
     live = {"model": "mock", "base_url": server.url, "price": "[1000, 0]", "max_cost": "30"}
     flags = [word for name, value in live.items() for word in ("-p", name, value)]
-    done = process("run", ROOT / "notebooks/upvote.ipynb", *flags)
-    assert (len(server.requests), done.returncode) == (30, 1)
+    done = command("run", ROOT / "notebooks/upvote.ipynb", *flags)
+    assert (len(server.requests), done.exit_code) == (30, 1)
     assert "max_cost of $30 is reached" in done.stderr
 
 

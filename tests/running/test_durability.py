@@ -22,7 +22,7 @@ CONCURRENCY = 6
 SAME = ["case", "attempt", "output", "correct", "check_passed", "calls", "cost"]
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(
-    ["harnesslab.public", "openai", "aiohttp", "pytest", "nbformat", "playwright.sync_api"]
+    ["harnesslab.public", "harnesslab.cli", "openai", "aiohttp", "httpcore2", "truststore", "pytest"]
 )
 
 

@@ -9,10 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-import nbformat
-import papermill
 import pytest
-from playwright.sync_api import expect
 
 import harnesslab as hl
 from harnesslab.views import failures
@@ -33,6 +30,8 @@ task = hl.compose([hl.measure(step, cases, model=model, progress=False), hl.Assu
 
 
 def write_notebook():
+    import nbformat  # Like papermill, it would add seconds to collecting the quick tests.
+
     cells = [nbformat.v4.new_code_cell(code) for code in (SETUP, "task.explore()", "task.browse()")]
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
     nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), "w.ipynb")
@@ -124,6 +123,8 @@ def test_the_request_survives_in_the_attempts_file_without_a_key(monkeypatch):
 
 
 def test_papermill_leaves_static_output():
+    import papermill
+
     write_notebook()
     done = papermill.execute_notebook("w.ipynb", "out.ipynb", progress_bar=False, store_widget_state=False)
     explored, browsed = (
@@ -157,6 +158,8 @@ def lab(tmp_path):
 
 
 def test_both_in_jupyterlab(lab):
+    from playwright.sync_api import expect
+
     write_notebook()
     expect.set_options(timeout=90_000)
     with chromium_page(viewport={"width": 1400, "height": 2400}) as page:
