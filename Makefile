@@ -1,9 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 # Packages are compiled as they are first imported, which is quicker than at install if it is kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: report test lint lab
+.PHONY: report quick test lint lab
 
 report: .venv/installed  ## The main job, on recorded replies
 	$(BIN)/harnesslab run notebooks/reliability.ipynb
@@ -11,8 +12,11 @@ report: .venv/installed  ## The main job, on recorded replies
 lab: .venv/installed
 	$(BIN)/jupyter lab
 
+quick: .venv/installed-dev  ## Every package, without the tests marked slow
+	$(PYTEST) -m "not slow"
+
 test: .venv/installed-dev
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
+	$(PYTEST)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

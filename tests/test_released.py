@@ -33,6 +33,7 @@ def assert_holds(new, old, place="summary"):
         assert new == (pytest.approx(old, abs=1e-12) if isinstance(old, float) else old), place
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", ["0.1.0", "0.2.0"])
 def test_a_run_folder_opens_and_replays(version):
     unpack(version)

@@ -130,6 +130,7 @@ def test_variants_in_one_table():
         hl.compare(scored(1, 2))
 
 
+@pytest.mark.slow
 def test_the_best_is_chosen_on_one_part_and_scored_on_the_other():
     tune, report = hl.golden.split(echo_cases(200))
 

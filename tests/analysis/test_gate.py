@@ -69,6 +69,7 @@ def test_losing_a_check_is_a_regression():
     assert hl.testing.gate(failing(range(12)), baseline=checked).status == "missed"
 
 
+@pytest.mark.slow
 def test_an_unchanged_pipeline_seldom_fails_and_one_at_the_tolerance_seldom_passes():
     rng = np.random.default_rng(0)
 
@@ -128,6 +129,7 @@ def test_old_replies_leave_a_gate_undecided(server):
     assert command("gate", "old.csv", "--min-correct", 0.9, "--allow-stale").exit_code == 0
 
 
+@pytest.mark.slow
 def test_a_gate_passes_in_any_output_encoding():
     hl.write_attempts(scored(100, 100), "a.csv")
     done = process(

@@ -79,6 +79,7 @@ def test_notebook_output_is_escaped():
     assert task.plot()._repr_png_().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_the_report_needs_no_network_runs_no_script_and_fits_a_phone():
     url = hl.report(hostile_task(), "r.html").resolve().as_uri()
     with chromium_page(offline=True, viewport={"width": 380, "height": 700}) as page:
@@ -128,6 +129,7 @@ def everything():
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["r.html", "r.docx"])
 def test_a_confidential_report_holds_no_case_text(name):
     def saved(case_text):
@@ -143,6 +145,7 @@ def test_a_confidential_report_holds_no_case_text(name):
     assert "SECRET" not in saved(False) and "Some inputs are hard" in saved(False)
 
 
+@pytest.mark.slow
 def test_the_first_screen_has_every_answer_and_the_page_fits_each_size():
     task, options = everything()
     url = hl.report(task, "r.html", **options).resolve().as_uri()
@@ -264,6 +267,7 @@ def test_the_word_file_has_the_same_answers_and_takes_any_text():
     assert len(document.inline_shapes) == 1
 
 
+@pytest.mark.slow
 def test_the_size_does_not_grow_with_the_attempts():
     def size(cases):
         rows = [(f"c{n}", n % 3 > 0, f"tag{n % 200}", "x" * 3000) for n in range(cases)]

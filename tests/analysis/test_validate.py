@@ -22,6 +22,7 @@ def simulated(prefix, *, dependent, seed=0, **options):
     return measure(PIPELINE, cases, model=model, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dependent", [True, False])
 def test_a_planted_dependence_is_found_and_none_is_invented(dependent):
     steps, whole = simulated("s", dependent=dependent), simulated("w", dependent=dependent, end_to_end=True)
@@ -92,6 +93,7 @@ def test_the_pair_test_is_fisher_s():
     assert pair.p == pytest.approx(fisher_exact([[4, 2], [3, 21]], alternative="greater").pvalue)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prefix", ["s", "w"], ids=["same cases", "other cases"])
 def test_it_stays_quiet_without_dependence(prefix):
     rng, alarms = np.random.default_rng(3), np.zeros(2)

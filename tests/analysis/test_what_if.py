@@ -95,6 +95,7 @@ def random_attempts(seed, steps=2, lose=0.0):
     return hl.read_attempts(frame)
 
 
+@pytest.mark.slow
 @given(st.integers(0, 10**6), st.sampled_from([0, 0.15]), st.booleans())
 @example(1600, 0.15, False)
 def test_changing_nothing_changes_nothing(seed, lose, shared):
@@ -114,6 +115,7 @@ def test_changing_nothing_changes_nothing(seed, lose, shared):
     assert (gain.low, gain.high) == pytest.approx((0, 0), abs=1e-9)
 
 
+@pytest.mark.slow
 @given(st.integers(0, 10**6), st.floats(0, 1), st.floats(0, 1), st.floats(0, 1), st.integers(0, 4))
 def test_any_change_gives_chances_that_add_up(seed, accuracy, recall, false_alarm, retries):
     rates = {"accuracy": accuracy, "recall": recall, "false_alarm": false_alarm, "retries": retries}
@@ -125,6 +127,7 @@ def test_any_change_gives_chances_that_add_up(seed, accuracy, recall, false_alar
         assert sum(values(changed, OUTCOMES)) == pytest.approx(1)
 
 
+@pytest.mark.slow
 @given(st.integers(0, 10**6))
 def test_fewer_retries_are_the_same_attempts_cut_short(seed):
     attempts = random_attempts(seed)

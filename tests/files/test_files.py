@@ -176,6 +176,7 @@ awkward = st.sampled_from(
 )
 
 
+@pytest.mark.slow
 @given(st.lists(awkward | st.text(min_size=1), min_size=1, max_size=5), st.floats(0, 1e6))
 def test_attempts_read_back_unchanged_and_hold_no_formula(outputs, cost):
     rows = [

@@ -292,6 +292,7 @@ def test_a_score_in_a_table_needs_a_threshold():
     assert hl.read_attempts("a.csv", truth="none").frame["correct"].isna().all()
 
 
+@pytest.mark.slow
 def test_traces_give_what_the_run_itself_gave():
     assert runpy.run_path(INVOICES / "traces.py")["export"]() == (INVOICES / "traces.json").read_text("utf-8")
     model = hl.testing.Replay(INVOICES / "recording.jsonl")

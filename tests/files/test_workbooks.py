@@ -155,6 +155,7 @@ def test_escapes_and_styled_text(xml, text):
     assert text_of(with_cell(f'<c r="A2" t="inlineStr"><is>{xml}</is></c>')) == text
 
 
+@pytest.mark.slow
 @seed(1)
 @settings(max_examples=30)
 @given(st.lists(st.sampled_from(["_x000D_", "_x005F", "_", " ", "=A1", "\r\n"]) | st.text(), max_size=6))

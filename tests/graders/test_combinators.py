@@ -62,6 +62,7 @@ def test_async_parts_are_awaited(part):
     assert graders.fields(a=graders.same_set)({"a": [1, 2]}, {"a": [2, 1]}) is True
 
 
+@pytest.mark.slow
 def test_nested_judges_with_an_executor_a_dry_run_and_mutants(server):
     server.answer = lambda body: "Yes" if said(body).startswith("Does word0 mean word0,") else "No"
     cases = [hl.Case("a", {"text": "word0"}, {"why": "word0"})]

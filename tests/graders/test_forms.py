@@ -38,6 +38,7 @@ FORMS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("as_csv", [False, True])
 @pytest.mark.parametrize(("reply", "expected", "fitting"), FORMS)
 def test_form_alone_is_refused_with_a_grader_that_passes(reply, expected, fitting, as_csv):

@@ -19,6 +19,7 @@ Scripted = hl.testing.ScriptedModel
 CASE = [hl.Case("a", {"text": "Refund?"}, "billing")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "reply",
     [

@@ -43,6 +43,7 @@ def own_files():
     Path("my/cases.csv").write_text("text,expected\n" + "".join(f"word{n},word{n}\n" for n in range(6)))
 
 
+@pytest.mark.slow
 def test_the_main_job_in_a_new_lab():
     assert command("init", "lab").exit_code == 0
     done = process("run", "notebooks/reliability.ipynb", cwd="lab")
@@ -57,6 +58,7 @@ def test_the_main_job_in_a_new_lab():
     assert (folder / "report.html").is_file()
 
 
+@pytest.mark.slow
 def test_the_invoices_notebook_replays():
     done = process("run", ROOT / "notebooks/invoices.ipynb", "--out", "out")
     assert (done.returncode, done.stderr) == (0, "")
@@ -67,6 +69,7 @@ def test_the_invoices_notebook_replays():
     assert f"{posted} of 60 invoices were posted" in Path("out/notebook.ipynb").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "shown"), [("arithmetic", "98.76%"), ("retries", "cannot tell yet why retries do worse")]
 )
@@ -77,6 +80,7 @@ def test_the_other_notebooks_run(name, shown):
     assert (shown in saved, "image/png" in saved) == (True, True)
 
 
+@pytest.mark.slow
 def test_the_contest_replays():
     done = process("run", ROOT / "notebooks/contest.ipynb", "--out", "out")
     assert (done.returncode, done.stderr) == (0, "")
@@ -103,6 +107,7 @@ def test_init_overwrites_nothing():
     assert mine.read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_user_s_pipeline_live_stopped_resumed_and_run_anew(server, own_files):
     job = [*OWN_JOB, "-p", "model", "m", "-p", "base_url", server.url, "-p", "api_key_env", "MY_KEY"]
     job += ["-p", "concurrency", "1", "-p", "price", "[1, 10]"]
@@ -127,6 +132,7 @@ def test_a_user_s_pipeline_live_stopped_resumed_and_run_anew(server, own_files):
     assert not [file for file in Path().rglob("*") if file.is_file() and b"sk-secret" in file.read_bytes()]
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_a_run_with_one_message(server, own_files):
     reached, release = threading.Event(), threading.Event()
     server.answer = lambda body: reached.set() or (release.wait(60) and said(body))
@@ -148,6 +154,7 @@ def test_ctrl_c_ends_a_run_with_one_message(server, own_files):
     )
 
 
+@pytest.mark.slow
 def test_bad_input_inside_the_notebook_is_one_message(own_files, server):
     server.close()
     done = process(*OWN_JOB, "--out", "down", "-p", "model", "m", "-p", "base_url", server.url)
@@ -185,6 +192,7 @@ def test_parameters_keep_their_types():
     assert values_for(known, typed.items()) == wanted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("cell", "message"), [("1 / 0", "ZeroDivisionError"), ("import sys; sys.exit(0)", "exited")]
 )
@@ -194,6 +202,7 @@ def test_a_notebook_that_does_not_finish_fails_and_is_kept(cell, message):
     assert "kept\\n" in Path("out/notebook.ipynb").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_a_cell_s_messages_are_shown_and_the_kernel_s_own_are_logged():
     cells = [
         "import atexit, os, sys",
@@ -226,6 +235,7 @@ def test_analyze_gives_published_figures():
     assert [count for count in counts if count not in " ".join(text.split())] == []
 
 
+@pytest.mark.slow
 def test_an_interrupt_in_a_real_kernel_stops_the_calls_and_keeps_the_replies(server):
     reached, release = threading.Event(), threading.Event()
 
@@ -263,6 +273,7 @@ assert not hasattr(asyncio, "_nest_patched")
         manager.shutdown_kernel(now=True)
 
 
+@pytest.mark.slow
 def test_importing_the_library_loads_nothing_heavy():
     heavy = {"scipy", "matplotlib", "ipywidgets", "papermill", "openai", "genai_prices"}
     code = f"import sys, harnesslab.cli, harnesslab.public; print(sorted({heavy} & set(sys.modules)))"

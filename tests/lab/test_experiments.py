@@ -31,6 +31,7 @@ def summary(folder):
     return json.loads(Path(folder, "summary.json").read_text())
 
 
+@pytest.mark.slow
 def test_a_sweep_spares_the_other_runs_and_resumes(server):
     golden(30)
     server.answer = lambda body: said(body) if body["model"] == "good" else "?"
@@ -88,6 +89,7 @@ def test_a_bad_grid(text, cause):
         read_grid(Path("g.yaml"), KNOWN, {})
 
 
+@pytest.mark.slow
 def test_a_replay_repeats_errors_and_the_stop_at_the_cap_with_no_call(server):
     golden(30)
     server.answer = lambda body: failure(503) if int(said(body)[1:]) % 4 == 0 else said(body)
@@ -105,6 +107,7 @@ def test_a_replay_repeats_errors_and_the_stop_at_the_cap_with_no_call(server):
     assert command("replay", "first", "--out", "first").exit_code == 2
 
 
+@pytest.mark.slow
 def test_history_marks_what_changed(server):
     job = ["run", notebook(PARAMETERS, JOB), "-p", "url", server.url, "--out", "reports/nightly"]
     golden(5)

@@ -130,6 +130,7 @@ AWKWARD = [
 ]
 
 
+@pytest.mark.slow
 @given(st.sampled_from(AWKWARD) | st.text(min_size=1).filter(str.strip))
 def test_any_text_survives_the_workbook_and_is_no_formula(text):
     Path("s.xlsx").unlink(missing_ok=True)
@@ -247,6 +248,7 @@ def test_a_judge_as_a_check_costs_calls_and_never_sees_the_answer():
         hl.Step("s", str, check=hl.graders.Judge("{output} {expected}"))
 
 
+@pytest.mark.slow
 def test_a_lax_judge_is_corrected_by_labels():
     def verdict(call):  # It passes half of the wrong outputs.
         is_odd = int(call.place.case.split("/")[0][1:]) // 10 % 2
@@ -265,6 +267,7 @@ def test_a_lax_judge_is_corrected_by_labels():
     assert "How good the judge is" in hl.report(task, "r.html").read_text("utf-8")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("setting", [labelling.Log(0.9, 60, 0.33), labelling.Log(0.8, 60, None, (0.2, 0.1))])
 def test_simulated_coverage(setting):
     rng = np.random.default_rng(0)

@@ -279,22 +279,26 @@ def replayed(name):
 # The figures are those in the docs.
 
 
+@pytest.mark.slow
 def test_the_upvote_notebook_replays():
     correct, shown = replayed("upvote")
     assert (correct, "false claims" in shown) == (23, True)
 
 
+@pytest.mark.slow
 def test_the_trends_notebook_replays():
     correct, shown = replayed("trends")
     assert (correct, "only at under 78%" in shown, "image/png" in shown) == (10, True, True)
 
 
+@pytest.mark.slow
 def test_the_contracts_notebook_replays():
     correct, shown = replayed("contracts")
     assert (correct, "skipped a risky clause" in shown, "image/png" in shown) == (11, True, True)
     assert docx.Document(str(min(Path("out/reviews").glob("*.docx")))).tables
 
 
+@pytest.mark.slow
 def test_a_live_notebook_s_cap_holds_over_all_its_measurements(server):
     """A call costs a dollar. Rung 0 makes 30, which leaves none for the retries of rung 3."""
     server.answer = lambda body: "DONE"

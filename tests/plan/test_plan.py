@@ -61,6 +61,7 @@ def test_cases_for_a_target_is_where_the_power_last_crosses(target, expected):
     assert power(cases - 1) < 0.8 <= min(map(power, range(cases, cases + 40)))
 
 
+@pytest.mark.slow
 def test_cases_for_recall_gives_that_width_with_that_chance():
     def chance_with(wrong):
         caught = np.arange(wrong + 1)
@@ -111,6 +112,7 @@ def steps_of(rng, chances, repeats):
     return hl.read_attempts(pd.concat(frames))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("is_flaky", "best"), [(True, ("repeats", ("weak",))), (False, ("new cases", ("a", "b", "c", "weak")))]
 )

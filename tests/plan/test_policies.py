@@ -115,6 +115,7 @@ def test_a_slow_reply_is_over_budget_also_when_it_is_reused(server):
     assert len(server.requests) == 1
 
 
+@pytest.mark.slow
 def test_waiting_out_a_rate_limit_is_not_over_budget(server):
     server.answer = lambda body: (
         failure(429, headers={"Retry-After": 2.5}) if len(server.requests) == 1 else said(body)

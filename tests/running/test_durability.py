@@ -44,6 +44,7 @@ def stored():
         return {str(record["request"]["messages"]): said(record["request"]) for record in store.records()}
 
 
+@pytest.mark.slow
 def test_fifty_kills(server):
     rng, due, count = random.Random(0), threading.Event(), 1000
     moment = 0
@@ -74,6 +75,7 @@ def test_fifty_kills(server):
     assert resumed[SAME].equals(work(server.url, ".", count, "clean.sqlite").frame[SAME])
 
 
+@pytest.mark.slow
 def test_two_processes_share_a_store(server):
     both = [FORKS.Process(target=work, args=(server.url, Path.cwd(), count)) for count in (150, 200)]
     for process in both:
@@ -94,6 +96,7 @@ def on_a_small_disk(url, folder, said_back):
     said_back.put(str(error.value))
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_the_run_and_destroys_nothing(server):
     said_back = FORKS.SimpleQueue()
     process = FORKS.Process(target=on_a_small_disk, args=(server.url, Path.cwd(), said_back))

@@ -68,6 +68,7 @@ def test_a_function_that_overran_its_budget_holds_up_no_other_case():
     assert frame["correct"].tolist() == [False] * 3 + [True] * 3
 
 
+@pytest.mark.slow
 def test_a_process_pool(server):
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         assert whole(pipeline(), server, executor=pool).equals(whole(pipeline(), server))
@@ -97,6 +98,7 @@ def test_model_calls_stay_with_the_coordinator(server):
     assert len(server.requests) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
 def test_a_dask_cluster_that_loses_a_worker(server):
     from dask.distributed import Client, LocalCluster

@@ -24,6 +24,7 @@ from support import DROP, completion, echo_cases, failure, measure, said
 STEP, PRICE = hl.Step("s", hl.Prompt("{text}")), hl.Price(input=2, cached_input=0.5, output=8)
 
 
+@pytest.mark.slow
 def test_a_fifth_of_requests_failing_changes_no_rate(server):
     sends, faults = Counter(), Counter()
 
@@ -49,6 +50,7 @@ def test_a_fifth_of_requests_failing_changes_no_rate(server):
     assert (len(faults), found[0]["task"]["errors"]) == (5, 0)
 
 
+@pytest.mark.slow
 def test_concurrency_falls_to_what_the_server_takes(server):
     room = threading.Semaphore(3)
 

@@ -30,6 +30,7 @@ def test_looking_after_every_case_seldom_misleads():
     assert misled.any(axis=1).mean() < 0.05 < 0.2 < fixed.any(axis=1).mean()
 
 
+@pytest.mark.slow
 def test_a_clear_step_stops_the_calls_and_its_file_keeps_the_sequence(server, capsys):
     attempts = hl.measure(ECHO, echo_cases(400), model=server.model(), stop_at=0.9, concurrency=1)
     assert len(attempts) == len(server.requests) == 53

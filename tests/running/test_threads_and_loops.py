@@ -105,6 +105,7 @@ os._exit(0)
 """
 
 
+@pytest.mark.slow
 def test_a_client_that_is_shared_between_event_loops_works_or_is_refused(server):
     server.http.RequestHandlerClass.protocol_version = "HTTP/1.1"  # Connections are kept alive.
     server.http.handle_error = lambda *request: None  # And are reset when the process ends.

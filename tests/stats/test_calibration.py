@@ -42,6 +42,7 @@ def test_the_study_s_table_is_what_read_attempts_gives(setting):
     pd.testing.assert_frame_equal(as_attempts(*parts).frame, read.frame)
 
 
+@pytest.mark.slow
 @each_setting
 def test_the_study_s_truth_is_what_a_large_sample_gives(setting):
     large = replace(setting, cases=20_000, design=setting.design.replace("stopped", "fixed"))
@@ -76,11 +77,13 @@ def test_the_study_s_exact_limits_are_the_library_s(hits):
     )
 
 
+@pytest.mark.slow
 @each_setting
 def test_coverage(setting):
     assert most_mistakes(calibration.task_misses, setting, runs=100) <= 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("experiment", "setting"),
     [
@@ -100,6 +103,7 @@ def test_the_study_spans_its_grids():
     assert len({setting for family in calibration.families().values() for setting in family}) >= 300
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["check fix", "lower accuracy"])
 def test_what_ifs_cover_the_truth(name):
     setting = Setting(2, 0.9, 60, hard=0.5, policy="retry")
@@ -127,6 +131,7 @@ def large_sample():
     return setting, setting.task(np.random.default_rng(0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", fixes.CHANGES)
 def test_what_ifs_on_a_large_sample_reach_the_study_s_truth(name, large_sample):
     setting, task = large_sample
@@ -139,5 +144,6 @@ def test_what_ifs_on_a_large_sample_reach_the_study_s_truth(name, large_sample):
             assert estimate.value == pytest.approx(truth, abs=0.005)
 
 
+@pytest.mark.slow
 def test_a_winner_is_seldom_named_among_equal_fixes():
     assert most_mistakes(fixes.winner, Setting(2, 0.8, 200, policy="retry"), "correct", 0.5, runs=60) <= 7

@@ -100,6 +100,7 @@ def simulate(rng, steps, cases, accuracy, *, repeats=1, hard=0.0, checked=False,
     return hl.read_attempts(pd.concat(frames)), truth(steps) if shared else independent
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "setting",
     [
@@ -123,6 +124,7 @@ def test_simulated_coverage(setting):
     assert covered.min() >= 108
 
 
+@pytest.mark.slow
 @given(st.integers(0, 10_000), st.booleans(), st.floats(0, 0.3))
 def test_outcomes_add_up_and_ignore_row_order(seed, shared, lost):
     rng = np.random.default_rng(seed)

@@ -273,6 +273,7 @@ def spans(container, selectors):
     ]
 
 
+@pytest.mark.slow
 def test_the_report_s_bars_are_drawn_to_scale(tmp_path):
     attempts = simulated()
     task, tasks = hl.compose(attempts), so_far(attempts)

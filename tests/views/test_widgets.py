@@ -122,6 +122,7 @@ def test_the_request_survives_in_the_attempts_file_without_a_key(monkeypatch):
     assert "[system]\nUse [key].\n[user]\nbbb" in page and "characters left out" in page
 
 
+@pytest.mark.slow
 def test_papermill_leaves_static_output():
     import papermill
 
@@ -157,6 +158,7 @@ def lab(tmp_path):
         process.wait(60)
 
 
+@pytest.mark.slow
 def test_both_in_jupyterlab(lab):
     from playwright.sync_api import expect
 
