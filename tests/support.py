@@ -149,9 +149,11 @@ def process(*arguments, **options):
     return subprocess.run(line, capture_output=True, text=True, check=False, timeout=300, **options)
 
 
-def notebook(parameters, *cells):
-    import nbformat  # It takes seconds, which every process that imports a test would pay.
-
-    first = nbformat.v4.new_code_cell(parameters, metadata={"tags": ["parameters"]})
-    nbformat.write(nbformat.v4.new_notebook(cells=[first, *map(nbformat.v4.new_code_cell, cells)]), "n.ipynb")
-    return Path("n.ipynb")
+def notebook(parameters, *sources):
+    """Written as plain JSON, since importing nbformat takes seconds."""
+    blank = {"cell_type": "code", "execution_count": None, "metadata": {}, "outputs": []}
+    cells = [blank | {"id": f"c{n}", "source": source} for n, source in enumerate([parameters, *sources])]
+    cells[0]["metadata"] = {"tags": ["parameters"]}
+    path = Path("n.ipynb")
+    path.write_text(json.dumps({"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 5}))
+    return path
