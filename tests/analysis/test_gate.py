@@ -108,6 +108,7 @@ def test_the_cases_that_the_default_tolerance_takes():
     ]
 
 
+@pytest.mark.slow
 def test_old_replies_leave_a_gate_undecided(server):
     def measured():
         return measure(

@@ -96,6 +96,7 @@ def test_the_break_even_accuracy_is_worth_that_recall(part, outcome):
     assert even.frame["accuracy"].iloc[0] == pytest.approx(0.8)
 
 
+@pytest.mark.slow
 def test_the_charts_say_where_their_numbers_come_from():
     task = hl.compose(textbook(STEP, 400))
     for result in (task.rank_fixes(), task.break_even("task"), hl.plan.cheapest(task, 0.7)):

@@ -54,6 +54,7 @@ def test_one_repeat_calls_no_case_always_right():
     assert (repeats.always_right, repeats.always_wrong, repeats.to_dict()["too_few_repeats"]) == ([], [], 10)
 
 
+@pytest.mark.slow
 def test_a_weak_tag_is_named_in_the_headline_and_the_report():
     task = hl.compose(tagged(easy=(176, 180), scans=(4, 12), tiny=(1, 2), bare=(6, 6)), draws=39_999)
     scans = task.by_tag["SCANS"]

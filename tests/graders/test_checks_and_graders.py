@@ -59,6 +59,7 @@ json_data = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(json_data)
 def test_anything_equals_itself_and_not_its_wrapping(value):
     assert graders.exact(value, value)

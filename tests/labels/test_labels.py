@@ -42,6 +42,7 @@ def fill(path, answer=lambda output: ("yes", None) if output == "good" else ("no
     return path
 
 
+@pytest.mark.slow
 def test_a_sample_becomes_a_golden_set_and_a_rate():
     attempts = log()
     path = fill(hl.labels.sample(attempts, "s.xlsx", 200), rows=150)
@@ -55,6 +56,7 @@ def test_a_sample_becomes_a_golden_set_and_a_rate():
         hl.labels.sample(attempts, path)
 
 
+@pytest.mark.slow
 def test_rejected_outputs_are_drawn_more_often_and_weighted_back():
     attempts = log()
     path = fill(hl.labels.sample(attempts, "s.xlsx", 100, rejected=0.5))
@@ -161,6 +163,7 @@ def test_the_widget_saves_each_click_and_continues():
     assert "That was not saved" in again.view.value and again.position == 1
 
 
+@pytest.mark.slow
 def test_logged_failures_stay_out_of_the_headline():
     attempts = log(20, 20)
     labelled = hl.labels.apply(attempts, fill(hl.labels.sample(attempts, "s.xlsx", 40)))
@@ -292,6 +295,7 @@ def test_health():
     assert "nothing found" in str(hl.golden.health(echo_cases(20), scored(0, 20)))
 
 
+@pytest.mark.slow
 def test_labelling_one_step_keeps_the_judge_s_grades_of_another():
     rows = [
         (step, n, step == "a" or n % 4 > 0, "x", "judge", "end_to_end") for step in "ab" for n in range(20)

@@ -74,6 +74,7 @@ def test_cases_for_recall_gives_that_width_with_that_chance():
     assert plan.cases_for_recall(0.3, accuracy=0.9, recall=0.95) < cases / 2
 
 
+@pytest.mark.slow
 def test_cases_for_a_gain_agrees_with_mcnemar_s_formula():
     changed, gain = 0.08 + 0.03, 0.05
     connor = (1.96 * changed**0.5 + 0.8416 * (changed - gain**2) ** 0.5) ** 2 / gain**2

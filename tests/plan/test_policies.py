@@ -62,6 +62,7 @@ def test_the_majority_decides(votes, outcome):
     assert (getattr(task, outcome).value, task.calls.value) == (1, 3)
 
 
+@pytest.mark.slow
 def test_votes_help_only_with_independent_mistakes():
     step, cases = hl.Step("s", ECHO, votes=3), echo_cases(600)
     flaky = hl.compose(measure(step, cases, model=hl.testing.SimulatedModel(0.8))).correct

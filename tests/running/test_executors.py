@@ -128,6 +128,7 @@ def test_a_dask_cluster_that_loses_a_worker(server):
     assert remote.equals(whole(pipeline(), server, store="local.sqlite"))
 
 
+@pytest.mark.slow
 def test_a_provider_s_fault_on_a_worker_is_still_no_failure(server):
     url = server.url
     server.answer = lambda body: (

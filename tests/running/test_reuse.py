@@ -37,6 +37,7 @@ def test_progress_shows_the_running_cost(server, capsys):
     assert "3 of 3 cases; 3 live calls, $0.0060" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_only_what_changed_is_called_again(server):
     cases = echo_cases(5)
     measure(STEP, cases, model=server.model())

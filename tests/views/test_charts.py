@@ -235,6 +235,7 @@ def test_the_ranking_has_the_best_fix_at_the_top(goal, scale, unit):
     assert unit in axes.get_xlabel()
 
 
+@pytest.mark.slow
 def test_break_even_lines_run_from_today_s_recall_to_a_perfect_one():
     task = hl.compose(simulated(accuracies=(0.9, 0.7)))
     result = task.break_even("route")
