@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -38,12 +38,6 @@ def filled(record: Place | Reply) -> dict[str, Any]:
     return {
         k: v for k, v in vars(record).items() if v is not None and k not in ("source", "reused", "request")
     }
-
-
-def write_recording(path: Path, records: Iterable[Mapping[str, Any]]) -> None:
-    """Write records of `place`, `settings`, `request` and `reply`."""
-    lines = [json.dumps(record, separators=(",", ":")) + "\n" for record in (HEADER, *records)]
-    path.write_text("".join(lines), encoding="utf-8")
 
 
 class Replay(Model):

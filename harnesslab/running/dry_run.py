@@ -132,7 +132,7 @@ class _Counting(Gateway):
         items = max(1, sum(call.place.step == step.name for _, call in asked) // step.votes)
         shortest = tokens.tokens_in(answer) // items + 1
         for model, call in asked:
-            is_stored = bool(store and any(store.get([key_of(model, worded) for worded in wordings(call)])))
+            is_stored = bool(store and store.get([key_of(model, worded) for worded in wordings(call)]))
             given = tokens.input_tokens(call.request)
             longest = tokens.reply_limit(model, call.request) or shortest + tokens.LONG_REPLY
             again = [model] * step.retries

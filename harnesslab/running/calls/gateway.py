@@ -8,11 +8,12 @@ import sys
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, closing
 from functools import cached_property
 from os import PathLike
 from typing import Any, ClassVar
 
+from harnesslab.data.disk import require_writable
 from harnesslab.data.keys import redacted
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.prompt import Prompt
@@ -91,7 +92,9 @@ class Gateway:
     def _commits(self) -> Commits | None:
         if self._store_path is None:
             return None
-        commits = Commits(Store(self._store_path))
+        store = self._stack.enter_context(closing(Store(self._store_path)))
+        require_writable(store.path)  # Now, and not once a reply has been paid for.
+        commits = Commits(store)
         self._stack.callback(commits.close, self._gaps)
         return commits
 

@@ -16,7 +16,7 @@ from harnesslab.errors import InputError, RunStopped
 from harnesslab.files.text import require_replaceable
 from harnesslab.models.base import Call, Model, Reply
 from harnesslab.models.client_options import CLIENT_OPTIONS
-from harnesslab.models.replay import HEADER, filled, write_recording
+from harnesslab.models.replay import HEADER, filled
 
 APPLICATION_ID, VERSION = 0x484C4142, 1
 ROWS_AT_ONCE = 300
@@ -93,12 +93,11 @@ class Store:
                 f"{self.path}: the store failed: {error}. {advice}. Earlier replies are kept."
             ) from None
 
-    def get(self, keys: Sequence[str]) -> list[str | None]:
-        """Each key's newest record."""
+    def get(self, keys: Sequence[str]) -> dict[str, str]:
+        """The newest record of each key that has one."""
         query = "SELECT key, record FROM replies WHERE key IN (SELECT value FROM json_each(?)) ORDER BY rowid"
         with self._guard():
-            records = dict(self._db.execute(query, [json.dumps(keys)]))
-        return list(map(records.get, keys))
+            return dict(self._db.execute(query, [json.dumps(keys)]))
 
     def peek(self, key: str) -> str | None:
         """One key's record, without waiting. Raises `BlockingIOError` during anybody's commit."""
@@ -159,4 +158,5 @@ def export_recording(store: str | PathLike[str], path: str | PathLike[str]) -> N
         raise InputError(f"{store}: there is no such store.")
     require_replaceable(path, "a recording", str(HEADER["format"]))
     with closing(Store(store)) as opened, replacing(path) as draft:
-        write_recording(draft, opened.records())
+        lines = [json.dumps(record, separators=(",", ":")) + "\n" for record in (HEADER, *opened.records())]
+        draft.write_text("".join(lines), encoding="utf-8")
