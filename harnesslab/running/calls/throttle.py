@@ -3,7 +3,6 @@
 import asyncio
 import math
 import time
-from collections import deque
 
 from harnesslab.models.base import Limits, Model, Reply, Request
 from harnesslab.models.tokens import input_tokens, reply_limit
@@ -19,7 +18,7 @@ class Throttle:
     def __init__(self, concurrency: int) -> None:
         self.most, self.allowed = concurrency, float(concurrency)
         self._request_gap = self._token_gap = 0.0
-        self._active, self._queue = 0, deque[asyncio.Future[None]]()
+        self._active, self._left = 0, asyncio.Event()
         self._halved_at = self._paused_until = self._request_at = self._tokens_at = 0.0
         self._output = 0
         self._turn = asyncio.Lock()
@@ -35,25 +34,14 @@ class Throttle:
         return input_tokens(request) + (reply_limit(model, request) or self._output)
 
     async def enter(self, tokens: int) -> None:
-        while self._active >= int(self.allowed):
-            self._queue.append(asyncio.get_running_loop().create_future())
-            try:
-                await self._queue[-1]
-            except asyncio.CancelledError:
-                self._admit()
-                raise
+        """Wait for a free place, and then for the time to send. The first to come is the first to go."""
+        async with self._turn:
+            while self._active >= int(self.allowed):
+                self._left.clear()
+                await self._left.wait()
+            while (wait := max(self._paused_until, self._request_at, self._tokens_at) - time.monotonic()) > 0:
+                await asyncio.sleep(wait)
         self._active += 1
-        if not (self._request_gap or self._token_gap or self._paused_until):
-            return
-        try:
-            async with self._turn:
-                while (
-                    wait := max(self._paused_until, self._request_at, self._tokens_at) - time.monotonic()
-                ) > 0:
-                    await asyncio.sleep(wait)
-        except asyncio.CancelledError:
-            self.leave()
-            raise
         now = time.monotonic()
         self._request_at, self._tokens_at = now + self._request_gap, now + tokens * self._token_gap
 
@@ -72,11 +60,4 @@ class Throttle:
 
     def leave(self) -> None:
         self._active -= 1
-        self._admit()
-
-    def _admit(self) -> None:
-        free = int(self.allowed) - self._active
-        while free > 0 and self._queue:
-            if not (waiter := self._queue.popleft()).done():
-                waiter.set_result(None)
-                free -= 1
+        self._left.set()
