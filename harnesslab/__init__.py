@@ -20,17 +20,14 @@ else:
         """The library is loaded when it is first used, so that `harnesslab --help` need not wait for it."""
         if name in _MODULES:
             return import_module(f"harnesslab.{name}")
-        missing = f"module 'harnesslab' has no attribute {name!r}"
-        if name != "__all__" and (name.startswith("_") or find_spec(f"harnesslab.{name}")):
-            raise AttributeError(missing)
-        public = import_module("harnesslab.public")
-        globals().update(
-            {key: getattr(public, key) for key in public.__all__}, __all__=public.__all__ + _MODULES
-        )
-        if name in globals():
-            return globals()[name]
-        homes = [module for module in _MODULES if name in __getattr__(module).__all__]
-        raise AttributeError(missing + "".join(f". Use hl.{module}.{name}" for module in homes))
+        if name == "__all__" or not (name.startswith("_") or find_spec(f"harnesslab.{name}")):
+            public = import_module("harnesslab.public")
+            globals().update(
+                {key: getattr(public, key) for key in public.__all__}, __all__=public.__all__ + _MODULES
+            )
+        if name not in globals():
+            raise AttributeError(f"module 'harnesslab' has no attribute {name!r}")
+        return globals()[name]
 
     def __dir__() -> list[str]:
         return __getattr__("__all__")

@@ -48,7 +48,5 @@ def test_the_page_of_names_lists_the_whole_top_level():
     assert sorted(listed) == sorted(hl.__all__)
 
 
-def test_a_name_that_is_in_a_module_is_pointed_to():
-    with pytest.raises(AttributeError, match=r"Use hl\.testing\.Replay$"):
-        hl.Replay  # noqa: B018
+def test_an_unknown_name_is_no_attribute():
     assert not hasattr(hl, "nothing")
