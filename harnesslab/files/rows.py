@@ -13,14 +13,7 @@ MAX_CELLS = 100_000_000
 IsHeader = Callable[[Sequence[str]], bool]
 Grid = Iterator[tuple[int, list[str]]]
 """The rows that are not blank, each with its line number."""
-
-
-class _Absent:
-    def __repr__(self) -> str:
-        return "ABSENT"
-
-
-ABSENT: Any = _Absent()
+ABSENT: Any = object()
 """The cell of a key that a record lacks."""
 
 

@@ -137,8 +137,8 @@ class Meter:
         finally:
             self._waiting -= 1
         if reply.text and not (reply.flaw or reply.tool_calls or _answer(call.request, reply)):
-            reply = reply.changed(flaw="empty")
-        self.replies.append(reply.changed(request=call.request))
+            reply = replace(reply, flaw="empty")
+        self.replies.append(replace(reply, request=call.request))
         self._longest = max(self._longest, reply.seconds)
         if timer and timer is self._timer and not self._waiting and not timer.expired():
             if self._longest >= self._time_left:

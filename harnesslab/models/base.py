@@ -71,12 +71,6 @@ class Reply:
     provider: str | None = None
     """Who served it, where a router says so."""
 
-    def changed(self, **changes: Any) -> "Reply":
-        """As `dataclasses.replace`, in a tenth of the time."""
-        copy = object.__new__(Reply)
-        vars(copy).update(vars(self), **changes)
-        return copy
-
 
 @dataclass(frozen=True)
 class Limits:

@@ -1,6 +1,6 @@
 """What a reply cost: from the user's own prices, or else from genai-prices."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harnesslab.data.list_prices import list_price, tokens_of
 from harnesslab.errors import InputError
@@ -35,7 +35,8 @@ def with_cost(reply: Reply, *, asked_for: str, endpoint: str | None, price: Pric
     """The reply with its cost, which is None without a price, or token counts that add up."""
     tokens = tokens_of(reply.input_tokens, reply.cached_tokens, reply.cache_write_tokens, reply.output_tokens)
     if tokens and price:
-        return reply.changed(cost=price.of(tokens.input, tokens.cached, tokens.output), priced_as=repr(price))
+        cost = price.of(tokens.input, tokens.cached, tokens.output)
+        return replace(reply, cost=cost, priced_as=repr(price))
     if tokens and (listed := list_price((reply.model, asked_for), endpoint, reply.service_tier)):
-        return reply.changed(cost=listed.of(*tokens), priced_as=listed.name)
-    return reply.changed(cost=None, priced_as=None)
+        return replace(reply, cost=listed.of(*tokens), priced_as=listed.name)
+    return replace(reply, cost=None, priced_as=None)

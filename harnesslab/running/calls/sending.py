@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from harnesslab.data.keys import redacted
@@ -74,7 +75,7 @@ class Sender:
             finally:
                 throttle.leave()
             now = datetime.now(UTC).isoformat(timespec="seconds")
-            return reply.changed(seconds=round(time.monotonic() - started, 3), at=now)
+            return replace(reply, seconds=round(time.monotonic() - started, 3), at=now)
 
         try:
             is_up = model.endpoint in self._answering

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -47,9 +48,9 @@ class _Request(ServedModel):
             redact(error, self.key)
             raise
         read = read_chat if self.request["path"] == "/chat/completions" else read_usage
-        reply = read(body, self.name).changed(body=body)
+        reply = replace(read(body, self.name), body=body)
         is_embedding = self.request["path"] == "/embeddings"
-        return reply.changed(output_tokens=0) if is_embedding else reply
+        return replace(reply, output_tokens=0) if is_embedding else reply
 
     def result(self, reply: Reply) -> Any:
         """What the SDK would have returned."""
