@@ -18,13 +18,17 @@ COLUMNS: dict[str, tuple[Callable[[Any], Any], str, Any]] = {
     "step": (cells.as_name, "str", "task"),
     "case": (cells.as_name, "str", None),
     "repeat": (cells.as_whole(0), "Int64", 1),
+    "visit": (cells.as_whole(1), "Int64", 1),
     "attempt": (cells.as_whole(1), "Int64", 1),
     "arm": (cells.as_word("feedback", "blind", "fallback"), "str", None),
     "correct": (cells.as_truth, "boolean", None),
     "check_passed": (cells.as_truth, "boolean", None),
     "fatal": (cells.as_truth, "boolean", False),
+    "skipped": (cells.as_truth, "boolean", False),
+    "misrouted": (cells.as_truth, "boolean", False),
+    "should_escalate": (cells.as_truth, "boolean", False),
     "error": (cells.as_error, "str", None),
-    "rejected_by": (cells.as_word("check", "schema", "exception", "budget", "vote"), "str", None),
+    "rejected_by": (cells.as_word("check", "schema", "exception", "budget", "vote", "handoff"), "str", None),
     "flaw": (cells.as_name, "str", None),
     "reason": (cells.as_written, "str", None),
     "output": (cells.as_written, "str", None),
@@ -40,6 +44,7 @@ COLUMNS: dict[str, tuple[Callable[[Any], Any], str, Any]] = {
     "sequential": (cells.as_truth, "boolean", False),
     "weight": (cells.as_number, "float64", None),
     "stratum": (cells.as_name, "str", None),
+    "cluster": (cells.as_name, "str", None),
     "tags": (cells.as_written, "str", None),
     "truth_from": (cells.as_word("grader", "label", "judge"), "str", None),
     "judged": (cells.as_truth, "boolean", None),
@@ -55,7 +60,7 @@ COLUMNS: dict[str, tuple[Callable[[Any], Any], str, Any]] = {
     "setup": (cells.as_written, "str", None),
     "note": (cells.as_written, "str", None),
 }
-EPISODE = ["variant", "step", "case", "repeat"]
+EPISODE = ["variant", "step", "case", "repeat", "visit"]
 
 
 @dataclass(frozen=True, eq=False)
