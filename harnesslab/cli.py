@@ -162,6 +162,9 @@ def _reads_attempts(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--check", metavar="NAME", help="The score or column that production acts on."),
         click.option("--truth", metavar="NAME", help="The score or column that says what is right, or none."),
         click.option("--mix", multiple=True, metavar="TAG=SHARE", help="A tag's share of production."),
+        click.option(
+            "--result", "results", multiple=True, metavar="STEP", help="A step that tasks are judged by."
+        ),
         click.option("--variant", metavar="NAME", help="The variant to use, if the file holds several."),
         click.option(
             "--separate-cases", is_flag=True, help="Equal case ids in different steps are unrelated."
@@ -181,12 +184,13 @@ def _task(
     separate_cases: bool,
     variant: str | None,
     mix: tuple[str, ...],
+    results: tuple[str, ...],
     **log: Any,
 ) -> "Task":
     from harnesslab.lab import folders
 
     if (file / "run.json").exists() or (file / "attempts.csv").exists():
-        if not (column or separate_cases or variant or mix or any(log.values())):
+        if not (column or separate_cases or variant or mix or results or any(log.values())):
             return folders.task_of(file)
         file /= "attempts.csv"
     pairs = [pair.partition("=") for pair in column]
@@ -197,7 +201,13 @@ def _task(
     except ValueError:
         raise InputError("--mix takes TAG=SHARE, such as --mix hard=0.1.") from None
     attempts = hl.read_attempts(file, columns={ours: theirs for ours, _, theirs in pairs}, **log)
-    return hl.compose(attempts, shared_cases=not separate_cases, variant=variant, mix=shares or None)
+    return hl.compose(
+        attempts,
+        results=results or None,
+        shared_cases=False if separate_cases else None,
+        variant=variant,
+        mix=shares or None,
+    )
 
 
 @main.command()

@@ -1,20 +1,22 @@
 """From attempts and assumed steps to a task."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from harnesslab.analysis.cases.mix import Mix, with_mix
 from harnesslab.analysis.designs.design import Design
-from harnesslab.analysis.designs.modes import layout_of
+from harnesslab.analysis.designs.modes import layout_of, require_no_hidden_branches
 from harnesslab.analysis.designs.steps_alone import StepsAlone
 from harnesslab.analysis.designs.whole_tasks import WholeTasks
 from harnesslab.analysis.origins import is_logged
 from harnesslab.analysis.steps.assumed import Assumed
 from harnesslab.analysis.task import Task
 from harnesslab.data.attempts import Attempts
+from harnesslab.data.provenance import setup_in
 from harnesslab.errors import InputError, require_known
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.rows import Table
@@ -27,7 +29,8 @@ Parts = Part | Iterable[Part]
 def compose(
     parts: Parts,
     *,
-    shared_cases: bool = True,
+    results: Sequence[str] | None = None,
+    shared_cases: bool | None = None,
     variant: str | None = None,
     mix: Mix | None = None,
     level: float = 0.95,
@@ -43,9 +46,13 @@ def compose(
     ----------
     parts
         Attempts, or a list of attempts and `Assumed` steps in the task's order.
+    results
+        The steps that a whole task is judged by. The default is those that the table marks as results,
+        or else every graded step.
     shared_cases
         Steps with the same case ids are multiplied case by case, so hard cases that fail several
-        steps count once. False says that the ids are unrelated.
+        steps count once. False says that the ids are unrelated. So does the default, of ids that are
+        only the row numbers of different golden sets; True says that even those are shared.
     variant
         The one to use, if the attempts hold several.
     mix
@@ -67,8 +74,14 @@ def compose(
         if isinstance(part, Assumed):
             read.steps[read.unique(part.name or f"step {len(read.steps) + 1}")] = part
         else:
-            read.add(part.frame, variant)
+            read.add(part.frame if results is None else _judged_by(part.frame, results), variant)
     design = read.design(precision)
+    if results is not None and not read.are_whole_tasks:
+        raise InputError(
+            "results= says how whole tasks are judged. These steps were measured alone or assumed, so "
+            "nothing shows whether a later step survives a mistake. Measure with end_to_end=True, or leave "
+            "results out."
+        )
     if mix is not None:
         design = with_mix(design, mix)
     steps = read.steps | {step.name: step for step in design.steps.values()}
@@ -85,7 +98,28 @@ def compose(
         mode = "end_to_end" if read.are_whole_tasks else "isolated"
         regressions = [Attempts(table.assign(mode=mode)) for table in read.logged]
         logged = compose(regressions, shared_cases=shared_cases, level=level, draws=draws, seed=seed)
-    return Task(steps, design, attempts, notes, dict(mix or {}), shared_cases, logged=logged)
+    return Task(steps, design, attempts, notes, dict(mix or {}), shared_cases is not False, logged=logged)
+
+
+def _judged_by(frame: pd.DataFrame, results: Sequence[str]) -> pd.DataFrame:
+    """Naming results also says that a table with no mode holds whole tasks."""
+    names = [results] if isinstance(results, str) else list(results)
+    if not names:
+        raise InputError("results must name at least one step.")
+    for name in names:
+        require_known("step", name, frame["step"].unique())
+    return frame.assign(
+        result=frame["step"].isin(names).astype("boolean"), mode=frame["mode"].fillna("end_to_end")
+    )
+
+
+def _with_numbering(step: Episodes, table: int) -> Episodes:
+    """Say whose rows its case ids count, if they run from 0 or 1 with no gap."""
+    cases = step.sample.cases
+    if cases[0] not in ("0", "1") or not cases.isin(np.arange(len(cases) + 1).astype(str)).all():
+        return step
+    setup = setup_in(step.column("setup").dropna().unique().tolist())
+    return replace(step, numbered_in=(setup and setup.golden.hash) or f"table {table}")
 
 
 def variants_in(parts: Sequence[Part]) -> list[str]:
@@ -107,7 +141,7 @@ def as_parts(parts: Parts) -> list[Part]:
 class _Steps:
     """The steps of the parts that have been read so far, by name and in order."""
 
-    shared_cases: bool
+    shared_cases: bool | None
     steps: dict[str, Episodes | Assumed] = field(default_factory=dict)
     tables: list[pd.DataFrame] = field(default_factory=list)
     logged: list[pd.DataFrame] = field(default_factory=list)
@@ -142,7 +176,9 @@ class _Steps:
         if len(modes) > 1:
             raise InputError("The attempts mix isolated and end_to_end rows. Compose each mode by itself.")
 
-        layout = layout_of(table, None if pd.isna(modes[0]) else modes[0], may_be_log=self.shared_cases)
+        layout = layout_of(
+            table, None if pd.isna(modes[0]) else modes[0], may_be_log=self.shared_cases is not False
+        )
         self.are_whole_tasks |= layout.is_whole_tasks
         self.notes += filter(None, [layout.note])
         renamed = {}
@@ -155,10 +191,23 @@ class _Steps:
         if len(counted) < len(frame):
             self.logged.append(frame[chosen_for_failing])
 
+    @property
+    def _has_several_sources(self) -> bool:
+        return len(self.tables) > 1 or any(table["setup"].count() > 1 for table in self.tables)
+
     def design(self, precision: Precision) -> Design:
-        if not self.are_whole_tasks:
-            return StepsAlone.of(dict(enumerate(self.steps.values())), self.shared_cases, precision)
         measured = [step for step in self.steps.values() if isinstance(step, Episodes)]
+        if not self.are_whole_tasks:
+            steps, is_shared = dict(enumerate(self.steps.values())), self.shared_cases is not False
+            if is_shared:
+                require_no_hidden_branches(measured)
+            if self.shared_cases is None and self._has_several_sources:
+                tables = {id(step.frame): n for n, step in enumerate(measured)}
+                for n, step in steps.items():
+                    steps[n] = (
+                        _with_numbering(step, tables[id(step.frame)]) if isinstance(step, Episodes) else step
+                    )
+            return StepsAlone.of(steps, is_shared, precision)
         if len(self.tables) > 1 or len(measured) < len(self.steps):
             reason = self.notes[0] if self.notes else "Attempts that were run end_to_end are a whole task."
             raise InputError(f"{reason} Compose them by themselves.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import pandas as pd
@@ -11,6 +11,7 @@ from harnesslab.analysis.cases.correlation import Correlation
 from harnesslab.analysis.cases.tags import Slices, tags_of
 from harnesslab.analysis.designs.design import Design
 from harnesslab.analysis.designs.steps_alone import StepsAlone
+from harnesslab.analysis.designs.whole_tasks import WholeTasks
 from harnesslab.analysis.origins import Origin, origins_of
 from harnesslab.analysis.steps.assumed import Assumed
 from harnesslab.analysis.steps.estimating import assumed_step, changed_step, measured_step
@@ -23,7 +24,7 @@ from harnesslab.stats.change import Change
 from harnesslab.stats.cohort import Node
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate
-from harnesslab.stats.flow import NAMES, OUTCOMES, Flow, Quantities
+from harnesslab.stats.flow import OUTCOMES, Flow, Quantities
 from harnesslab.stats.sample import Precision
 
 
@@ -64,8 +65,11 @@ class Reliability(Quantities):
         return self.flow.precision
 
     def estimate(self, quantity: int) -> Estimate:
-        estimate: Estimate = getattr(self.flow, NAMES[quantity])
-        return estimate
+        return self.flow.estimate(quantity)
+
+    @property
+    def has_hand_offs(self) -> bool:
+        return self.flow.has_hand_offs
 
     @property
     def is_cost_known(self) -> bool:
@@ -77,7 +81,12 @@ class Reliability(Quantities):
 
     def __getitem__(self, name: str) -> StepResult:
         if name not in self._results:
-            self._results[name] = self._result(self.position(name), name)
+            position = self.position(name)
+            self._results[name] = replace(
+                self._result(position, name),
+                _reached=partial(self.design.reached, position),
+                is_conditional=self.design.is_conditional(position),
+            )
         return self._results[name]
 
     def _result(self, position: int, name: str) -> StepResult:
@@ -110,12 +119,33 @@ class Reliability(Quantities):
     def errors(self) -> int:
         """Episodes with no verdict; or where whole tasks were run, tasks that hold one."""
         tasks = self.design.tasks
-        return int(tasks.is_ungraded.sum()) if tasks else sum(step.errors for step in self.steps)
+        return (
+            int(tasks.is_ungraded.sum())
+            if tasks
+            else sum(step.errors for step in self.steps) + self.unknown_hand_offs
+        )
+
+    @property
+    def unknown_hand_offs(self) -> int:
+        """The episodes with no verdict in cases that should be escalated. They are in no step's errors."""
+        return sum(int((step.should_escalate & step.outcomes.is_unknown).sum()) for step in self.measured)
 
     @property
     def cases(self) -> int:
         """The cases behind the task's numbers: with separate golden sets, those of the smallest."""
         return min(map(len, self.flow.samples), default=0)
+
+    @property
+    def clusters(self) -> int | None:
+        """How many the cases come from, in the golden set with the fewest. None for independent cases."""
+        return min(
+            (len(sample.cluster_weights) for sample in self.flow.samples if sample.is_clustered), default=None
+        )
+
+    @property
+    def results(self) -> list[str]:
+        """The steps that a task is judged by."""
+        return self.design.results if isinstance(self.design, WholeTasks) else list(self.parts)
 
     @cached_property
     def origins(self) -> Sequence[Origin]:
@@ -146,7 +176,7 @@ class Reliability(Quantities):
     def correct_bounds(self) -> tuple[float, float] | None:
         """Where `correct` lies whatever the dependence (Frechet, 1935), if independence had to be assumed."""
         flow = self.flow
-        if len((flow.overlap or [flow])[0].cohorts) == 1:
+        if len((flow.overlap or [flow])[0].cohorts) == 1 or flow.has_hand_offs:
             return None
         values = [Flow([cohort], self.precision, flow.changes).correct.value for cohort in flow.cohorts]
         known = [value for value in values if value is not None]
@@ -200,7 +230,8 @@ class Reliability(Quantities):
         estimates = [
             (step.name, name, getattr(step, name)) for step in self.steps for name in RATES + OUTCOMES
         ]
-        estimates += [("", name, getattr(self, name)) for name in NAMES.values()]
+        estimates += [(step.name, "reached", step.reached) for step in self.steps if step.is_conditional]
+        estimates += [("", name, getattr(self, name)) for name in self.quantity_names]
         rows = [
             {"step": step, "quantity": name, **estimate.to_dict()}
             for step, name, estimate in estimates

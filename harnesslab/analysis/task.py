@@ -27,6 +27,8 @@ class Task(Displayed, Reliability):
     ----------
     correct, silent_wrong, escalated
         How tasks end. The three values add up to 1.
+    rightly_escalated, workload
+        The part of `correct` that should go to a person and does; and that together with `escalated`.
     calls, cost
         Model calls and US dollars a task. `cost` is None if any call's cost is unknown.
     """
@@ -91,6 +93,8 @@ class Task(Displayed, Reliability):
                 **self.flow.to_dict(),
                 "known_cost": self.known_cost,
                 "cases": self.cases,
+                "clusters": self.clusters,
+                "results": self.results,
                 "errors": self.errors,
                 "correct_bounds": self.correct_bounds and list(self.correct_bounds),
             },
@@ -107,7 +111,7 @@ class Task(Displayed, Reliability):
     def lines(self) -> list[str]:
         lines = [wording.source(self), wording.basis(self), *wording.gaps(self)]
         lines += [f"  {label:<18}{full(getattr(self, name))}" for name, label in OUTCOME_NAMES.items()]
-        lines += [wording.spending(self, 1000), *wording.pointers(self)]
+        lines += [*wording.workload(self), wording.spending(self, 1000), *wording.pointers(self)]
         for step in self.steps:
             lines += ["", *step.rate_lines()]
         if self.by_tag.tags:
@@ -120,7 +124,7 @@ class Task(Displayed, Reliability):
             source=joined(wording.source(self), wording.basis(self)),
             outcomes=self.flow,
             gaps=wording.gaps(self),
-            summary=joined(wording.spending(self, 1000), *wording.pointers(self)),
+            summary=joined(*wording.workload(self), wording.spending(self, 1000), *wording.pointers(self)),
             steps=rates_table(self.steps),
             assumptions=wording.assumptions(self),
         )

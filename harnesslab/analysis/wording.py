@@ -2,19 +2,31 @@
 
 from collections.abc import Iterable, Mapping
 
+import numpy as np
+
 from harnesslab.analysis.origins import described
 from harnesslab.analysis.reliability import Reliability
 from harnesslab.analysis.steps.step import StepResult, what_if_sentence
 from harnesslab.data.attempts import COLUMNS, Attempts
+from harnesslab.stats.arrays import COST
+from harnesslab.stats.cohort import Cohort
 from harnesslab.stats.episodes import Episodes
+from harnesslab.stats.paths import Imputation
 from harnesslab.stats.policy import ChangedStep
 from harnesslab.views.formats import bill, dollars, full, joined, listed, number, percent, plural
+
+FEW_CLUSTERS = 10
 
 
 def source(*tasks: Reliability) -> str:
     """Where their numbers came from."""
     what_ifs = dict.fromkeys(what_if_sentence(task.changes) for task in tasks)
     return joined(*what_ifs, described(origin for task in tasks for origin in task.origins))
+
+
+def size(task: Reliability) -> str:
+    cases = plural(task.cases, "case")
+    return f"{cases} in {plural(task.clusters, 'cluster')}" if task.clusters else cases
 
 
 def basis(task: Reliability) -> str:
@@ -28,7 +40,10 @@ def basis(task: Reliability) -> str:
         " that allow for stopping early" if any(sample.is_sequential for sample in task.flow.samples) else ""
     )
     level = f"{task.precision.level * 100:g}%"
-    return f"{how} {plural(task.cases, 'case')}{mixed}. Ranges are {level} intervals{stopped}."
+    judged = ""
+    if task.is_end_to_end and len(task.parts) > 1:
+        judged = f", judged by {listed((f'“{name}”' for name in task.results), 6)}"
+    return f"{how} {size(task)}{mixed}{judged}. Ranges are {level} intervals{stopped}."
 
 
 def _unknown(step: StepResult) -> str:
@@ -51,6 +66,10 @@ def gaps(task: Reliability) -> list[str]:
     """What is missing from the data. This belongs beside the headline."""
     task = task.base or task
     gaps = [_unknown(step) for step in task.steps if step.errors]
+    if task.unknown_hand_offs:
+        gaps.append(
+            f"In cases that should go to a person: {plural(task.unknown_hand_offs, 'error')} with no verdict."
+        )
     if gaps and not any(step.accuracy for step in task.steps):
         gaps = ["No output is graded, so it is not known how many are right."]
         if failed := sum(int(step.attempts.errored.sum()) for step in task.measured):
@@ -58,6 +77,11 @@ def gaps(task: Reliability) -> list[str]:
     elif gaps:
         gaps.append("The ranges allow for each of these to be a failure, or a success.")
     gaps += [_crashed(step) for step in task.steps if step.crashes]
+    if task.clusters and task.clusters < FEW_CLUSTERS:
+        gaps.append(
+            f"The cases come from only {plural(task.clusters, 'cluster')}. That says little about others, "
+            "so the ranges are wide, and only cases from new clusters will narrow them."
+        )
     if task.attempts and task.attempts.partial:
         gaps.append("Partial run: it stopped at its spending limit.")
     return gaps
@@ -67,10 +91,19 @@ def named_gaps(tasks: Mapping[str, Reliability]) -> list[str]:
     return [f"{name}: {' '.join(missing)}" for name, task in tasks.items() if (missing := gaps(task))]
 
 
+def workload(task: Reliability) -> list[str]:
+    if not task.has_hand_offs:
+        return []
+    return [
+        f"The correct tasks include {full(task.rightly_escalated)} that were rightly sent to a person. "
+        f"In all, people handle {full(task.workload)}."
+    ]
+
+
 def spending(task: Reliability, volume: int) -> str:
     if not task.calls.high:
         return "No model calls were metered."
-    is_uncounted = task.attempts is not None and task.attempts.frame["calls"].isna().any()
+    is_uncounted = any((step.column("calls").isna() & ~step.attempts.skipped).any() for step in task.measured)
     calls = f"{'Attempts' if is_uncounted else 'Model calls'} a task: {full(task.calls)}."
     cost = task.cost
     if cost is None or cost.value is None:
@@ -86,16 +119,25 @@ def spending(task: Reliability, volume: int) -> str:
 
 
 def weakest(task: Reliability) -> str:
-    """The step that fails most by itself, and whether that is beyond doubt."""
-    rated = [
-        (step.correct.value, step) for step in task.steps if step.correct and step.correct.value is not None
-    ]
-    if len(rated) < max(2, len(task.steps)) or task.is_end_to_end or len({value for value, _ in rated}) == 1:
+    """The step that fails most by itself, and whether that is beyond doubt. A branch counts by its share."""
+    lost: dict[str, tuple[float, float, float]] = {}
+    for step in task.steps if not task.is_end_to_end else ():
+        share = step.reached.value if step.is_conditional else 1
+        if step.correct and step.correct.value is not None and share is not None:
+            correct = step.correct
+            lost[step.name] = (
+                share * (1 - step.correct.value),
+                share * (1 - correct.high),
+                share * (1 - correct.low),
+            )
+    if len(lost) < max(2, len(task.steps)) or len({value for value, _, _ in lost.values()}) == 1:
         return ""
-    (value, step), *others = sorted(rated, key=lambda pair: pair[0])
-    assert step.correct and step.silent_wrong
-    rivals = [other.name for _, other in others if other.correct and other.correct.low <= step.correct.high]
-    text = f"The weakest step is “{step.name}”: it ends correct {number(step.correct, value)} of the time"
+    name, *others = sorted(lost, key=lambda name: -lost[name][0])
+    step, rivals = task[name], [other for other in others if lost[other][2] >= lost[name][1]]
+    assert step.correct and step.correct.value is not None and step.silent_wrong
+    weighed = ", by the tasks that it loses," if any(step.is_conditional for step in task.steps) else ""
+    ends_correct = number(step.correct, step.correct.value)
+    text = f"The weakest step{weighed} is “{name}”: it ends correct {ends_correct} of the time"
     if step.silent_wrong.value:
         text += f" and silently wrong {percent(step.silent_wrong.value)}"
     return f"{text}. Its range overlaps with: {', '.join(rivals)}." if rivals else f"{text}."
@@ -178,9 +220,19 @@ def notes(task: Reliability, *, with_tags: bool = True) -> list[str]:
     return [*what_ifs, *task.reading_notes, *mix, *(task.base or task).design.notes, *table]
 
 
+def _is_dominated_by_few(cohort: Cohort) -> bool:
+    costs = np.sort(np.sum([step[COST] for step in cohort.by_case(Imputation())], axis=0))[::-1]
+    return bool(costs[: len(costs) // 20].sum() > costs.sum() / 2)
+
+
 def assumptions(task: Reliability, *, with_tags: bool = True) -> list[str]:
     """The notes, and what the data says about them."""
     assumptions = notes(task, with_tags=with_tags)
+    if any(map(_is_dominated_by_few, task.flow.measured)):
+        assumptions.append(
+            "A twentieth of the cases carry over half of the cost. One far more expensive case, of a kind "
+            "that has not been seen yet, could take the cost past its range."
+        )
     if task.correct_bounds:
         low, high = (percent(bound, 1) for bound in task.correct_bounds)
         assumptions.append(

@@ -52,7 +52,7 @@ class Record(BaseModel):
 Records = Mapping[str, Record]
 
 
-def _setup(cells: Sequence[str]) -> Setup | None:
+def setup_in(cells: Sequence[str]) -> Setup | None:
     try:
         return Setup.model_validate_json(cells[0]) if len(cells) == 1 else None
     except ValidationError:
@@ -64,7 +64,7 @@ def records_of(attempts: Attempts | None) -> dict[str, Record]:
         return {}
     return {
         str(step): Record(
-            setup=_setup(list(rows["setup"].dropna().unique())),
+            setup=setup_in(list(rows["setup"].dropna().unique())),
             models=sorted(
                 {model for names in rows["model"].dropna().unique() for model in names.split(", ")}
             ),

@@ -84,8 +84,8 @@ def task_of(folder: Path) -> Task:
         )
     attempts = Attempts(attempts.frame.assign(mode="end_to_end" if summary.end_to_end else "isolated"))
     task = compose(attempts, mix=summary.mix or None, level=summary.level)
-    if summary.task.correct_bounds not in (None, task.correct_bounds):  # Its cases were called separate.
-        return compose(attempts, shared_cases=False, mix=summary.mix or None, level=summary.level)
+    if (bounds := summary.task.correct_bounds) != task.correct_bounds:  # It was told which cases are shared.
+        return compose(attempts, shared_cases=bounds is None, mix=summary.mix or None, level=summary.level)
     return task
 
 

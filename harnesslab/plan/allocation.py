@@ -77,6 +77,8 @@ class NextCalls(Displayed):
                 f"Errors and missing grades make up {100 * self.floor:.1f} points of the width. "
                 "Only fixing those removes that part."
             )
+        if self.task.clusters:
+            notes.append("New cases must come from new clusters, about as large as the present ones.")
         if any(option.is_best_case for option in self.options):
             notes.append(
                 "A step with few or no repeats may fail by chance, which repeats average out, or on hard "
@@ -100,9 +102,9 @@ class _Noise:
 
     @classmethod
     def of(cls, sample: Sample, correct: Array) -> "_Noise":
-        shares = sample.weights / sample.weights.sum()
-        mean = float(shares @ correct)
-        return cls(mean, float(shares**2 @ (correct - mean) ** 2), float(shares.max() / (1 + shares.max())))
+        shares, correct = sample.cluster_weights / sample.weights.sum(), sample.by_cluster(correct)
+        mean, unseen = float(shares @ correct), sample.unseen_weight / float(sample.weights.sum())
+        return cls(mean, float(shares**2 @ (correct - mean) ** 2), unseen / (1 + unseen))
 
     def with_more(self, cases: int, more: int) -> "_Noise":
         left = cases / (cases + more)
@@ -203,11 +205,11 @@ def next_calls(task: Task, calls: int = 100, *, case_cost: float = 0.0) -> NextC
     samples, level = task.flow.samples, task.precision.level
     parts = list(map(partial(_repeatables, task), task.design.groups, samples))
     noises = [
-        _Noise.of(sample, np.prod([part.correct for part in on_set], axis=0))
-        for sample, on_set in zip(samples, parts, strict=True)
+        _Noise.of(sample, task.flow.by_case(CORRECT, None, cohort))
+        for sample, cohort in zip(samples, task.flow.measured, strict=True)
     ]
     noises += [
-        _Noise(cohort.pseudo[0][CORRECT, 0], 0, 0) for cohort in task.flow.cohorts if not cohort.sample
+        _Noise(cohort.assumed_means(CORRECT)[0, 0], 0, 0) for cohort in task.flow.cohorts if not cohort.sample
     ]
     least, most = bounds(partial(task.flow.solve, worth={CORRECT: 1}), "low")
     now, floor = _width(noises, level), most - least

@@ -19,7 +19,7 @@ from harnesslab.errors import InputError, require_share
 from harnesslab.plan.options import Candidate, Setting, assumed_candidates, measured_candidates
 from harnesslab.plan.search import Search, undominated
 from harnesslab.stats.arrays import CALLS, CORRECT, COST
-from harnesslab.stats.cohort import Cohort
+from harnesslab.stats.cohort import Cohort, times
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate
 from harnesslab.stats.flow import OUTCOMES, Flow
@@ -66,7 +66,7 @@ class Frontier(Displayed):
     searched
         How many policies there were to choose from.
     ceiling, ceiling_correct
-        The step that does worst under its best setting, and how often it then ends correct.
+        The step that does worst under its best setting, and the share of tasks that it then does not lose.
     is_complete
         Whether the search was sure to find the best policy.
     """
@@ -163,7 +163,7 @@ class Frontier(Displayed):
             notes.append(
                 "Some costs are not known, so policies are priced by their calls, whatever the model."
             )
-        if any(task.cases for task in self.tasks.values()):
+        if self.searched > 1 and any(task.cases for task in self.tasks.values()):
             notes.append(
                 "These values are optimistic, because the same cases chose the policies. "
                 f"“Clearly” allows for choosing among {self.searched:,}."
@@ -247,16 +247,19 @@ def cheapest(variants: Variants, target: float) -> Frontier:
     golden_set = [
         next(n for n, cohort in enumerate(cohorts) if step in cohort.nodes) for step in range(len(names))
     ]
-    shares_of_cases = [sample.weights / sample.weights.sum() if sample else np.ones(1) for sample in samples]
+    shares_of_cases = [
+        sample.weights / sample.weights.sum() if sample else cohort.shares
+        for sample, cohort in zip(samples, cohorts, strict=True)
+    ]
     weights = [shares_of_cases[n] for n in golden_set]
     candidates = [_candidates(tasks, name, samples[n]) for name, n in zip(names, golden_set, strict=True)]
     means, correct = [], []
-    for name, of_step, case_weights in zip(names, candidates, weights, strict=True):
+    for position, (name, of_step, case_weights) in enumerate(zip(names, candidates, weights, strict=True)):
         means.append(np.empty((len(of_step), 5)))
         correct.append(np.empty((len(of_step), len(case_weights))))
         for n, candidate in enumerate(of_step):
-            by_case = candidate.by_case(Imputation())
-            means[-1][n], correct[-1][n] = by_case @ case_weights, by_case[CORRECT]
+            by_case = cohorts[golden_set[position]].routed(position, candidate.by_case(Imputation()))
+            means[-1][n], correct[-1][n] = times(by_case, case_weights).sum(axis=1), by_case[CORRECT]
         if np.isnan(means[-1][:, :CALLS]).any():
             raise InputError(f"Step {name!r} has too few grades to say how its policies would do.")
     by: Literal["cost", "calls"] = "calls" if any(np.isnan(step[:, COST]).any() for step in means) else "cost"
@@ -265,14 +268,14 @@ def cheapest(variants: Variants, target: float) -> Frontier:
         steps = [of_step[n] for of_step, n in zip(candidates, chosen, strict=True)]
         return Policy(
             [
-                Cohort(sample, {n: steps[n].node for n in cohort.nodes})
+                replace(cohort, sample=sample, nodes={n: steps[n].node for n in cohort.nodes})
                 for cohort, sample in zip(cohorts, samples, strict=True)
             ],
             first.precision,
             settings={name: step.setting for name, step in zip(names, steps, strict=True)},
         )
 
-    search = Search(means, correct, golden_set, weights)
+    search = Search(means, correct, golden_set, weights, first.has_hand_offs)
     as_run = [[_as_run(of_step, variant) for of_step in candidates] for variant in tasks]
     policies = list(
         map(policy, dict.fromkeys(map(tuple, search.policies(COST if by == "cost" else CALLS, as_run))))
@@ -280,15 +283,25 @@ def cheapest(variants: Variants, target: float) -> Frontier:
     prices, shares = (
         np.array([getattr(policy, name).value for policy in policies]) for name in (by, "correct")
     )
-    worst = int(np.argmin([step[:, CORRECT].max() for step in means]))
-    best = candidates[worst][means[worst][:, CORRECT].argmax()]
+
+    def alone(position: int) -> Estimate:
+        """The share of tasks that the step does not lose, under its best setting."""
+        cohort, node = (
+            cohorts[golden_set[position]],
+            candidates[position][means[position][:, CORRECT].argmax()].node,
+        )
+        only = replace(cohort, sample=samples[golden_set[position]], nodes={position: node})
+        return Flow([only], first.precision, is_finished=False).correct
+
+    ceilings = dict(zip(names, map(alone, range(len(names))), strict=True))
+    worst = min(ceilings, key=lambda name: ceilings[name].value or 0)
     return Frontier(
         tasks,
         target,
         [policies[n] for n in undominated(prices, shares)],
         by,
         math.prod(len(np.unique(step[:, :CALLS].round(12), axis=0)) for step in means),
-        names[worst],
-        Flow.of(best.node, samples[golden_set[worst]], first.precision).correct,
+        worst,
+        ceilings[worst],
         search.is_complete,
     )

@@ -33,16 +33,19 @@ class Search:
         By candidate and case, the chance to end correct.
     golden_set, weights
         Steps with the same number share their cases, whose weights add up to 1.
+    has_hand_offs
+        Whether some cases should be escalated. A task's share correct is then no product of its steps'.
     """
 
     means: Sequence[Array]
     correct: Sequence[Array]
     golden_set: Sequence[int]
     weights: Sequence[Array]
+    has_hand_offs: bool
 
     @property
     def _is_independent(self) -> bool:
-        return len(set(self.golden_set)) == len(self.means)
+        return len(set(self.golden_set)) == len(self.means) and not self.has_hand_offs
 
     @property
     def is_complete(self) -> bool:

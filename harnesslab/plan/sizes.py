@@ -1,4 +1,7 @@
-"""How many cases a question needs, at one episode a case and with the intervals that results will get."""
+"""How many cases a question needs, at one episode a case and with the intervals that results will get.
+
+Where cases come in clusters of similar size, that many clusters are enough, however alike their cases are.
+"""
 
 import numpy as np
 

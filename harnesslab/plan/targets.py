@@ -15,6 +15,8 @@ TARGETS = (0.9, 0.99, 0.999, 0.9999)
 
 
 def _as_step(step: Assumed | float) -> Assumed:
+    if isinstance(step, Assumed) and step.reached < 1:
+        raise InputError("This is for steps that every task runs. For branches, compose the assumed steps.")
     return step if isinstance(step, Assumed) else Assumed(step)
 
 
@@ -34,7 +36,7 @@ def step_accuracy(target: float, steps: int, *, like: Assumed | None = None) -> 
     require_count("steps", steps, 1)
 
     def surplus(accuracy: float) -> float:
-        return float(replace(like or Assumed(1), accuracy=accuracy).correct - target ** (1 / steps))
+        return float(replace(_as_step(like or 1), accuracy=accuracy).correct - target ** (1 / steps))
 
     if surplus(1) < 0:
         return None

@@ -9,6 +9,10 @@ Mask = NDArray[np.bool_]
 
 CORRECT, SILENT, ESCALATED, CALLS, COST = range(5)
 """The quantities of a step or a task, in the first axis: the chances of three outcomes, and what is spent."""
+RIGHTLY_ESCALATED, WORKLOAD = -1, -2
+"""Two more shares of a task: those that should go to a person and do, and all that go to a person."""
+NOT_RUN = np.eye(5)[:, [CORRECT]]
+"""The quantities of a step that changes nothing and spends nothing."""
 
 
 def sum_by(groups: Index, values: Array, count: int) -> Array:

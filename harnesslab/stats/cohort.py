@@ -7,7 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harnesslab.stats.arrays import CALLS, CORRECT, COST, ESCALATED, Array, Index, Mask
+from harnesslab.stats.arrays import (
+    CALLS,
+    CORRECT,
+    COST,
+    ESCALATED,
+    NOT_RUN,
+    RIGHTLY_ESCALATED,
+    SILENT,
+    WORKLOAD,
+    Array,
+    Index,
+    Mask,
+)
 from harnesslab.stats.cache import Cache
 from harnesslab.stats.outcomes import Outcomes
 from harnesslab.stats.paths import Imputation, Paths
@@ -41,7 +53,7 @@ class Node:
     @classmethod
     def measured(cls, paths: Paths) -> "Node":
         has_unknowns = paths.episodes.outcomes.has_unknowns
-        return cls(lambda how: paths.by_case(how.order), paths.as_run(paths.extremes), has_unknowns, paths)
+        return cls(lambda how: paths.by_case(how.order), paths.pseudo, has_unknowns, paths)
 
     @classmethod
     def counted(cls, outcomes: Outcomes, pseudo: Array) -> "Node":
@@ -83,6 +95,35 @@ def pseudo_picks(counts: Sequence[int]) -> Index:
     return np.array(picks, dtype=np.intp).T
 
 
+class Chances(NamedTuple):
+    """What a task's outcomes follow from. Each is a product over independent cohorts.
+
+    An ordinary task is one that the pipeline should answer itself.
+    """
+
+    ordinary_and_correct: Array
+    ordinary_and_answered: Array
+    answered: Array
+    ordinary: Array
+
+    def share(self, outcome: int) -> Array:
+        correct, passed, answered, ordinary = self
+        if outcome == CORRECT:
+            share = correct + self.share(RIGHTLY_ESCALATED)
+        elif outcome == RIGHTLY_ESCALATED:
+            share = (1 - ordinary) - (answered - passed)
+        elif outcome == SILENT:
+            share = answered - correct
+        else:
+            share = 1 - answered if outcome == WORKLOAD else ordinary - passed
+        return np.asarray(np.clip(share, 0, 1))
+
+    @classmethod
+    def of(cls, columns: Array) -> "Chances":
+        """From a cohort's columns, which are only two if all its cases are ordinary."""
+        return cls(*columns) if len(columns) == 4 else cls(columns[0], columns[1], columns[1], np.ones(1))
+
+
 class Slopes(NamedTuple):
     """How a cohort's columns move with one step's paths. They are linear in each step, so this is exact.
 
@@ -96,13 +137,37 @@ class Slopes(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
-    """The `nodes` are keyed by their position in the task. An assumed step has no sample."""
+    """The `nodes` are keyed by their position in the task.
+
+    Attributes
+    ----------
+    sample
+        None for assumed steps. Their "cases" are kinds of task, which have the `shares`.
+    routes
+        For an assumed step that only some tasks reach, the kinds that do.
+    origin
+        The cohort as it was run, if some of these nodes are changed.
+    """
 
     sample: Sample | None
     nodes: Mapping[int, Node]
     origin: "Cohort | None" = None
-    """The cohort as it was run, if some of these nodes are changed."""
+    shares: Array = field(default_factory=lambda: np.ones(1))
+    routes: Mapping[int, Mask] = field(default_factory=dict)
     cached: Cache = field(default_factory=Cache, init=False)
+
+    @classmethod
+    def of_branches(cls, nodes: Mapping[int, Node], reached: Mapping[int, float]) -> "Cohort":
+        """Assumed steps that each take a share of the tasks, with as little overlap as those allow."""
+        ends = np.cumsum([0, *reached.values()])
+        cuts = np.unique(np.append(ends % 1, 1).round(12))
+        middles = (cuts[1:] + cuts[:-1]) / 2
+        routes = {n: (middles - start) % 1 < reached[n] for n, start in zip(reached, ends, strict=False)}
+        return cls(None, nodes, None, np.diff(cuts), routes)
+
+    @property
+    def should_escalate(self) -> Mask | None:
+        return self.sample.should_escalate if self.sample else None
 
     @cached_property
     def has_unknowns(self) -> bool:
@@ -117,7 +182,12 @@ class Cohort:
     def _picks(self) -> Index:
         if self.origin:
             return self.origin._picks
-        return pseudo_picks([node.pseudo.shape[1] for node in self.nodes.values()])
+        picks = pseudo_picks([node.pseudo.shape[1] for node in self.nodes.values()])
+        if self.should_escalate is None:
+            return picks
+        # The last two should be escalated. One gets through, and the other is stopped if any step can.
+        stopped = [node.pseudo[ESCALATED].argmax() for node in self.nodes.values()]
+        return np.column_stack([picks, picks[:, 0], stopped])
 
     @cached_property
     def needs_rejection(self) -> Mask:
@@ -128,17 +198,20 @@ class Cohort:
         return np.asarray(np.any(by_step, axis=0))
 
     def by_case(self, imputation: Imputation) -> list[Array]:
-        return [node.by_case(imputation) for node in self.nodes.values()]
+        return [self.routed(position, node.by_case(imputation)) for position, node in self.nodes.items()]
+
+    def routed(self, position: int, quantities: Array) -> Array:
+        return np.where(self.routes[position], quantities, NOT_RUN) if position in self.routes else quantities
 
     @cached_property
     def pseudo(self) -> list[Array]:
         return [node.pseudo[:, picks] for node, picks in zip(self.nodes.values(), self._picks, strict=True)]
 
-    def composed(self, steps: Sequence[Array], quantity: int) -> Array:
-        """The columns from which a flow gets that quantity.
+    def composed(self, steps: Sequence[Array], quantity: int, *, is_pseudo: bool = False) -> Array:
+        """The columns from which a flow gets that quantity, for the cases or the pseudo-observations.
 
-        For an outcome, they are the chances of being correct and of not being escalated. For calls or cost,
-        they are each stretch's spending, and the chance to get past it.
+        For an outcome, they are the first two of `Chances`, or all four if some cases should be escalated.
+        For calls or cost, they are each stretch's spending, and the chance to get past it.
         """
         reached = total = np.ones(1)
         columns, spent = list[Array](), np.zeros(1)
@@ -150,35 +223,49 @@ class Cohort:
             reached = times(reached, 1 - step[ESCALATED])
             if quantity >= CALLS and position in self.stretch_ends:
                 columns, spent = [*columns, spent, reached], np.zeros(1)
+        if quantity < CALLS and (should := self.should_escalate) is not None:
+            ordinary = np.where(np.arange(self._picks.shape[1])[::-1] < 2 if is_pseudo else should, 0.0, 1.0)
+            columns = list(Chances(times(ordinary, total), times(ordinary, reached), reached, ordinary))
         return np.array(np.broadcast_arrays(*(columns or [total, reached])))
 
-    def columns_of(self, cases: Array, pseudo: Array) -> Columns:
+    def assumed_means(self, quantity: int) -> Array:
+        def make() -> Array:
+            columns = self.composed(self.by_case(Imputation()), quantity)
+            return np.asarray(times(columns, self.shares).sum(axis=1, keepdims=True))
+
+        return self.cached(quantity, make)
+
+    def columns_of(self, cases: Array, pseudo: Array, spending: Array | None = None) -> Columns:
         assert self.sample is not None
-        return Columns(self.sample, cases, pseudo, self.needs_rejection, self.origin or self)
+        return Columns(self.sample, cases, pseudo, self.needs_rejection, self.origin or self, spending)
 
     def columns(self, quantity: int, imputation: Imputation) -> Columns:
         def make() -> Columns:
-            return self.columns_of(
-                *(self.composed(steps, quantity) for steps in (self.by_case(imputation), self.pseudo))
-            )
+            cases = self.composed(self.by_case(imputation), quantity)
+            spending = cases[::2].sum(axis=0) if quantity >= CALLS else None
+            return self.columns_of(cases, self.composed(self.pseudo, quantity, is_pseudo=True), spending)
 
         return self.cached(("columns", quantity, imputation), make)
 
     def slopes(self, position: int, step: ChangedStep, quantity: int, imputation: Imputation) -> Slopes:
         moving, index = step.quantities_for([quantity]), list(self.nodes).index(position)
 
-        def slopes_of(steps: list[Array], size: Array | float) -> Array:
+        def slopes_of(steps: list[Array], size: Array | float, is_pseudo: bool) -> Array:
             """By moving quantity, column and case."""
             units = (np.zeros((5, 1)), np.eye(5)[:, [quantity]], np.eye(5)[:, [ESCALATED]])
             base, moved, escalated = (
-                self.composed([*steps[:index], unit, *steps[index + 1 :]], quantity) for unit in units
+                self.composed([*steps[:index], unit, *steps[index + 1 :]], quantity, is_pseudo=is_pseudo)
+                for unit in units
             )
             slopes = np.broadcast_arrays((moved - base) * size, escalated - base, moved - base)
             return np.array(slopes[: len(moving)])
 
         def make() -> Slopes:
             size = step.size(imputation)[quantity - CALLS] if quantity >= CALLS else 1.0
-            cases, pseudo = slopes_of(self.by_case(imputation), size), slopes_of(self.pseudo, 1.0)
+            cases, pseudo = (
+                slopes_of(self.by_case(imputation), size, False),
+                slopes_of(self.pseudo, 1.0, True),
+            )
             terms = np.argwhere(cases.any(axis=2) | pseudo.any(axis=2)).tolist()
             shares = step.paths.shares(imputation), np.eye(len(step.paths.listed))[:, self._picks[index]]
             values = (
@@ -208,3 +295,20 @@ class Cohort:
         if len(nodes) == len(self.nodes):
             return self
         return self.cached(("before", position), lambda: replace(self, nodes=nodes))
+
+    def up_to_gate(self, position: int) -> "Cohort":
+        """Its steps before that one, and then a gate that sends away the tasks which skip it."""
+        if position not in self.nodes:
+            return self.before(position)
+        skips = np.where(self.routes.get(position, [True]), 0.0, 1.0)
+        if paths := self.nodes[position].paths:
+            skips = paths.on_sample(paths.episodes.skipped[None].astype(float))[0]
+
+        def gate(skips: Array) -> Array:
+            return np.array([1 - skips, 0 * skips, skips, 0 * skips, 0 * skips])
+
+        node = Node(
+            lambda how: gate(skips), gate(np.array([0.0, skips.any()])), needs_rejection=np.zeros(2, bool)
+        )
+        routes = {n: route for n, route in self.routes.items() if n != position}
+        return replace(self, nodes={**self.before(position).nodes, position: node}, routes=routes)

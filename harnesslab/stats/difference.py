@@ -25,7 +25,7 @@ from harnesslab.stats.estimate import (
     worst_and_best,
 )
 from harnesslab.stats.exact import paired_limits, sign_flip
-from harnesslab.stats.flow import NAMES, OUTCOMES, UNITS, Flow, Quantities, Worth
+from harnesslab.stats.flow import OUTCOMES, UNITS, Flow, Quantities, Worth
 from harnesslab.stats.paths import Imputation
 from harnesslab.stats.power import cases_by_scaling, cases_for_differences
 from harnesslab.views.formats import Unit
@@ -62,16 +62,31 @@ class Difference(Quantities):
     def _by_case(self, outcome: int, side: Side | None) -> Array:
         return self.second.by_case(outcome, side) - self.first.by_case(outcome, OPPOSITE[side])
 
+    def _paired_limit(self, outcome: int, side: Side) -> float:
+        """It leaves out 0 only if the exact test agrees, so that a verdict never differs from its range."""
+        sample, level = self.first.samples[0], self.second.precision.level
+        by_cluster = sample.by_cluster(self._by_case(outcome, side))
+        limit = float(paired_limits(by_cluster, 1, level, sample.cluster_weights)[SIDES.index(side)])
+        leaves_out_zero = limit > 0 if side == "low" else limit < 0
+        return 0.0 if leaves_out_zero and self._sign_flip(outcome) >= 1 - level else limit
+
+    def _sign_flip(self, outcome: int) -> float:
+        """Errors count against a change. The cases of a cluster flip together."""
+        sample = self.first.samples[0]
+        # The test takes whole numbers, and 120 is a multiple of the usual numbers of repeats.
+        scale = 120 * sample.cluster_weights / sample.weights.max()
+        low, high = (np.round(scale * sample.by_cluster(self._by_case(outcome, side))) for side in SIDES)
+        if low.sum() > 0:
+            return sign_flip(low)
+        return sign_flip(high) if high.sum() < 0 else 1.0
+
     def _limit(self, quantity: int, side: Side) -> float:
-        before, after = (getattr(flow, NAMES[quantity]) for flow in (self.first, self.second))
+        before, after = (flow.estimate(quantity) for flow in (self.first, self.second))
         precision, opposite, worth = self.second.precision, SIDES[side == "low"], {quantity: 1}
         if EXACT in (before.method, after.method):  # An assumed side only shifts the other's interval.
             return float(getattr(after, side) - getattr(before, opposite))
         if self._has_one_sample and quantity < CALLS:
-            weights = self.first.samples[0].weights
-            return float(
-                paired_limits(self._by_case(quantity, side), 1, precision.level, weights)[SIDES.index(side)]
-            )
+            return self._paired_limit(quantity, side)
         if self.is_paired:
             return limit(partial(self.solve, worth=worth), side, precision)
         # Independent samples each get a pseudo-observation of their own.
@@ -91,7 +106,7 @@ class Difference(Quantities):
         unit = UNITS.get(quantity, "difference")
         if self.is_what_if:
             return self.of_sum({quantity: 1}, unit)
-        before, after = (getattr(flow, NAMES[quantity]) for flow in (self.first, self.second))
+        before, after = (flow.estimate(quantity) for flow in (self.first, self.second))
         unpaired = SEQUENCE if SEQUENCE in (before.method, after.method) else BOOTSTRAP
         return Estimate(
             None if before.value is None or after.value is None else after.value - before.value,
@@ -104,6 +119,10 @@ class Difference(Quantities):
     @property
     def is_cost_known(self) -> bool:
         return self.first.is_cost_known and self.second.is_cost_known
+
+    @property
+    def has_hand_offs(self) -> bool:
+        return self.first.has_hand_offs or self.second.has_hand_offs
 
     def corrected_for(self, tests: int) -> "Difference":
         if tests == 1:
@@ -121,8 +140,8 @@ class Difference(Quantities):
 
     @cached_property
     def is_clear(self) -> bool:
-        """Whether correct tasks differ beyond chance, by the interval and by any exact test."""
-        return self.correct.excludes(0) and (self.p_value or 0) < 1 - self.correct.level
+        """Whether correct tasks differ beyond chance."""
+        return self.correct.excludes(0)
 
     @property
     def verdict(self) -> Conclusion:
@@ -148,15 +167,8 @@ class Difference(Quantities):
 
     @cached_property
     def p_value(self) -> float | None:
-        """The sign-flip test of correct tasks, on one shared golden set. Errors count against a change."""
-        if not self._has_one_sample:
-            return None
-        weights = self.first.samples[0].weights
-        # The test takes whole numbers, and 120 is a multiple of the usual numbers of repeats.
-        low, high = (np.round(120 * self._by_case(CORRECT, side) * weights / weights.max()) for side in SIDES)
-        if low.sum() > 0:
-            return sign_flip(low)
-        return sign_flip(high) if high.sum() < 0 else 1.0
+        """The sign-flip test of correct tasks, on one shared golden set."""
+        return self._sign_flip(CORRECT) if self._has_one_sample else None
 
     @cached_property
     def cases_needed(self) -> int | None:
@@ -169,7 +181,7 @@ class Difference(Quantities):
             return None
         sign, side = (1, SIDES[0]) if correct.value > 0 else (-1, SIDES[1])
         cases = min(map(len, (*self.first.samples, *self.second.samples)))
-        if self._has_one_sample and not self.first.samples[0].is_weighted:
+        if self._has_one_sample and self.first.samples[0].is_simple:
             needed = cases_for_differences(sign * self._by_case(CORRECT, side), correct.level)
             return needed and max(needed, cases + 1)
         return cases_by_scaling(cases, sign * correct.value, sign * getattr(correct, side), correct.level)

@@ -40,9 +40,31 @@ class NthAttempt(NamedTuple):
         return all(map(len, ungraded)) and bool(abs(ungraded[0].mean() - ungraded[1].mean()) > 0.5)
 
 
+def _with_shapes(rows: Rows, sample: Sample) -> Rows:
+    """Fill in what needs no grade: a skipped step, and the outputs in a case that should be escalated."""
+    if sample.should_escalate is not None:
+        should = sample.should_escalate[rows.case]
+        # A repeat that was escalated earlier says nothing of this step, if another repeat reached it.
+        rows = rows._replace(right=np.where(should & np.isnan(rows.right) & ~rows.errored, 1.0, rows.right))
+        rows = rows.take(~(should & rows.skipped & (np.bincount(rows.case, ~rows.skipped) > 0)[rows.case]))
+    if not (skipped := rows.skipped).any():
+        return rows
+    return rows._replace(
+        right=np.where(skipped, rows.right != 0, rows.right),
+        passed=np.where(skipped, 1.0, rows.passed),
+        errored=rows.errored & ~skipped,
+        escalates=np.where(skipped, rows.escalates[~skipped].all(), rows.escalates),
+        calls=np.where(skipped, 0.0, rows.calls),
+        cost=np.where(skipped, 0.0, rows.cost),
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Episodes:
-    """A measured step. Its episodes are sorted by case and repeat.
+    """A measured step. Its episodes are sorted by case, repeat and visit.
+
+    A step that a task skipped has an episode that passes the task on and spends nothing, so that all steps
+    can be composed on the same cases. The step's own rates are those of its `ordinary` episodes.
 
     Attributes
     ----------
@@ -52,6 +74,8 @@ class Episodes:
         For each case, its part of production's mix. Only that part stands in for its unknown outcomes.
     rejecting_strata
         The strata in which the step rejected something, if the table says.
+    numbered_in
+        If its case ids are only row numbers, the golden set or table whose rows they are.
     """
 
     name: str
@@ -63,15 +87,16 @@ class Episodes:
     parts: Index | None = None
     rejecting_strata: frozenset[str] | None = None
     is_labelled_sample: bool = False
+    numbered_in: str | None = None
 
     @classmethod
     def read(cls, name: str, table: Table, chosen: Mask | None = None) -> "Episodes":
         """From the chosen rows of a table, which are those of one step."""
         every = table.rows if chosen is None else table.rows.take(chosen)
         sample, rows = table.sampled(name, every)
-        has_check = bool((~rows.probe & (~np.isnan(rows.passed) | rows.check_crashed)).any())
+        has_check = bool((~rows.probe & ~rows.skipped & (~np.isnan(rows.passed) | rows.check_crashed)).any())
         probes = rows.take(rows.probe & (rows.arm == ARMS.index("blind")) & (rows.attempt == 2))
-        attempts, strata = table.counted(rows, has_check), table.rejecting_strata(every)
+        attempts, strata = _with_shapes(table.counted(rows, has_check), sample), table.rejecting_strata(every)
         is_labelled = bool((table.stratum[rows.row] >= 0).any())
         return cls(name, table.frame, sample, attempts, probes, has_check, None, strata, is_labelled)
 
@@ -79,12 +104,60 @@ class Episodes:
         """A column of the table, for the chosen attempts."""
         return self.frame[name].iloc[self.attempts.row[chosen]].reset_index(drop=True)
 
-    def subset(self, kept: Mask) -> "Episodes":
-        """On some of its cases. Only they stand in for their unknown outcomes."""
+    def only(self, episodes: Mask) -> "Episodes":
+        """Some of its episodes, on the cases that have one. Only they stand in for unknown outcomes."""
+        kept = np.bincount(self.case, episodes) > 0
         renumbered = np.cumsum(kept) - 1
-        attempts, probes = (rows.take(kept[rows.case]) for rows in (self.attempts, self.probes))
+        attempts, probes = (
+            self.attempts.take(episodes[self.episode]),
+            self.probes.take(kept[self.probes.case]),
+        )
         attempts, probes = (rows._replace(case=renumbered[rows.case]) for rows in (attempts, probes))
         return replace(self, sample=self.sample.subset(kept), attempts=attempts, probes=probes, parts=None)
+
+    def subset(self, cases: Mask) -> "Episodes":
+        return self.only(cases[self.case])
+
+    @cached_property
+    def skipped(self) -> Mask:
+        return self.attempts.skipped[self.is_first]
+
+    @cached_property
+    def should_escalate(self) -> Mask:
+        should = self.sample.should_escalate
+        return np.zeros(len(self), bool) if should is None else should[self.case]
+
+    @cached_property
+    def is_revisit(self) -> Mask:
+        return np.asarray(self.attempts.visit[self.is_first] > 1)
+
+    @cached_property
+    def is_ordinary(self) -> Mask:
+        """Whether each is a first visit, on the right route, in a case that the pipeline should answer."""
+        return ~(
+            self.skipped | self.attempts.misrouted[self.is_first] | self.should_escalate | self.is_revisit
+        )
+
+    @cached_property
+    def ordinary(self) -> "Episodes | None":
+        if self.is_ordinary.all():
+            return self
+        if not self.is_ordinary.any():
+            return None
+        parts = None if self.parts is None else self.parts[np.unique(self.case[self.is_ordinary])]
+        return replace(self.only(self.is_ordinary), parts=parts)
+
+    @cached_property
+    def last_visits(self) -> "Episodes":
+        """One episode for each task, which also spends what the visits before it did."""
+        if not self.is_revisit.any():
+            return self
+        rows, task = self.attempts, np.cumsum(~self.is_revisit) - 1
+        is_kept = np.append(~self.is_revisit[1:], True)[self.episode]
+        spent = np.array([rows.calls, rows.cost])
+        earlier = sum_by(task[self.episode][~is_kept], spent[:, ~is_kept], task[-1] + 1)
+        spent[:, is_kept & self.is_first] += earlier
+        return replace(self, attempts=rows._replace(calls=spent[0], cost=spent[1]).take(is_kept))
 
     def reweighted(self, weights: Array, parts: Index) -> "Episodes":
         """With each case's new weight, and its part of the mix. Cases of weight 0 stand for nothing."""
@@ -159,11 +232,13 @@ class Episodes:
         known = Outcomes(self.sample, self.case, rows.repeat[self.is_first], possible, values, is_ungraded)
         if not known.has_unknowns:
             return known
-        if self.parts is None:
+        parts = 0 if self.parts is None else self.parts[self.case]
+        kinds = 4 * parts + 2 * self.should_escalate + self.skipped
+        if not np.ptp(kinds):
             attempts = Progress(self.episode, self.number, rows.right, self.passed)
             return replace(known, values=impute(known, attempts, last))
-        for part in np.unique(self.parts):
-            values[:, self.parts[self.case] == part] = self.subset(self.parts == part).outcomes.values
+        for kind in np.unique(kinds):
+            values[:, kinds == kind] = self.only(kinds == kind).outcomes.values
         return known
 
     def _nth(self, chosen: Mask) -> NthAttempt:
@@ -212,9 +287,12 @@ class Episodes:
 
     @cached_property
     def is_graded(self) -> bool:
-        return not np.isnan(self.attempts.right).all()
+        is_filled_in = (self.skipped | self.should_escalate)[self.episode] | self.attempts.misrouted
+        return not np.isnan(self.attempts.right[~is_filled_in]).all()
 
     @property
     def failed(self) -> Array:
-        """Whether each episode did not end correct, or NaN."""
-        return np.where(self.outcomes.is_unknown, np.nan, ~self.outcomes.possible[CORRECT])
+        """Whether each episode did not end correct. NaN if that is not known, or it is not ordinary."""
+        return np.where(
+            self.outcomes.is_unknown | ~self.is_ordinary, np.nan, ~self.outcomes.possible[CORRECT]
+        )

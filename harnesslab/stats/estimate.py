@@ -9,13 +9,13 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from html import escape
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
 
 from harnesslab.stats import exact
 from harnesslab.stats.arrays import Array
-from harnesslab.stats.sample import Columns, Precision, Sample
+from harnesslab.stats.sample import Columns, Precision, Sample, Twin
 from harnesslab.views import formats
 from harnesslab.views.formats import Unit
 
@@ -114,7 +114,10 @@ class Weights:
     offered: dict[Hashable, Sequence[Any]] = field(default_factory=dict)
 
     def assume(self, question: Hashable, options: Sequence[Option]) -> Option:
-        """An answer to what the data leaves open. Each limit gets the least favourable one."""
+        """An answer to what the data leaves open, such as how a timed-out attempt would have ended.
+
+        The statistic is tried with each of the options, and each limit gets the least favourable one.
+        """
         self.offered[question] = options
         answer: Option = self.chosen.get(question, options[0])
         return answer
@@ -134,15 +137,15 @@ def _observed_mean(columns: Columns) -> Array:
 
 
 def _columns_used(statistic: Statistic, side: Side | None) -> list[Columns]:
-    """One set of columns from each family that the statistic takes a mean of."""
-    used: dict[Hashable, Columns] = {}
+    """Those that the statistic takes a mean of."""
+    used: dict[Columns, None] = {}
 
     def mean(columns: Columns) -> Array:
-        used.setdefault(columns.family, columns)
+        used[columns] = None
         return _observed_mean(columns)
 
     statistic(Weights(mean, side))
-    return list(used.values())
+    return list(used)
 
 
 def _least_favourable(
@@ -184,48 +187,79 @@ def worst_and_best(statistic: Statistic) -> tuple[float, float]:
     return bounds(statistic, "low") if np.isnan(least) else (least, most)
 
 
-class _Candidates:
-    """Every place for a pseudo-observation: in one stratum of one sample, as one of a family's extremes.
+class _Pseudo(NamedTuple):
+    """A pseudo-observation: one of a family's extremes, which is clean in the other families; or a twin."""
 
-    Where paired samples hold several families, it is extreme in one of them and clean in the others.
-    """
+    family: Hashable
+    extreme: int = 0
+    twin: Twin | None = None
+
+    def in_columns(self, columns: Columns) -> Array:
+        if self.twin:
+            return columns.of_twin(self.twin)
+        return columns.pseudo[:, [self.extreme if self.family is columns.family else 0]]
+
+
+Place = tuple[int, int]
+"""A stream and one of its strata. A stream is a set of paired samples, which share their random weights."""
+
+
+class _Candidates:
+    """Every pseudo-observation that could be added, in every place. Each is tried as one weighting."""
 
     def __init__(self, used: Sequence[Columns]) -> None:
+        families = list({columns.family: columns for columns in used}.values())
         by_key: dict[Hashable, list[Columns]] = {}
-        is_one_sample = all(columns.sample is used[0].sample for columns in used)
-        for columns in used:
+        is_one_sample = all(columns.sample is used[0].sample for columns in families)
+        for columns in families:
             by_key.setdefault(None if is_one_sample else columns.sample.key, []).append(columns)
-        self.samples = list(by_key.values())
-        self.stream = {columns.family: n for n, paired in enumerate(self.samples) for columns in paired}
+        self.streams = list(by_key.values())
+        self.stream = {columns.family: n for n, paired in enumerate(self.streams) for columns in paired}
         self.spans: dict[tuple[Hashable, int], slice] = {}
         self.count = 1  # The first weighting has no pseudo-observation.
-        for columns in used:
+        for columns in families:
             for stratum in range(len(columns.sample.stratum_sizes)):
                 start, self.count = self.count, self.count + columns.pseudo.shape[1]
                 self.spans[columns.family, stratum] = slice(start, self.count)
+        twins = dict.fromkeys((self.stream[columns.family], columns.twin) for columns in used if columns.twin)
+        self.twins = {twin: n for n, twin in enumerate(twins, start=self.count)}
+        self.count += len(twins)
         self._means: dict[Columns, Array] = {}
 
     def mean(self, columns: Columns) -> Array:
         """The means with each candidate in turn."""
         if columns not in self._means:
             weighing, observed = columns.sample.weighing(None), columns.stratum_means(None)
-            weight = _TRIAL_WEIGHT * weighing.pseudo
+            weight, stream = _TRIAL_WEIGHT * weighing.pseudo, self.stream[columns.family]
             pull = weighing.share * weight / (weight + weighing.total)
             means = self._means[columns] = _observed_mean(columns).repeat(self.count, axis=1)
-            for other in self.samples[self.stream[columns.family]]:
+            for other in self.streams[stream]:
                 rows = columns.pseudo if other.family is columns.family else columns.pseudo[:, :1]
                 for stratum, stratum_mean in enumerate(observed):
                     means[:, self.spans[other.family, stratum]] += pull[stratum] * (rows - stratum_mean)
+            for (twin_stream, twin), n in self.twins.items():
+                if twin_stream == stream:
+                    moved = columns.of_twin(twin) - observed[twin.stratum]
+                    means[:, [n]] += twin.weight * pull[twin.stratum] * moved
         return self._means[columns]
 
-    def plan(self, moved: Array) -> dict[tuple[int, int], tuple[Hashable, int]]:
-        """By sample and stratum, what to add: one failure in all, or else a clean case in every sample."""
-        pulls = np.nan_to_num(moved - moved[0])
-        worst: dict[tuple[int, int], tuple[float, Hashable, int]] = {}
+    def chosen(self, tried: Array) -> dict[Place, _Pseudo]:
+        """What to add, given how unfavourable each trial was.
+
+        That is the worst single failure, or a clean case in every stream if those do more together. Each
+        stratum with few labels also gets its worst.
+        """
+        pulls = np.nan_to_num(tried - tried[0])
+        worst: dict[Place, tuple[float, _Pseudo]] = {}
         clean: dict[int, tuple[float, int]] = {}
         small = []
-        for n, paired in enumerate(self.samples):
-            for columns in paired:
+
+        def offer(place: Place, pull: float, pseudo: _Pseudo) -> None:
+            if place not in worst or pull > worst[place][0]:
+                worst[place] = pull, pseudo
+
+        for n, paired in enumerate(self.streams):
+            for columns in paired[::-1]:
                 strata = columns.sample.strata
                 for stratum, size in enumerate(columns.sample.stratum_sizes):
                     pull = pulls[self.spans[columns.family, stratum]]
@@ -236,36 +270,36 @@ class _Candidates:
                     ):
                         pull = np.where(columns.needs_rejection, -np.inf, pull)
                     clean[n] = max(clean.get(n, (0.0, -1)), (float(pull[0]), stratum))
-                    if pull.max() >= worst.get((n, stratum), (-np.inf,))[0]:
-                        worst[n, stratum] = float(pull.max()), columns.family, int(pull.argmax())
+                    offer((n, stratum), float(pull.max()), _Pseudo(columns.family, int(pull.argmax())))
                     if strata and size < FEW_LABELS:
                         small.append((n, stratum))
-        plan = {place: worst[place][1:] for place in small if worst[place][0] > 0}
+        for (n, twin), trial in self.twins.items():
+            offer((n, twin.stratum), float(pulls[trial]), _Pseudo(None, twin=twin))
+        added = {place: worst[place][1] for place in small if worst[place][0] > 0}
         place = max(worst, key=lambda place: worst[place][0])
         if sum(pull for pull, _ in clean.values()) >= worst[place][0]:
-            return {(n, stratum): (None, 0) for n, (_, stratum) in clean.items()} | plan
-        return plan | {place: worst[place][1:]}
+            return {(n, stratum): _Pseudo(None) for n, (_, stratum) in clean.items()} | added
+        return added | {place: worst[place][1]}
 
 
 def draws(statistic: Statistic, side: Side, precision: Precision) -> Array:
     """Bootstrap draws for one limit, under the least favourable pseudo-observation and assumptions."""
     candidates = _Candidates(_columns_used(statistic, side))
-    trials = Weights(candidates.mean, side, tuple(candidates.spans))
-    [(chosen, moved)] = _least_favourable(statistic, trials, [-1 if side == "low" else 1])
-    plan = candidates.plan(moved)
+    trials = Weights(candidates.mean, side, (*candidates.spans, *candidates.twins))
+    [(assumed, tried)] = _least_favourable(statistic, trials, [-1 if side == "low" else 1])
+    added = candidates.chosen(tried)
 
     def mean(columns: Columns) -> Array:
         stream, weighing = candidates.stream[columns.family], columns.sample.weighing(precision)
         means = list(columns.stratum_means(precision))
         for stratum, drawn in enumerate(means):
-            if (stream, stratum) in plan:
-                family, index = plan[stream, stratum]
-                row = columns.pseudo[:, [index if family is columns.family else 0]]
-                share = weighing.pseudo[stratum] / (weighing.pseudo[stratum] + weighing.total[stratum])
-                means[stratum] = drawn + share * (row - drawn)
+            if pseudo := added.get((stream, stratum)):
+                weight = weighing.pseudo[stratum] * (pseudo.twin.weight if pseudo.twin else 1)
+                share = weight / (weight + weighing.total[stratum])
+                means[stratum] = drawn + share * (pseudo.in_columns(columns) - drawn)
         return independent(_combined(columns.sample, means, precision), stream)
 
-    return statistic(Weights(mean, side, chosen=chosen))
+    return statistic(Weights(mean, side, chosen=assumed))
 
 
 def independent(drawn: Array, shift: int) -> Array:
@@ -328,9 +362,11 @@ def exact_share_limits(
 
     `counts` gives, for each limit, each case's hits and what they are out of, from 0 to 1.
     """
-    if sample.is_weighted or sample.strata:
+    if sample.is_weighted or sample.strata or (sample.is_clustered and not sample.is_sequential):
         return None
     low, high = counts("low"), counts("high")
+    if sample.is_clustered:  # The sequence holds if no cluster adds more than 1.
+        low, high = (side / np.bincount(sample.cluster).max() for side in (low, high))
     if not sample.is_sequential and ((low % 1).any() or (high % 1).any()):
         return None
     lower = exact.sequence_limit if sample.is_sequential else exact.clopper_pearson

@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from harnesslab.stats.arrays import Array, Mask
 
 _MOST_FOR_EXACT_SIGN_FLIP = 100_000
+_FLIP_PRIOR = 0.25
+"""The part of a case that is taken to flip outright, before any difference is seen."""
 
 
 def clopper_pearson(hits: ArrayLike, misses: ArrayLike, level: float) -> Array:
@@ -22,13 +24,16 @@ def clopper_pearson(hits: ArrayLike, misses: ArrayLike, level: float) -> Array:
 def paired_limits(differences: Array, counts: ArrayLike, level: float, weights: ArrayLike = 1.0) -> Array:
     """The limits for a mean of per-case differences from -1 to 1, each of which occurs `counts` times.
 
-    Two pseudo-observations of the largest weight, at +1 and -1, give it width when no case differs
-    (Bonett and Price, 2012).
+    Two pseudo-observations of the largest weight, at +s and -s, give it width when no case differs. Where
+    cases differ by 0 or 1, s is 1 (Bonett and Price, 2012). Means over repeats or clusters differ by less,
+    and s shrinks towards the larger ones as they add up. That rule's coverage is simulated, not proved.
     """
     scale = np.divide(weights, np.max(weights)) * np.ones_like(differences)
     total = np.sum(scale * counts, axis=-1) + 2
     centre = np.sum(scale * differences * counts, axis=-1) / total
-    squares = np.sum((scale * (differences - centre[..., None])) ** 2 * counts, axis=-1) + 2 + 2 * centre**2
+    fourth, second = (np.sum(scale * differences**power * counts, axis=-1) + _FLIP_PRIOR for power in (4, 2))
+    squares = np.sum((scale * (differences - centre[..., None])) ** 2 * counts, axis=-1)
+    squares += 2 * fourth / second + 2 * centre**2
     reach = NormalDist().inv_cdf((1 + level) / 2) * np.sqrt(squares) / total
     return np.asarray(np.clip([centre - reach, centre + reach], -1, 1))
 

@@ -4,21 +4,31 @@
     escalated = 1 - the product of their chances not to escalate
     calls, cost = the sum of what each step spends, times the chance that no earlier step escalated
 
+A task that should go to a person is correct if it is escalated, and otherwise silently wrong.
 Within a cohort the products are taken case by case. Cohorts are taken to be independent.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from harnesslab.stats.arrays import CALLS, CORRECT, COST, ESCALATED, SILENT, Array
+from harnesslab.stats.arrays import (
+    CALLS,
+    CORRECT,
+    COST,
+    ESCALATED,
+    RIGHTLY_ESCALATED,
+    SILENT,
+    WORKLOAD,
+    Array,
+)
 from harnesslab.stats.cache import Cache
 from harnesslab.stats.change import Change
-from harnesslab.stats.cohort import Cohort, Node
+from harnesslab.stats.cohort import Chances, Cohort, Node
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate, Side, Weights, as_dict, estimate, exact_share_limits
 from harnesslab.stats.outcomes import ORDERS, adverse
@@ -29,6 +39,7 @@ from harnesslab.views.formats import Unit
 
 NAMES = {CORRECT: "correct", SILENT: "silent_wrong", ESCALATED: "escalated", CALLS: "calls", COST: "cost"}
 OUTCOMES = ("correct", "silent_wrong", "escalated")
+HAND_OFFS = ("rightly_escalated", "workload")
 UNITS: dict[int, Unit] = {CALLS: "calls", COST: "dollars"}
 Worth = Mapping[int, float]
 """A sum of quantities, each with a factor."""
@@ -65,15 +76,27 @@ class Quantities:
         """None if the cost of any call is unknown."""
         return self.estimate(COST) if self.is_cost_known else None
 
+    @cached_property
+    def rightly_escalated(self) -> Estimate:
+        """The part of `correct` that people handle: tasks that should be escalated, and are."""
+        return self.estimate(RIGHTLY_ESCALATED)
+
+    @cached_property
+    def workload(self) -> Estimate:
+        """All the tasks that go to a person, rightly or not."""
+        return self.estimate(WORKLOAD)
+
+    @property
+    def has_hand_offs(self) -> bool:
+        """Whether any case is marked as one to escalate."""
+        raise NotImplementedError
+
+    @property
+    def quantity_names(self) -> list[str]:
+        return [*NAMES.values(), *HAND_OFFS] if self.has_hand_offs else list(NAMES.values())
+
     def to_dict(self) -> dict[str, Any]:
-        return {name: as_dict(getattr(self, name)) for name in NAMES.values()}
-
-
-def _outcome(columns: Array, outcome: int) -> Array:
-    correct, not_escalated = columns
-    if outcome == CORRECT:
-        return np.asarray(np.minimum(correct, 1))
-    return np.asarray(np.clip(not_escalated - correct if outcome == SILENT else 1 - not_escalated, 0, 1))
+        return {name: as_dict(getattr(self, name)) for name in self.quantity_names}
 
 
 class _Request(NamedTuple):
@@ -91,12 +114,14 @@ class Flow(Quantities):
 
     Where cohorts overlap in part, `overlap` has two flows on their common cases: with the steps composed
     case by case, and as if they were independent. The ratio of the two corrects this one for dependence.
+    Until a flow `is_finished`, a task that should be escalated has not failed, since a later step may do it.
     """
 
     cohorts: Sequence[Cohort]
     precision: Precision
     changes: Mapping[int, ChangedStep] = field(default_factory=dict)
     overlap: tuple["Flow", ...] = ()
+    is_finished: bool = True
     _cached: Cache = field(default_factory=Cache, init=False)
 
     @classmethod
@@ -124,23 +149,38 @@ class Flow(Quantities):
         )
         total = np.zeros(1)
         if outcomes:
-            columns = self._total(CORRECT, request)
-            total = total + sum(worth[outcome] * _outcome(columns, outcome) for outcome in outcomes)
+            chances = self._chances(request)
+            total = total + sum(worth[outcome] * self._share(chances, outcome) for outcome in outcomes)
         for quantity in spending:
-            total = total + worth[quantity] * self._total(quantity, request)
+            total = total + worth[quantity] * self._spent(quantity, request)
         return total
 
-    def _total(self, quantity: int, request: _Request) -> Array:
-        """The calls or the cost; or for an outcome, the chances to be correct and not to be escalated."""
-        means = [self._means(cohort, quantity, request) for cohort in self.cohorts]
-        total = self._spending(means) if quantity >= CALLS else math.prod(means[1:], start=means[0])
+    def _share(self, chances: Chances, outcome: int) -> Array:
+        if not self.is_finished and outcome in (CORRECT, SILENT):
+            chances = chances._replace(answered=chances.ordinary_and_answered)
+        return chances.share(outcome)
+
+    def _chances(self, request: _Request) -> Chances:
+        by_cohort = [Chances.of(self._means(cohort, CORRECT, request)) for cohort in self.cohorts]
+        if len(by_cohort) == 1:
+            return by_cohort[0]
+        factors = list(zip(*by_cohort, strict=True))
+        totals = [math.prod(chance[1:], start=chance[0]) for chance in factors]
+        if self.overlap:
+            together, apart = (flow._chances(request) for flow in self.overlap)
+            totals = [
+                reduce(np.minimum, chance, total * (joint + 1e-15) / (product + 1e-15))  # Frechet's bound.
+                for chance, total, joint, product in zip(factors, totals, together, apart, strict=True)
+            ]
+            totals[0] = np.minimum(totals[0], totals[1])
+        return Chances(*totals)
+
+    def _spent(self, quantity: int, request: _Request) -> Array:
+        total = self._spending([self._means(cohort, quantity, request) for cohort in self.cohorts])
         if not self.overlap:
             return total
-        together, apart = (flow._total(quantity, request) + 1e-15 for flow in self.overlap)
-        if quantity >= CALLS:
-            return np.asarray(total * together / apart)
-        correct, not_escalated = reduce(np.minimum, means, total * together / apart)  # Frechet's bound.
-        return np.array([np.minimum(correct, not_escalated), not_escalated])
+        together, apart = (flow._spent(quantity, request) + 1e-15 for flow in self.overlap)
+        return np.asarray(total * together / apart)
 
     def _spending(self, by_cohort: Sequence[Array]) -> Array:
         stretches = {}
@@ -154,9 +194,14 @@ class Flow(Quantities):
             total, reached, passed_so_far[cohort] = total + reached * spent, reached * passed, passed
         return total
 
+    @cached_property
+    def _lacks_donors(self) -> bool:
+        return any(np.isnan(step.paths.by_case(None)[:CALLS]).any() for step in self.changes.values())
+
     def _imputation(self, weights: Weights) -> Imputation:
         order = None
-        if weights.side and any(cohort.has_unknowns for cohort in self.measured):
+        # With nothing to impute from, a what-if has a value only where the unknown outcomes do not matter.
+        if (weights.side or self._lacks_donors) and any(cohort.has_unknowns for cohort in self.measured):
             order = weights.assume(("unknown outcomes", self.measured), ORDERS)
         # Ungraded rejections count as wrong in a value, unless rejections are hardly ever graded.
         if any(
@@ -169,7 +214,7 @@ class Flow(Quantities):
     def _means(self, cohort: Cohort, quantity: int, request: _Request) -> Array:
         weights, imputation = request.weights, request.imputation
         if cohort.sample is None:
-            return cohort.cached(quantity, lambda: cohort.composed(cohort.by_case(imputation), quantity))
+            return cohort.assumed_means(quantity)
         changed = [position for position in self.changes if position in cohort.nodes]
         if not changed:
             return weights.mean(cohort.columns(quantity, Imputation(imputation.order)))
@@ -205,7 +250,7 @@ class Flow(Quantities):
             table = request.tables[step]
         else:
             sample = paths.sample
-            one_case = sample.weights.max() / sample.weights.sum() / sample.case_worth(self.precision.level)
+            one_case = sample.unseen_weight / sample.weights.sum() / sample.case_worth(self.precision.level)
             table = request.tables[step] = step.table(shares, outlook, one_case, needed)
         means = weights.mean(context.columns(quantity, imputation)).copy()
         for (moving, column), by_path in zip(slopes.terms, sloped, strict=True):
@@ -217,7 +262,8 @@ class Flow(Quantities):
     def by_case(self, outcome: int, side: Side | None, cohort: Cohort | None = None) -> Array:
         """An outcome's share in each case of a cohort, as it was run. The default is the only cohort."""
         cohort = cohort or self.cohorts[0]
-        return _outcome(cohort.composed(cohort.by_case(Imputation(adverse(outcome, side))), CORRECT), outcome)
+        columns = cohort.composed(cohort.by_case(Imputation(adverse(outcome, side))), CORRECT)
+        return self._share(Chances.of(columns), outcome)
 
     def _exact_limits(self, quantity: int) -> tuple[float, float] | None:
         cohort, sample = self.cohorts[0], self.cohorts[0].sample
@@ -229,12 +275,21 @@ class Flow(Quantities):
 
         if (limits := exact_share_limits(sample, counts, self.precision.level)) is None:
             return None
-        can_happen = _outcome(cohort.composed(cohort.pseudo, CORRECT), quantity).any()
+        can_happen = self._share(
+            Chances.of(cohort.composed(cohort.pseudo, CORRECT, is_pseudo=True)), quantity
+        ).any()
         return round(limits[0], 14), round(limits[1], 14) if can_happen else 0.0
 
     def estimate(self, quantity: int) -> Estimate:
         statistic, unit = partial(self.solve, worth={quantity: 1}), UNITS.get(quantity, "share")
-        return estimate(statistic, self.samples, self.precision, unit, partial(self._exact_limits, quantity))
+        exact_limits = partial(self._exact_limits, quantity)
+        return self._cached(
+            quantity, lambda: estimate(statistic, self.samples, self.precision, unit, exact_limits)
+        )
+
+    @cached_property
+    def has_hand_offs(self) -> bool:
+        return any(sample.should_escalate is not None for sample in self.samples)
 
     @cached_property
     def is_cost_known(self) -> bool:
@@ -248,32 +303,30 @@ class Flow(Quantities):
         assert paths is not None
         step = self.changes.get(position, ChangedStep(paths, Change())).then(change)
         changes = {n: step for n, step in {**self.changes, position: step}.items() if step.change}
-        return Flow(
-            self.cohorts,
-            self.precision,
-            changes,
-            tuple(flow.changed(position, change) for flow in self.overlap),
-        )
+        overlap = tuple(flow.changed(position, change) for flow in self.overlap)
+        return Flow(self.cohorts, self.precision, changes, overlap)
 
     def replaced(self, position: int, node: Node) -> "Flow":
         """With another assumed step."""
-        cohorts = [Cohort(None, {position: node}) if position in old.nodes else old for old in self.cohorts]
-        return Flow(
-            cohorts,
-            self.precision,
-            self.changes,
-            tuple(flow.replaced(position, node) for flow in self.overlap),
-        )
+        cohorts = [
+            replace(cohort, nodes={**cohort.nodes, position: node}) if position in cohort.nodes else cohort
+            for cohort in self.cohorts
+        ]
+        overlap = tuple(flow.replaced(position, node) for flow in self.overlap)
+        return Flow(cohorts, self.precision, self.changes, overlap)
+
+    def _cut(self, position: int, cut: Callable[[Cohort, int], Cohort]) -> "Flow":
+        cohorts = [part for cohort in self.cohorts if (part := cut(cohort, position)).nodes]
+        changes = {n: step for n, step in self.changes.items() if n < position}
+        overlap = tuple(flow._cut(position, cut) for flow in self.overlap)
+        return Flow(cohorts, self.precision, changes, overlap, is_finished=False)
 
     def before(self, position: int) -> "Flow":
-        cohorts = (cohort.before(position) for cohort in self.cohorts)
-        changes = {n: step for n, step in self.changes.items() if n < position}
-        return Flow(
-            [cohort for cohort in cohorts if cohort.nodes],
-            self.precision,
-            changes,
-            tuple(flow.before(position) for flow in self.overlap),
-        )
+        return self._cut(position, Cohort.before)
+
+    def reached(self, position: int) -> Estimate:
+        """The share of tasks that run that step: they are not escalated before it, and do not skip it."""
+        return self._cut(position, Cohort.up_to_gate).workload.complement
 
     def corrected_for(self, tests: int) -> Self:
         return replace(self, precision=self.precision.corrected_for(tests))

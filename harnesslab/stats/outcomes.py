@@ -1,12 +1,24 @@
 """How episodes or whole tasks ended, and the imputation of those whose ending is not known."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from harnesslab.stats.arrays import CALLS, CORRECT, COST, ESCALATED, SILENT, Array, Index, Mask, mean_by
+from harnesslab.stats.arrays import (
+    CALLS,
+    CORRECT,
+    COST,
+    ESCALATED,
+    RIGHTLY_ESCALATED,
+    SILENT,
+    WORKLOAD,
+    Array,
+    Index,
+    Mask,
+    mean_by,
+)
 from harnesslab.stats.estimate import Side
 from harnesslab.stats.sample import Sample
 
@@ -17,6 +29,8 @@ _ADVERSE: dict[int, dict[Side, Order]] = {
     SILENT: {"low": (ESCALATED, CORRECT, SILENT), "high": (SILENT, CORRECT, ESCALATED)},
     ESCALATED: {"low": (CORRECT, SILENT, ESCALATED), "high": (ESCALATED, SILENT, CORRECT)},
 }
+_ADVERSE[RIGHTLY_ESCALATED] = _ADVERSE[CORRECT]
+_ADVERSE[WORKLOAD] = {"low": _ADVERSE[SILENT]["high"], "high": _ADVERSE[ESCALATED]["high"]}
 ORDERS = list(dict.fromkeys(order for sides in _ADVERSE.values() for order in sides.values()))
 _ANY = 2
 
@@ -62,7 +76,29 @@ class Outcomes:
         if order is None or not self.has_unknowns:
             return self.values
         taken = np.array(order)[self.possible[list(order)].argmax(axis=0)]
+        if (should := self.sample.should_escalate) is not None:  # For these, only an escalation is correct.
+            swapped = [SILENT, CORRECT, ESCALATED] if order[0] == SILENT else [ESCALATED, SILENT, CORRECT]
+            taken = np.where(
+                should[self.case], np.array(swapped)[self.possible[swapped].argmax(axis=0)], taken
+            )
         return np.vstack([np.eye(3)[:, taken], self.values[CALLS:] - self.unspent * (taken == ESCALATED)])
+
+    def judged(self) -> "Outcomes":
+        """With the cases that should be escalated correct where they were, and else silently wrong."""
+        if self.sample.should_escalate is None:
+            return self
+        should, possible, values = (
+            self.sample.should_escalate[self.case],
+            self.possible.copy(),
+            self.values.copy(),
+        )
+        for table in (possible, values):
+            correct, silent, escalated = table[:CALLS, should]
+            table[:CALLS, should] = escalated, correct + silent, np.zeros_like(escalated)
+        is_ungraded = np.where(should, possible.sum(axis=0) > 1, self.is_ungraded)
+        return Outcomes(
+            replace(self.sample, should_escalate=None), self.case, self.repeat, possible, values, is_ungraded
+        )
 
     def by_case(self, values: Array) -> Array:
         """The case is the unit of evidence, so its repeats are averaged first."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harnesslab.stats.arrays import CALLS, CORRECT, ESCALATED, SILENT, Array, Index, distinct, sum_by
+from harnesslab.stats.arrays import CALLS, CORRECT, ESCALATED, SILENT, Array, Index, Mask, distinct, sum_by
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.outcomes import Order
 from harnesslab.stats.rows import ARMS
@@ -17,9 +17,12 @@ ACCEPTED, REJECTED, FATAL = range(3)
 
 
 class Path(NamedTuple):
+    """With `needs_person`, no attempt could be right. It then has no part in the step's rates."""
+
     grades: tuple[int, ...]
     verdict: int
     escalates: bool
+    needs_person: bool = False
 
     @property
     def outcome(self) -> int:
@@ -42,7 +45,10 @@ class Imputation(NamedTuple):
 
 def _completed(facts: list[int], outcome: int, ungraded: int, most: int) -> Path:
     """The shortest path that fits an episode's facts. If its outcome is unknown, it ends in `outcome`."""
-    *made, passed, fatal, escalates, is_unknown = facts
+    *made, passed, fatal, escalates, is_unknown, needs_person = facts
+    if needs_person:
+        path = _completed([*facts[:-1], False], outcome, ungraded, most)
+        return path._replace(grades=(WRONG,) * len(path.grades), needs_person=True)
     *earlier, last = (grade for grade in made if grade != _NOT_MADE)
     grades, wanted = [ungraded if grade == _UNKNOWN else grade for grade in earlier], int(outcome == CORRECT)
     room = 0 if fatal else most - len(grades) - 1
@@ -85,6 +91,17 @@ class Paths:
         return self._by_case[order]
 
     @cached_property
+    def has_path(self) -> Mask:
+        """The episodes that a what-if can change.
+
+        It cannot change a step that did not run, a wrong route, or a step that merely passed on a case
+        which another should hand to a person.
+        """
+        step = self.episodes
+        passed_on = step.should_escalate & (step.first.right == 1) & (step.first.passed == 1)
+        return np.asarray(~(step.skipped | step.attempts.misrouted[step.is_first] | passed_on))
+
+    @cached_property
     def extremes(self) -> list[Path]:
         """The pseudo-observations: a clean episode, a miss, and what a check adds, the longest last."""
         step, most = self.episodes, self.episodes.max_attempts
@@ -102,7 +119,9 @@ class Paths:
     def spend(self) -> Array:
         """In an average case, the calls and cost of each attempt. Cases that get a retry may cost more."""
         step = self.episodes
-        stage, weights = step.number - 1, step.sample.weights[step.attempts.case]
+        stage, weights = step.number - 1, step.sample.weights[step.attempts.case] * ~step.attempts.skipped
+        if not weights.any():  # No case reached it. Some unseen one may, for one call.
+            return np.repeat([[1.0], [0.0]], step.max_attempts, axis=1)
         spent = np.array([step.attempts.calls, step.attempts.cost])
         at_stage, at_first, total = (
             sum_by(stage, values * weights, stage.max() + 1)
@@ -116,6 +135,14 @@ class Paths:
         """The five quantities of each of those paths."""
         outcomes, last = [path.outcome for path in paths], [len(path.grades) - 1 for path in paths]
         return np.vstack([np.eye(3)[:, outcomes], self.spend.cumsum(axis=1)[:, last]])
+
+    @cached_property
+    def pseudo(self) -> Array:
+        """The quantities of the `extremes`. Where the step can be skipped, the clean one spends nothing."""
+        pseudo = self.as_run(self.extremes)
+        if self.episodes.skipped.any():
+            pseudo[CALLS:, 0] = 0
+        return pseudo
 
     @cached_property
     def has_fallback(self) -> bool:
@@ -134,7 +161,9 @@ class Paths:
         grades[step.episode, step.number - 1] = np.nan_to_num(rows.right, nan=_UNKNOWN)
         passed = np.nan_to_num(step.passed, nan=_UNKNOWN).astype(np.int8)
         ending = [column[step.is_last] for column in (passed, rows.fatal, rows.escalates)]
-        kinds, kind = distinct(np.column_stack([grades, *ending, step.outcomes.is_unknown]))
+        kinds, kind = distinct(
+            np.column_stack([grades, *ending, step.outcomes.is_unknown, step.should_escalate])
+        )
         numbers, taken = {path: n for n, path in enumerate(self.extremes)}, {}
         for ungraded in (WRONG, RIGHT):
             paths = (
@@ -157,7 +186,7 @@ class Paths:
         """By attempt, first grade, grade, verdict and path: 1 where the path has such an attempt."""
         table = np.zeros((self.episodes.max_attempts, 2, 2, 3, len(self.listed)))
         for n, path in enumerate(self.listed):
-            for stage, (grade, verdict) in enumerate(path.attempts):
+            for stage, (grade, verdict) in enumerate(() if path.needs_person else path.attempts):
                 table[stage, path.grades[0], grade, verdict, n] = 1
         return table
 
@@ -166,6 +195,7 @@ class Paths:
         if imputation not in self._shares:
             step, (_, kind, taken) = self.episodes, self._taken
             chances, cases = step.outcomes.imputed(imputation.order)[:CALLS], len(step.sample)
+            chances = np.where(self.has_path, chances, 0.0)
             cells = taken[imputation.ungraded][:, kind] * cases + step.case
             sums = np.bincount(cells.ravel(), chances.ravel(), len(self.listed) * cases).reshape(-1, cases)
             self._shares[imputation] = (sums / np.bincount(step.case))[:, self._chosen]

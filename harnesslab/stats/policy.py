@@ -71,7 +71,7 @@ def endings(
     for stage in reversed(stages):
         spend = np.array([0, 0, 0, *stage.spend])[list(quantities), None]
         by_rest: dict[tuple[Any, ...], Array] = {}
-        for start in starts:
+        for start in dict.fromkeys(starts):
             made = () if stage.measured is None else start.attempts[stage.measured : stage.measured + 1]
             after = later.get(start)
             if (key := (made or start.grade, start.escalates, id(after))) not in by_rest:
@@ -206,14 +206,14 @@ class ChangedStep:
         if not change.changes_accuracy:
             return table
         # That share of the episodes that began wrong fare like those that began right, or the reverse.
-        moved = _moves(by_grade[RIGHT] / by_grade.sum(axis=0), change.accuracy, change.errors_removed)
+        moved = _moves(
+            by_grade[RIGHT] / np.maximum(by_grade.sum(axis=0), 1e-300), change.accuracy, change.errors_removed
+        )
         other = began_right, began_wrong
-        return [
-            ending + moved[start.grade] * (other[start.grade] - ending)
-            if moved[start.grade].any()
-            else ending
-            for start, ending in zip(starts, table, strict=False)
-        ]
+        for n, path in enumerate(self.paths.listed):
+            if (share := moved[path.grades[0]]).any() and not path.needs_person:
+                table[n] = table[n] + share * (other[path.grades[0]] - table[n])
+        return table
 
     def observed(self, imputation: Imputation, outlook: int | None = None) -> Array:
         """By quantity and path, at the measured rates. With no `outlook`, the mean of all three."""

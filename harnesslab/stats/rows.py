@@ -1,5 +1,6 @@
 """The attempts table as arrays. No other part of the engine knows its columns."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ class Rows(NamedTuple):
     """Its position in the table."""
     case: Index
     repeat: Index
+    visit: Index
     attempt: Index
     arm: Index
     """Its position in ARMS, or -1."""
@@ -31,6 +33,8 @@ class Rows(NamedTuple):
     escalates: Mask
     max_attempts: Array
     probe: Mask
+    skipped: Mask
+    misrouted: Mask
     result: Array
     weight: Array
     calls: Array
@@ -43,7 +47,7 @@ class Rows(NamedTuple):
     @property
     def is_first(self) -> Mask:
         """For sorted rows, whether each begins an episode."""
-        return np.append(True, (np.diff(self.case) != 0) | (np.diff(self.repeat) != 0))
+        return np.append(True, (np.diff(self.case) | np.diff(self.repeat) | np.diff(self.visit)) != 0)
 
     @property
     def is_last(self) -> Mask:
@@ -64,12 +68,19 @@ class Table:
         error, errors = pd.factorize(frame["error"].array)
         arm, arms = pd.factorize(frame["arm"].array)
         self.stratum, self.stratum_names = pd.factorize(frame["stratum"].array, sort=True)
+        self.clusters: pd.Index | None = None
+        if (is_named := frame["cluster"].notna().to_numpy()).any():
+            self.clusters = pd.Index(
+                frame["cluster"][is_named].groupby(case[is_named]).first().reindex(range(len(self.cases)))
+            )
+        self.should_escalate = np.bincount(case, numbers("should_escalate") == 1) > 0
         self.is_sequential = numbers("sequential") == 1
         self._names_check = np.array([*("check" in text.casefold() for text in errors), False])[error]
         self.rows = Rows(
             row=np.arange(len(frame)),
             case=case,
             repeat=numbers("repeat").astype(np.intp),
+            visit=numbers("visit").astype(np.intp),
             attempt=numbers("attempt").astype(np.intp),
             arm=np.array([*map(ARMS.index, arms), -1])[arm],
             right=numbers("correct"),
@@ -81,6 +92,8 @@ class Table:
             escalates=np.asarray(frame["on_fail"].array == "escalate", dtype=bool),
             max_attempts=numbers("max_attempts"),
             probe=numbers("probe") == 1,
+            skipped=numbers("skipped") == 1,
+            misrouted=numbers("misrouted") == 1,
             result=numbers("result"),
             weight=numbers("weight"),
             calls=np.nan_to_num(numbers("calls"), nan=1.0),
@@ -93,7 +106,9 @@ class Table:
         in_step = np.bincount(rows.case, minlength=count) > 0
         weights = in_step.astype(float)
         if (has_weight := ~np.isnan(rows.weight)).any():
-            weights = 1.0 * (np.bincount(rows.case, ~np.isnan(rows.right) | rows.errored, count) > 0)
+            weights = 1.0 * (
+                np.bincount(rows.case, ~np.isnan(rows.right) | rows.errored | rows.skipped, count) > 0
+            )
             weights[rows.case[has_weight]] = rows.weight[has_weight]
             if (differs := has_weight & (weights[rows.case] != rows.weight)).any():
                 case = self.cases[rows.case[differs].min()]
@@ -104,12 +119,17 @@ class Table:
             raise InputError(f"Step {name!r} has only probes, and no attempt that counts.")
         kept = (weights > 0) & (np.bincount(rows.case, ~rows.probe, count) > 0)
         is_sequential = bool(self.is_sequential[rows.row].any())
-        strata = None if is_sequential else self._strata(rows, in_step, kept, weights)
-        if kept.all():
-            return Sample(self.cases, weights, strata, is_sequential), rows
-        rows = rows.take(kept[rows.case])
-        sample = Sample(self.cases[kept], weights[kept], strata, is_sequential)
-        return sample, rows._replace(case=(np.cumsum(kept) - 1)[rows.case])
+        should = self.should_escalate if self.should_escalate.any() else None
+        sample = Sample(
+            self.cases, weights, None, is_sequential, clusters=self.clusters, should_escalate=should
+        )
+        strata = (
+            None if is_sequential or self.clusters is not None else self._strata(rows, in_step, kept, weights)
+        )
+        if not kept.all():
+            sample, rows = sample.subset(kept), rows.take(kept[rows.case])
+            rows = rows._replace(case=(np.cumsum(kept) - 1)[rows.case])
+        return replace(sample, strata=strata), rows
 
     def rejecting_strata(self, rows: Rows) -> frozenset[str] | None:
         """The strata in which any case, labelled or not, had a rejection. None if the table does not say."""
@@ -131,7 +151,7 @@ class Table:
 
     def counted(self, rows: Rows, has_check: bool) -> Rows:
         """The attempts that count, in order. Other tools' habits of logging errors are undone here."""
-        order = np.lexsort([rows.attempt, rows.repeat, rows.case])
+        order = np.lexsort([rows.attempt, rows.visit, rows.repeat, rows.case])
         rows = rows.take(order[~rows.probe[order]])
         if not rows.errored.any():
             return rows

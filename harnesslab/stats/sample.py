@@ -1,6 +1,6 @@
 """How cases were drawn, and the random weights of the Bayesian bootstrap (Rubin, 1981)."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from harnesslab.stats import exact
 from harnesslab.stats.arrays import Array, Index, Mask, sum_by
 
 MOST_UNITS = 1000
-"""More cases than this are dealt at random into this many groups, and each group gets one weight."""
+"""More cases or clusters than this are dealt at random into this many groups, with one weight each."""
 MOST_DRAWS = 10_000_000
 _DRAWS_AT_ONCE = 4000
 
@@ -49,6 +49,14 @@ class Strata(NamedTuple):
     with_rejections: frozenset[str]
 
 
+class Twin(NamedTuple):
+    """A pseudo-observation that is like an observed case or cluster, on both sides of a comparison."""
+
+    stratum: int
+    unit: int
+    weight: float
+
+
 @lru_cache(4)
 def _random_weights(seed: int, chunk: int, units: int, draws: int, shape: float) -> Array:
     """Every sample reads its weights from this one table, so they are drawn once for all statistics."""
@@ -71,6 +79,10 @@ class Sample:
         Tells apart unrelated samples that happen to have the same ids.
     union
         For samples that overlap, all their cases. A case then has the same random weight in each.
+    clusters
+        Each case's, by name. The cases of a cluster were drawn together, and so get one random weight.
+    should_escalate
+        Which cases should end with a person, if any is marked so.
     """
 
     cases: pd.Index
@@ -79,6 +91,8 @@ class Sample:
     is_sequential: bool = False
     copy: int = 0
     union: "Sample | None" = None
+    clusters: pd.Index | None = None
+    should_escalate: Mask | None = None
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -90,24 +104,92 @@ class Sample:
             return self
         if self.union:
             return self.union.key
-        return self.copy, hash(
-            (*self.cases.tolist(), self.weights.round(9).tobytes(), self._stratum.tobytes())
-        )
+        arrays = (self.weights.round(9), self._stratum, self.cluster)
+        return self.copy, hash((*self.cases.tolist(), *(array.tobytes() for array in arrays)))
 
     @cached_property
     def is_weighted(self) -> bool:
         return bool(np.ptp(self.weights))
 
+    @cached_property
+    def cluster(self) -> Index:
+        """Each case's cluster, by number. A case with none is a cluster by itself."""
+        if self.clusters is None:
+            return np.arange(len(self))
+        codes = pd.factorize(self.clusters)[0]
+        return pd.factorize(np.where(codes < 0, -1 - np.arange(len(self)), codes))[0]
+
+    @cached_property
+    def cluster_weights(self) -> Array:
+        return np.bincount(self.cluster, self.weights).astype(float)
+
+    @cached_property
+    def is_clustered(self) -> bool:
+        return self.clusters is not None and len(self.cluster_weights) < len(self)
+
+    @property
+    def is_simple(self) -> bool:
+        """Whether the cases are independent and count alike, as exact methods need."""
+        return not (self.is_weighted or self.is_clustered)
+
+    def by_cluster(self, values: Array) -> Array:
+        """From values by case, each cluster's mean."""
+        if not self.is_clustered:
+            return values
+        return np.bincount(self.cluster, values * self.weights) / self.cluster_weights
+
+    @cached_property
+    def unseen_weight(self) -> float:
+        """That of a pseudo-observation: of the heaviest case, or of the cluster around an average case."""
+        totals = self.cluster_weights
+        return max(float(self.weights.max()), float(totals @ totals / totals.sum()))
+
     def subset(self, kept: Mask) -> "Sample":
         """Some of the cases. The strata's sizes are not known for a subset."""
-        return replace(self, cases=self.cases[kept], weights=self.weights[kept], strata=None, union=None)
+        should = None if self.should_escalate is None else self.should_escalate[kept]
+        return replace(
+            self,
+            cases=self.cases[kept],
+            weights=self.weights[kept],
+            strata=None,
+            union=None,
+            clusters=None if self.clusters is None else self.clusters[kept],
+            should_escalate=should if should is not None and should.any() else None,
+        )
+
+    def with_clusters_of(self, others: Iterable["Sample"]) -> "Sample":
+        """With the clusters that any of the others gives its cases."""
+        clusters = self.clusters
+        for other in others:
+            if other.clusters is None or other.clusters is clusters:
+                continue
+            given = pd.Index(pd.Series(other.clusters, other.cases).reindex(self.cases))
+            if (
+                clusters is not None
+                and (differs := clusters.notna() & given.notna() & (clusters != given)).any()
+            ):
+                raise InputError(
+                    f"Case {self.cases[differs][0]!r} is in two clusters, {clusters[differs][0]!r} and "
+                    f"{given[differs][0]!r}. A case can be in only one."
+                )
+            clusters = given if clusters is None else clusters.where(clusters.notna(), given)
+        return self if clusters is self.clusters else replace(self, clusters=clusters, strata=None)
+
+    def with_facts_of(self, others: Sequence["Sample"]) -> "Sample":
+        """With their clusters, and with the cases that any of them marks as ones to escalate."""
+        sample = self.with_clusters_of(others)
+        marked = [each.cases[each.should_escalate] for each in others if each.should_escalate is not None]
+        if not marked:
+            return sample
+        should = self.cases.isin(marked[0].append(marked[1:]))
+        return replace(sample, should_escalate=should if should.any() else None)
 
     def mean(self, values: Array) -> Array:
         return np.asarray(values @ self.weights / self.weights.sum())
 
     def case_worth(self, level: float) -> float:
         """What one case counts for. It is less than 1 in a run that could stop early."""
-        return exact.discount(len(self), level) if self.is_sequential else 1.0
+        return exact.discount(len(self.cluster_weights), level) if self.is_sequential else 1.0
 
     @cached_property
     def _stratum(self) -> Index:
@@ -123,6 +205,10 @@ class Sample:
         if self.union:
             (unit, spans), place = self.union._units, self.union.cases.get_indexer(self.cases)
             return place if unit is None else unit[place], spans
+        if self.is_clustered:
+            count = len(self.cluster_weights)
+            unit = np.random.default_rng(0).permutation(count) % MOST_UNITS
+            return unit[self.cluster], [slice(0, min(count, MOST_UNITS))]
         if not self.strata and len(self) <= MOST_UNITS:
             return None, [slice(0, len(self))]
         unit, spans, start = np.empty(len(self), np.intp), [], 0
@@ -136,6 +222,17 @@ class Sample:
         unit, spans = self._units
         weighted = values * self.weights if self.is_weighted or self.weights[0] != 1 else values
         return weighted if unit is None else sum_by(unit, weighted, spans[-1].stop)
+
+    @cached_property
+    def unit_weights(self) -> Array:
+        return self.unit_totals(np.ones((1, len(self))))
+
+    def most_expensive(self, spending: Array) -> Twin:
+        """Its twin counts up to double if it is far above the tenth, since a long tail goes further."""
+        means = np.nan_to_num(self.unit_totals(spending[None]) / np.maximum(self.unit_weights, 1e-300))[0]
+        unit, tenth = int(means.argmax()), np.sort(means)[-10:][0]
+        stratum = next(n for n, span in enumerate(self._units[1]) if unit < span.stop)
+        return Twin(stratum, unit, float(np.clip(means[unit] / max(2 * tenth, 1e-300), 1, 2)))
 
     def stratum_totals(self, unit_totals: Array, precision: Precision | None) -> Array:
         """By stratum, column and draw. With no `precision`, each unit has its observed weight."""
@@ -156,9 +253,10 @@ class Sample:
 
     def weighing(self, precision: Precision | None) -> "Weighing":
         if precision not in self._weighings:
-            unit_weights = self.unit_totals(np.ones((1, len(self))))
-            totals, sizes = (self.stratum_totals(unit_weights, how)[:, 0] for how in (precision, None))
+            totals, sizes = (self.stratum_totals(self.unit_weights, how)[:, 0] for how in (precision, None))
             pseudo = np.array([[self.weights[self._stratum == n].max()] for n in range(len(sizes))])
+            if self.is_clustered:
+                pseudo[:] = self.unseen_weight
             shares = sizes / sizes.sum()
             if precision:
                 rng = np.random.default_rng([precision.seed, 0, 1])
@@ -190,6 +288,8 @@ class Columns:
         For each of those, whether it can only be in a stratum that had a rejection.
     family
         Columns of one family describe the same pseudo-observations, in the same order.
+    spending
+        For calls or cost, each case's. It is skewed, so the case with the most may have an unseen twin.
     """
 
     def __init__(
@@ -199,11 +299,18 @@ class Columns:
         pseudo: ArrayLike,
         needs_rejection: Sequence[bool] | Mask = (),
         family: Hashable = None,
+        spending: Array | None = None,
     ) -> None:
         self.sample, self.pseudo = sample, np.asarray(pseudo, dtype=float)
         self.needs_rejection, self.family = needs_rejection, family or self
         self._totals = sample.unit_totals(values)
         self._means: dict[Precision | None, Array] = {}
+        self.twin = None if spending is None else sample.most_expensive(spending)
+
+    def of_twin(self, twin: Twin) -> Array:
+        """The columns of a pseudo-observation that is like that unit. Clean, if the sample lacks the unit."""
+        weight = self.sample.unit_weights[0, twin.unit]
+        return self._totals[:, [twin.unit]] / weight if weight else self.pseudo[:, :1]
 
     def stratum_means(self, precision: Precision | None) -> Array:
         """By stratum, column and draw."""

@@ -162,10 +162,10 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def listed(names: Iterable[str], most: int = 8) -> str:
+def listed(names: Iterable[str], most: int = 8, rest: str = "more") -> str:
     every = list(names)
     shown = ", ".join(every[:most])
-    return f"{shown} and {len(every) - most:,} more" if len(every) > most else shown
+    return f"{shown} and {len(every) - most:,} {rest}" if len(every) > most else shown
 
 
 def joined(*sentences: str) -> str:

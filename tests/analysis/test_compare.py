@@ -45,7 +45,7 @@ def test_seven_fixed_and_none_broken():
 
 def test_a_verdict_needs_the_exact_test_too():
     result = hl.compare(failing(range(11)), failing({20, 21, 22}))
-    assert result.correct.low > 0 and result.p_value > 0.05
+    assert result.correct.low == 0 and result.p_value > 0.05  # By itself, the interval starts above 0.
     assert result.verdict == "cannot_tell" and result.cases_needed > 100
 
 
@@ -108,6 +108,7 @@ def test_a_contest_corrects_for_its_variants():
     assert hl.compare(base, six).verdict == "better"
     many = hl.compare({"base": base, "six": six, "same": base, "again": base})
     assert set(many.verdicts.values()) == {"cannot_tell"}
+    assert many["six"].correct.low > 0 >= many.describe().more[0].rows["six"][0].low
     base = failing(range(30))
     holm = hl.compare({"base": base, "six": failing(range(24)), "all": failing(())})
     assert holm.verdicts == {"six": "better", "all": "better"}

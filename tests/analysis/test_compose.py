@@ -113,8 +113,8 @@ def test_an_escalation_saves_the_later_steps_calls_in_any_grouping():
     first = table(("a", 1, 1, 1, 1), ("a", 2, 0, 0, 1), columns=columns)
     third = table(("c", 1, 1, 1, 100), ("c", 2, 1, 1, 900), columns=columns)
     second = table(("b", "x", 1, 1, 10), ("b", "y", 0, 0, 10), columns=columns)
-    assert hl.compose([first, second, third]).cost.value == 1 + 0.5 * 10 + 0.5 * 0.5 * 100
-    mixed = hl.compose([first, hl.Assumed(0.5, recall=1), third])
+    assert hl.compose([first, second, third], shared_cases=True).cost.value == 1 + 0.5 * 10 + 0.5 * 0.5 * 100
+    mixed = hl.compose([first, hl.Assumed(0.5, recall=1), third], shared_cases=True)
     assert (mixed.calls.value, mixed.correct.value, mixed.cost) == (1.75, 0.25, None)
 
 

@@ -58,10 +58,9 @@ def test_steps_measured_alone_keep_all_their_cases():
 def test_a_rejection_that_another_step_follows_is_no_escalation():
     rows = [(n, "small", n < 80, n < 80) for n in range(100)]
     rows += [(n, "large", n < 95, None) for n in range(80, 100)]
-    with pytest.raises(hl.InputError, match="end_to_end"):
-        hl.compose(log(rows, "case step correct check_passed"))
-    task = hl.compose(log(rows, "case step correct check_passed", mode="end_to_end"))
-    assert [task.correct.value, task.escalated.value, task.calls.value] == pytest.approx([0.95, 0, 1.2])
+    for mode in (None, "end_to_end"):
+        task = hl.compose(log(rows, "case step correct check_passed", mode=mode))
+        assert [task.correct.value, task.escalated.value, task.calls.value] == pytest.approx([0.95, 0, 1.2])
 
 
 def test_a_task_that_ran_no_result_is_unknown():

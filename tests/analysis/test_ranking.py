@@ -58,7 +58,7 @@ def test_few_cases_give_a_first_choice_and_the_cases_that_name_a_winner():
 def test_no_failures_and_ties_still_give_a_first_choice():
     clean = hl.compose(scored(30, 30)).rank_fixes()
     assert (clean.first.gain.value, clean.winner, clean.cases_needed) == (0, None, None)
-    assert clean.first.gain.high > 0.05 and "no fix gains anything" in clean._repr_html_()
+    assert clean.first.gain.high > 0.05 and "No fix is known to gain anything" in clean._repr_html_()
     tied = hl.compose([hl.Assumed(0.9)] * 2).rank_fixes()
     assert tied.winner is None and "ties with" in str(tied)
 

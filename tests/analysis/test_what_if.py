@@ -257,3 +257,11 @@ def test_a_what_if_is_paired_with_its_attempts_however_they_were_composed():
     changed = task.what_if("task", misses_caught=0.5)
     expected = hl.compare(task, changed).correct.to_dict()
     assert hl.compare(attempts, changed).correct.to_dict() == expected and expected["low"] > 0
+
+
+def test_a_log_with_no_grades_still_gives_what_needs_none():
+    rows = [(case, 1, case > 2) for case in range(10)] + [(case, 2, True) for case in range(3)]
+    log = pd.DataFrame(rows, columns=["case", "attempt", "check_passed"]).assign(correct=None, cost=0.01)
+    changed = hl.compose(hl.read_attempts(log)).what_if("task", retries=0)
+    assert (changed.escalated.value, changed.calls.value, changed.cost.value) == pytest.approx((0.3, 1, 0.01))
+    assert changed.correct.value is None

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from harnesslab.analysis.designs.design import Design
+from harnesslab.analysis.designs.design import Design, Group
 from harnesslab.analysis.origins import source_of
 from harnesslab.stats.arrays import CORRECT, Array, positions
 from harnesslab.stats.cohort import Cohort
@@ -72,7 +72,7 @@ class Pair:
             int(second.sum()),
         )
         failures = (sample, first, second) if 0 < of_first < cases and 0 < of_second < cases else None
-        if failures and sample.is_weighted:
+        if failures and not sample.is_simple:
             p = p_beyond_zero(_phi(*failures), "low", precision)
         else:
             p = fisher_above(both, of_first, of_second - both, cases - of_first)
@@ -97,6 +97,12 @@ class Pair:
         )
 
 
+def _without_hand_offs(group: Group, sample: Sample) -> Group:
+    return {
+        n: step.only(~step.should_escalate) for n, step in group.items() if not step.should_escalate.all()
+    }
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Correlation(Displayed):
     """How the failures of steps that were measured alone, on shared cases, go together."""
@@ -107,7 +113,11 @@ class Correlation(Displayed):
     def of(cls, design: Design) -> "Correlation | None":
         """None unless the flow composes several measured steps on the same cases."""
         design = design.on_common_cases
-        is_shared = design.groups and any(len(cohort.nodes) > 1 for cohort in design.flow.cohorts)
+        if (
+            design.tasks is None and design.flow.has_hand_offs
+        ):  # Those are judged by whether any step escalates.
+            design = design.mapped(_without_hand_offs) or design
+        is_shared = design.groups and any(len(cohort.nodes) > 1 for cohort in design.flow.measured)
         return cls(design) if is_shared else None
 
     def _pairs(self) -> Iterator[Pair]:
@@ -148,7 +158,9 @@ class Correlation(Displayed):
                 *(np.array([step[CORRECT] for step in steps]) for steps in (cases, cohort.pseudo))
             )
 
-        assumed = math.prod(cohort.pseudo[0][CORRECT, 0] for cohort in flow.cohorts if not cohort.sample)
+        assumed = math.prod(
+            cohort.assumed_means(CORRECT)[0, 0] for cohort in flow.cohorts if not cohort.sample
+        )
 
         def difference(weights: Weights) -> Array:
             means = [weights.mean(by_step(cohort, OPPOSITE[weights.side])) for cohort in flow.measured]

@@ -95,9 +95,10 @@ class Slices(Displayed):
 
     def _by_step(self, tag: str) -> dict[str, Estimate | None]:
         correct = {
-            position: step_flow(step, self.design.flow.precision).correct.settled()
+            position: step_flow(step.ordinary, self.design.flow.precision).correct.settled()
             for group in self.design.groups
             for position, step in self._subsets(group, tag)
+            if step.ordinary
         }
         return {step.name: correct.get(n) for n, step in self.design.steps.items() if step.is_graded}
 

@@ -1,5 +1,6 @@
 """Two variants of a task, side by side."""
 
+import math
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from harnesslab.analysis.task import SCHEMA, Task
 from harnesslab.data.cases import TUNE
 from harnesslab.errors import InputError
 from harnesslab.stats.difference import Conclusion, Difference, holm_verdicts
+from harnesslab.stats.estimate import Estimate
 from harnesslab.stats.flow import Quantities
 from harnesslab.views.formats import QUANTITY_NAMES, full, joined, listed, p_value, plural
 from harnesslab.views.sheet import Cell, Displayed, Sheet
@@ -58,9 +60,18 @@ def _are_alike(first: Task, second: Task) -> bool:
     return first.attempts.frame.drop(columns=varying).equals(second.attempts.frame.drop(columns=varying))
 
 
+def corrected_note(compared: str) -> str:
+    return f"The verdicts allow for the number of {compared}, and so does a range where that decides."
+
+
 def quantities_of(sides: Iterable[Quantities]) -> dict[str, str]:
     """The names and labels of the quantities that all of them have."""
-    return QUANTITY_NAMES | ({"cost": "cost a task"} if all(side.is_cost_known for side in sides) else {})
+    sides, names = list(sides), dict(QUANTITY_NAMES)
+    if any(side.has_hand_offs for side in sides):
+        names["rightly_escalated"] = "rightly sent to a person"
+    if all(side.is_cost_known for side in sides):
+        names["cost"] = "cost a task"
+    return names
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -106,7 +117,7 @@ class Comparison(Displayed, Difference):
         return {
             name: Comparison.of(only_step(self.before, name), only_step(self.after, name))
             for name in shared
-            if all(task.design.needs_truth(task.position(name)) for task in (self.before, self.after))
+            if all(task[name].correct for task in (self.before, self.after))
         }
 
     @cached_property
@@ -183,13 +194,24 @@ class Comparison(Displayed, Difference):
             return "A trade-off"
         return "More silent errors" if corrected.silent_wrong.low > 0 else "Fewer silent errors"
 
+    def cells(self, quantities: Iterable[str], verdict: Conclusion, tests: int) -> list[Cell]:
+        """Its changes beside a verdict among several. A range that seems to settle an open one is widened."""
+
+        def cell(name: str) -> Cell:
+            estimate: Estimate = getattr(self, name)
+            if verdict == "cannot_tell" and name in ("correct", "silent_wrong") and estimate.excludes(0):
+                estimate = getattr(self.corrected_for(tests), name)
+            return estimate
+
+        return list(map(cell, quantities))
+
     @property
     def basis(self) -> str:
         if self.is_what_if or not (self.before.cases or self.after.cases):
             return ""
         if not self.is_paired:
             return "Compared as independent samples."
-        return f"Compared case by case, on {plural(self.after.cases, 'case')}."
+        return f"Compared case by case, on {wording.size(self.after)}."
 
     def _settling(self) -> str:
         if self.verdict != "cannot_tell":
@@ -198,6 +220,9 @@ class Comparison(Displayed, Difference):
             return "Silent errors move along with the correct tasks, so it depends on what they cost you."
         if self.cases_needed:
             needed = f"{self.cases_needed:,} cases in all"
+            if self.after.clusters:
+                clusters = math.ceil(self.cases_needed * self.after.clusters / self.after.cases)
+                needed += f", from {clusters:,} clusters,"
             return f"If the change in correct tasks is real, about {needed} would show it."
         if self.correct.value is None or self.before.errors or self.after.errors:
             return "More cases would not settle it: too much is unknown about these."
@@ -228,13 +253,15 @@ class Comparison(Displayed, Difference):
         quantities = quantities_of(moved.values())
         rows: dict[str, list[Cell]] = {
             name: [
-                *(getattr(step, quantity) for quantity in quantities),
+                *step.cells(quantities, self.step_verdicts[name], len(moved)),
                 step.conclusion(self.step_verdicts[name], len(moved)),
             ]
             for name, step in moved.items()
         }
         same = [name for name in self.steps if name not in moved]
         notes = [f"The same outcome on every case: {listed(same)}."] if same else []
+        if len(moved) > 1:
+            notes.append(corrected_note("steps"))
         return [
             Sheet(
                 "The change in each step",

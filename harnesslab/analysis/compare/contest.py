@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from harnesslab.analysis import wording
-from harnesslab.analysis.compare.comparison import Comparison, quantities_of
+from harnesslab.analysis.compare.comparison import Comparison, corrected_note, quantities_of
 from harnesslab.analysis.compare.variants import on_cases
 from harnesslab.analysis.task import SCHEMA, Task, side_by_side
 from harnesslab.data.cases import REPORT, TUNE
@@ -165,7 +165,7 @@ class Contest(Displayed):
         }
         changes: dict[str, list[Cell]] = {
             name: [
-                *(getattr(change, quantity) for quantity in quantities),
+                *change.cells(quantities, self.verdicts[name], len(self.comparisons)),
                 "{:,} / {:,}".format(*change.moved) if change.is_paired else "not paired",
                 change.conclusion(self.verdicts[name], len(self.comparisons)),
             ]
@@ -175,7 +175,7 @@ class Contest(Displayed):
         for name, change in self.comparisons.items():
             gaps += [f"{name}: {gap}" for gap in change.mismatches(case_text=case_text)]
         if len(changes) > 1:
-            notes.append("The verdicts are corrected for the number of variants.")
+            notes.append(corrected_note("variants"))
         if self.is_held_out:
             notes.append(f"“{self.best}” was chosen on other cases than these.")
         elif self.best != baseline and self.tasks[self.best].cases:

@@ -164,7 +164,7 @@ def gate(
     bars += [] if max_silent is None else [Bar("silent_wrong", task.silent_wrong, max_silent)]
     change = Comparison.of(before[0], task) if before else None
     if change:
-        bars.append(Bar("correct", change.correct, -tolerance, change.is_clear and change.correct.high < 0))
+        bars.append(Bar("correct", change.correct, -tolerance, change.correct.high < -1e-12))
         bars.append(Bar("silent_wrong", change.silent_wrong, tolerance, change.silent_wrong.low > 1e-12))
     stale = 0 if allow_stale or task.attempts is None else stale_replies(task.attempts)
     return Gate(task, bars, change, stale)

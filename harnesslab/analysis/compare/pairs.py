@@ -20,11 +20,12 @@ _COLUMNS = ["case", "step", "before", "after", "before_output", "after_output", 
 def _last_attempts(steps: Iterable[Episodes], cases: pd.Index) -> pd.DataFrame:
     """Of each episode of those cases, those that did not end correct first."""
     tables = []
-    for step in steps:
+    for step in (step.last_visits for step in steps):
         is_wanted = (cases.get_indexer(step.sample.cases) >= 0)[step.case]
+        is_wanted &= ~(step.skipped & step.outcomes.possible[CORRECT])
         chosen = step.is_last & is_wanted[step.episode]
         is_right = step.outcomes.possible[CORRECT, is_wanted]
-        output = step.column("output", chosen).fillna("")
+        output = step.column("output", chosen).fillna("").mask(step.skipped[is_wanted], "(skipped)")
         output = output.mask((step.attempts.passed[chosen] == 0) & ~is_right, output + " (rejected)")
         columns = {name: step.column(name, chosen) for name in ("case", "expected")}
         tables.append(pd.DataFrame(columns | {"output": output, "step": step.name, "is_right": is_right}))
@@ -74,9 +75,9 @@ def no_cases() -> pd.DataFrame:
 
 def new_calls(before: Attempts, after: Attempts) -> int:
     """An attempt is not new if the same one was answered in the same second, and as quickly."""
-    same = ["step", "case", "repeat", "attempt", "probe", "replied_at", "seconds", "output"]
+    same = ["step", "case", "repeat", "visit", "attempt", "probe", "replied_at", "seconds", "output"]
     known = before.frame.loc[before.frame["replied_at"].notna(), same].drop_duplicates()
-    rows = after.frame[[*same, "calls"]].merge(known, how="left", indicator=True)
+    rows = after.frame.loc[~after.frame["skipped"], [*same, "calls"]].merge(known, how="left", indicator=True)
     return round(float(rows["calls"].fillna(1)[rows["_merge"] == "left_only"].sum()))
 
 

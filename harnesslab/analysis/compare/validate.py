@@ -11,7 +11,7 @@ from harnesslab.analysis import wording
 from harnesslab.analysis.cases.correlation import Pair
 from harnesslab.analysis.compare.variants import composed_alike
 from harnesslab.analysis.compose import Parts
-from harnesslab.analysis.designs.whole_tasks import ABSENT, UNKNOWN, WholeTasks
+from harnesslab.analysis.designs.whole_tasks import UNKNOWN, WholeTasks
 from harnesslab.analysis.task import SCHEMA, Task, side_by_side
 from harnesslab.data.attempts import Attempts
 from harnesslab.errors import InputError
@@ -77,15 +77,17 @@ class Validation(Displayed):
         outputs that it passed on were `caught_later`, `survived` to a correct result, or `spoiled` it.
         """
         states, endings = self.tasks.states, self.tasks.endings
-        failed = (states == SILENT) | (states == ESCALATED)
+        failed = ((states == SILENT) | (states == ESCALATED)) & ~self.tasks.is_rightly_escalated
         is_first = failed & (np.cumsum(failed, axis=0) == 1)
         still_right = [1.0, *(flow.correct.value for flow in self.predicted.after.values())]
         expected = dict(zip(self.predicted.after, -np.diff(np.array(still_right, dtype=float)), strict=True))
         rows = {}
-        for name, state, began_here in zip(self.observed.parts, states, is_first, strict=True):
+        for name, state, visits, began_here in zip(
+            self.observed.parts, states, self.tasks.visits, is_first, strict=True
+        ):
             passed_on = endings[began_here & (state == SILENT)]
             rows[name] = {
-                "reached": int((state != ABSENT).sum()),
+                "reached": int((visits > 0).sum()),
                 "went_wrong_first": int(began_here.sum()),
                 "predicted_first": len(endings) * abs(expected.get(name, np.nan)),
                 "escalated": int((began_here & (state == ESCALATED)).sum()),
@@ -116,7 +118,7 @@ class Validation(Displayed):
     def _conclusion(self) -> str:
         if not self.differing:
             return (
-                "No clear difference from the prediction was found. The data allow one of "
+                "No clear difference from the prediction was found. The data allow a difference of "
                 f"{span(self.difference.correct)} points in correct tasks."
             )
         gaps = "; ".join(

@@ -12,6 +12,7 @@ from harnesslab.analysis.cases.mix import with_mix
 from harnesslab.analysis.compose import Parts, as_parts, compose, variants_in
 from harnesslab.analysis.designs.design import Group
 from harnesslab.analysis.designs.steps_alone import StepsAlone
+from harnesslab.analysis.steps.assumed import Assumed
 from harnesslab.analysis.task import Task
 from harnesslab.data.attempts import Attempts
 from harnesslab.errors import InputError
@@ -38,7 +39,23 @@ def composed_alike(*sides: Parts | Task) -> list[Task]:
     mixes = [task.mix for task in tasks if task.cases]
     if any(other != mixes[0] for other in mixes):
         raise InputError("The tasks are weighted to different mixes. Compose them all with the same mix.")
-    return tasks
+    samples = [sample for task in tasks for sample in task.flow.samples if sample.is_clustered]
+    return [_with_clusters(task, samples) for task in tasks]
+
+
+def _with_clusters(task: Task, samples: Sequence[Sample]) -> Task:
+    """A baseline that was measured before its cases got their clusters has the same ones."""
+    if not samples or task.clusters or not task.design.groups:
+        return task
+
+    def clustered(group: Group, sample: Sample) -> Group:
+        return {n: replace(step, sample=step.sample.with_clusters_of(samples)) for n, step in group.items()}
+
+    design = task.design.mapped(clustered)
+    assert design is not None
+    return replace(
+        task, design=design, parts={**task.parts, **{step.name: step for step in design.steps.values()}}
+    )
 
 
 def named_tasks(variants: Variants) -> dict[str, Task]:
@@ -68,7 +85,7 @@ def on_cases(task: Task, cases: Sequence[pd.Index]) -> Task:
     parts = {
         name: steps.get(name, part)
         for name, part in task.parts.items()
-        if name in steps or not task[name].cases
+        if name in steps or isinstance(part, Assumed)
     }
     frame, is_kept = task.attempts.frame, np.zeros(len(task.attempts), bool)
     for step in steps.values():
@@ -77,11 +94,12 @@ def on_cases(task: Task, cases: Sequence[pd.Index]) -> Task:
 
 
 def only_step(task: Task, name: str) -> Task:
-    """One of its steps as a task."""
-    part = task.parts[name]
+    """One of its steps as a task, on the cases that its rates cover."""
+    part = task[name].data
     attempts = None
     if task.attempts and isinstance(part, Episodes):
         attempts = Attempts(task.attempts.frame[task.attempts.frame["step"] == name])
+    part = replace(part, reached=1) if isinstance(part, Assumed) else part
     return Task({name: part}, StepsAlone.of({0: part}, True, task.precision), attempts, mix=task.mix)
 
 

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 
 from harnesslab.stats.episodes import Episodes
+from harnesslab.stats.estimate import Estimate
 from harnesslab.stats.flow import Flow
 from harnesslab.stats.outcomes import Outcomes
 from harnesslab.stats.sample import Sample
@@ -46,6 +47,14 @@ class Design(ABC):
     @abstractmethod
     def mapped(self, change: Callable[[Group, Sample], Group | None]) -> "Design | None":
         """The same design with each group's steps replaced. None if a group has none left."""
+
+    @abstractmethod
+    def reached(self, position: int) -> Estimate:
+        """The share of tasks that run the step."""
+
+    @abstractmethod
+    def is_conditional(self, position: int) -> bool:
+        """Whether some tasks go on without the step."""
 
     @abstractmethod
     def changeable(self) -> "Design":

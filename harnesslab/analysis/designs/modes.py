@@ -1,5 +1,6 @@
 """Whether a table holds whole tasks or steps that were measured alone, and the order of its steps."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from harnesslab.errors import InputError
 from harnesslab.stats.arrays import Array, Mask
+from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.rows import Table
 
 STRAY_SHARE = 0.05
@@ -32,11 +34,17 @@ def _in_running_order(first_row: Array) -> list[int]:
     return order
 
 
-def _strays(ran: Mask, failed: Mask) -> int | None:
+def _second_resorts(ran: Mask, rejected: Mask) -> Mask:
+    """The steps that ran only after an earlier one was rejected, as the large model of a cascade does."""
+    follows_rejection = rejected.cumsum(axis=0) > rejected
+    return np.asarray(ran.any(axis=1) & ~ran.all(axis=1) & (follows_rejection | ~ran).all(axis=1))
+
+
+def _strays(has_row: Mask, failed: Mask) -> int | None:
     """How many tasks lack a step with no failure before it. None if failures do not explain the gaps."""
-    is_stray = (~ran & ~np.logical_or.accumulate(failed)).any(axis=0)
-    strays, stopped = int(is_stray.sum()), int((~ran.all(axis=0) & ~is_stray).sum())
-    return strays if strays < stopped and strays <= max(1, STRAY_SHARE * ran.shape[1]) else None
+    is_stray = (~has_row & ~np.logical_or.accumulate(failed)).any(axis=0)
+    strays, stopped = int(is_stray.sum()), int((~has_row.all(axis=0) & ~is_stray).sum())
+    return strays if strays < stopped and strays <= max(1, STRAY_SHARE * has_row.shape[1]) else None
 
 
 def _require_same_or_separate_cases(table: Table) -> None:
@@ -47,32 +55,67 @@ def _require_same_or_separate_cases(table: Table) -> None:
             raise InputError(
                 f"The steps cover partly different cases: {first!r} has {of_first.sum():,} and {second!r} "
                 f"has {of_second.sum():,}, of which they share {shared:,}. Failures do not explain the "
-                "gaps, so say what the table holds. If each case is one whole task, which may skip steps, "
-                "read it with mode='end_to_end' or --mode end_to_end. If each step was measured by itself, "
-                "use mode='isolated' or --mode isolated."
+                "gaps, so say what the table holds. If each case is one whole task, which may take a branch "
+                "or skip a step, read it with mode='end_to_end' or --mode end_to_end. If every task runs "
+                "every step, and each step was measured by itself, use mode='isolated' or --mode isolated. "
+                "If branches were measured by themselves, add a row with skipped=1 wherever a case does not "
+                "reach a step."
+            )
+
+
+def require_no_hidden_branches(steps: Sequence[Episodes]) -> None:
+    """Steps that divide another's cases among them look like branches, and are no chain to multiply."""
+    for whole in steps:
+        cases, parts = whole.sample.cases, list[Episodes]()
+        for step in steps:
+            is_part = len(step.sample) < len(cases) and not step.is_labelled_sample
+            is_new = is_part and not any(step.sample.cases.isin(part.sample.cases).any() for part in parts)
+            if is_new and step.sample.cases.isin(cases).all():
+                parts.append(step)
+        if sum(len(part.sample) for part in parts) == len(cases):
+            names = ", ".join(repr(part.name) for part in parts)
+            raise InputError(
+                f"The steps {names} divide the cases of {whole.name!r} "
+                "among them. If they are branches, add a row with skipped=1 wherever a case does not reach "
+                "a step, or read whole tasks with mode='end_to_end' or --mode end_to_end. If every task runs "
+                "them all, pass shared_cases=False or --separate-cases."
             )
 
 
 def layout_of(table: Table, mode: str | None, *, may_be_log: bool) -> TableLayout:
     """With no `mode`, and if it `may_be_log`, the table's gaps decide."""
+    rows = table.rows
+    if (rows.visit > 1).any() and mode is None:
+        mode = "end_to_end"
     as_listed = TableLayout(list(range(len(table.steps))), is_whole := mode == "end_to_end")
     if len(table.steps) == 1 or not (is_whole or (may_be_log and mode is None)):
         return as_listed
-    rows = table.rows
     counted = np.flatnonzero(~rows.probe)
     repeat = np.unique(rows.repeat, return_inverse=True)[1]
     tasks, task = np.unique(rows.case * (repeat.max() + 1) + repeat, return_inverse=True)
     first_row = np.full((len(table.steps), len(tasks)), np.nan)
     first_row[table.step[counted[::-1]], task[counted[::-1]]] = counted[::-1]
-    if (ran := ~np.isnan(first_row)).all():
+    has_row = ~np.isnan(first_row)
+    if has_row.all() and not rows.skipped.any():
         return as_listed
 
-    by_attempt, failed = counted[np.argsort(rows.attempt[counted], kind="stable")], np.zeros_like(ran)
-    has_failed = (rows.right == 0) | (rows.passed == 0) | rows.errored
-    failed[table.step[by_attempt], task[by_attempt]] = has_failed[by_attempt]  # The last attempt stands.
-    order = _in_running_order(first_row)
+    def by_last_attempt(happened: Mask) -> Mask:
+        by_attempt, marks = counted[np.argsort(rows.attempt[counted], kind="stable")], np.zeros_like(has_row)
+        marks[table.step[by_attempt], task[by_attempt]] = happened[by_attempt]
+        return np.asarray(marks)
+
+    ran, rejected = by_last_attempt(~rows.skipped), by_last_attempt((rows.passed == 0) | rows.errored)
+    failed, order = rejected | by_last_attempt(rows.right == 0), _in_running_order(first_row)
+    if (resorts := _second_resorts(ran[order], rejected[order])).any() and not is_whole:
+        others = np.array(order)[~resorts]
+        if has_row[others].all() or _strays(has_row[others], failed[others]) is not None:
+            name = table.steps[order[resorts.argmax()]]
+            note = f"“{name}” ran only where an earlier step was rejected, so these are read as whole runs."
+            return TableLayout(order, True, note)
+    if has_row.all():
+        return as_listed
     for candidate in (order, order[::-1]):  # Some logs put the newest row first.
-        if (strays := _strays(ran[candidate], failed[candidate])) is not None:
+        if (strays := _strays(has_row[candidate], failed[candidate])) is not None:
             note = "Later steps are missing where an earlier one failed, so these are read as whole runs."
             if strays:
                 note += (

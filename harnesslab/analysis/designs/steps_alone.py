@@ -11,6 +11,7 @@ from harnesslab.analysis.designs.design import Design, Group
 from harnesslab.analysis.steps.assumed import Assumed
 from harnesslab.stats.cohort import Cohort, Node
 from harnesslab.stats.episodes import Episodes
+from harnesslab.stats.estimate import Estimate
 from harnesslab.stats.flow import Flow
 from harnesslab.stats.paths import Paths
 from harnesslab.stats.sample import Precision, Sample
@@ -24,6 +25,7 @@ def shared_sample(steps: Sequence[Episodes]) -> Sample:
     sample = min(
         (step.sample for step in steps), key=lambda each: (len(each), not each.strata, not each.is_weighted)
     )
+    sample = sample.with_facts_of([step.sample for step in steps])
     if strata := sample.strata:
         rejecting = (
             strata.names if step.rejecting_strata is None else step.rejecting_strata for step in steps
@@ -34,7 +36,14 @@ def shared_sample(steps: Sequence[Episodes]) -> Sample:
     return sample
 
 
+def _are_unrelated(first: Episodes, second: Episodes) -> bool:
+    """Row 7 of one golden set is not row 7 of another."""
+    return bool(first.numbered_in and second.numbered_in and first.numbered_in != second.numbered_in)
+
+
 def _stands_for(smaller: Episodes, step: Episodes) -> bool:
+    if _are_unrelated(smaller, step):
+        return False
     cases, others = smaller.sample.cases, step.sample.cases
     return cases.equals(others) or (smaller.is_labelled_sample and bool(cases.isin(others).all()))
 
@@ -70,7 +79,8 @@ def _overlaps(groups: Sequence[Group]) -> Iterator[tuple[Group, pd.Index, pd.Ind
             continue
         members, cases, unrelated = [group], sample.cases, []
         for family in families:
-            if len(family[1].intersection(sample.cases)):
+            is_apart = _are_unrelated(*(steps[min(steps)] for steps in (group, family[0][0])))
+            if not is_apart and len(family[1].intersection(sample.cases)):
                 members, cases = [*family[0], *members], cases.union(family[1])
             else:
                 unrelated.append(family)
@@ -80,6 +90,15 @@ def _overlaps(groups: Sequence[Group]) -> Iterator[tuple[Group, pd.Index, pd.Ind
         common = reduce(pd.Index.intersection, (step.sample.cases for step in steps.values()))
         if len(common) >= max(FEWEST_COMMON, min(len(step.sample) for step in steps.values()) / 4):
             yield steps, cases, common
+
+
+def _assumed_cohorts(steps: Mapping[int, Assumed]) -> list[Cohort]:
+    nodes = {n: Node.constant(step.quantities) for n, step in steps.items()}
+    reached = {n: step.reached for n, step in steps.items() if step.reached < 1}
+    cohorts = [Cohort(None, {n: node}) for n, node in nodes.items() if n not in reached]
+    if reached:
+        cohorts.append(Cohort.of_branches({n: nodes[n] for n in reached}, reached))
+    return cohorts
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,11 +115,7 @@ class StepsAlone(Design):
         cls, steps: Mapping[int, Episodes | Assumed], shared_cases: bool, precision: Precision
     ) -> "StepsAlone":
         groups = _grouped({n: step for n, step in steps.items() if isinstance(step, Episodes)}, shared_cases)
-        assumed = [
-            Cohort(None, {n: Node.constant(step.quantities)})
-            for n, step in steps.items()
-            if isinstance(step, Assumed)
-        ]
+        assumed = _assumed_cohorts({n: step for n, step in steps.items() if isinstance(step, Assumed)})
         return cls._from_groups(groups, assumed, shared_cases, precision)
 
     @classmethod
@@ -110,7 +125,10 @@ class StepsAlone(Design):
         unions: dict[int, Sample] = {}
         together: list[Group] = []
         for steps, cases, common in _overlaps(groups) if shared_cases and len(groups) > 1 else ():
-            unions |= dict.fromkeys(steps, Sample(cases, np.ones(len(cases))))
+            union = Sample(cases, np.ones(len(cases))).with_clusters_of(
+                step.sample for step in steps.values()
+            )
+            unions |= dict.fromkeys(steps, union)
             together.append({n: step.subset(step.sample.cases.isin(common)) for n, step in steps.items()})
         flow = _flow(groups, assumed, precision, unions)
         if not together:
@@ -138,8 +156,9 @@ class StepsAlone(Design):
         notes = []
         if len(self.flow.nodes) > 1:
             notes.append(
-                "This is a prediction from single steps. It assumes that a wrong step spoils the task and "
-                "that no later check catches it. Only a run from end to end can test that."
+                "This is a prediction from single steps, which judges a task by every step that it runs. It "
+                "assumes that a wrong step spoils the task and that no later check catches it. Only a run "
+                "from end to end can test that."
             )
         if self.flow.overlap:
             notes.append(
@@ -148,6 +167,15 @@ class StepsAlone(Design):
             )
         if len(self.on_common_cases.flow.cohorts) > 1:
             notes.append("Steps that do not have the same cases are assumed to fail independently.")
+        if self.shared_cases and len({step.numbered_in for step in self.steps.values()} - {None}) > 1:
+            notes.append(
+                "The case ids are only the row numbers of different golden sets, so they are taken as "
+                "unrelated. If equal ids are the same task, pass shared_cases=True."
+            )
+        if any(len(cohort.routes) > 1 for cohort in self.flow.cohorts):
+            notes.append(
+                "Assumed steps that only some tasks reach are taken as branches, with the least overlap."
+            )
         return notes
 
     def mapped(self, change: Callable[[Group, Sample], Group | None]) -> "StepsAlone | None":
@@ -157,6 +185,14 @@ class StepsAlone(Design):
             return None
         assumed = [cohort for cohort in self.flow.cohorts if cohort.sample is None]
         return self._from_groups(groups, assumed, self.shared_cases, self.flow.precision)
+
+    def reached(self, position: int) -> Estimate:
+        return self.flow.reached(position)
+
+    def is_conditional(self, position: int) -> bool:
+        paths = self.flow.nodes[position].paths
+        is_routed = any(position in cohort.routes for cohort in self.flow.cohorts)
+        return is_routed or bool(paths and (paths.episodes.skipped & ~paths.episodes.should_escalate).any())
 
     def changeable(self) -> "StepsAlone":
         return self

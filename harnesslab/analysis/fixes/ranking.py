@@ -11,7 +11,7 @@ from harnesslab.analysis import wording
 from harnesslab.analysis.fixes.fix import NO_GAIN, Fix, Goal, Kind
 from harnesslab.analysis.reliability import Reliability
 from harnesslab.errors import InputError, require_amount, require_count, require_share
-from harnesslab.stats.arrays import CALLS, CORRECT, COST, ESCALATED, SILENT
+from harnesslab.stats.arrays import CALLS, CORRECT, COST, SILENT, WORKLOAD
 from harnesslab.stats.change import Change
 from harnesslab.stats.difference import Difference
 from harnesslab.stats.estimate import Estimate, limit
@@ -40,7 +40,7 @@ def goal_of(
         require_amount(name, given.get(name))
     if "call_cost" not in given and task.cost is None:
         raise InputError("The cost of this task's calls is not known. Give call_cost, in dollars a call.")
-    prices = {SILENT: given["silent_cost"], ESCALATED: given["escalation_cost"]}
+    prices = {SILENT: given["silent_cost"], WORKLOAD: given["escalation_cost"]}
     prices |= {CALLS: given["call_cost"]} if "call_cost" in given else {COST: 1}
     return Goal("money", {quantity: -volume * price for quantity, price in prices.items()}, volume)
 
@@ -177,19 +177,21 @@ class Ranking(Displayed):
 
     @property
     def to_try(self) -> str:
-        names = listed((fix.name for fix in self.untried), 1)
+        names = listed((fix.name for fix in self.untried), 1, "more of the fixes")
         return f"Never run, and so something to try: {names}." if names else ""
 
     def _first_choice(self) -> str:
         first, gain = self.first, full(self.first.gain)
         if first.gain.value is None:
             gain = span(first.gain) if self.goal.by == "money" else f"{span(first.gain)} points"
+        if first.guess <= NO_GAIN:
+            return (
+                f"No fix is known to gain anything on this evidence. The best guess is {first.name}: {gain}."
+            )
         choice = f"First choice: {first.name}. {self.goal.label}: {gain}."
         if not self.rivals:
             return f"{choice} It is clearly ahead of every other fix."
-        if first.guess <= NO_GAIN:
-            return f"{choice} But no fix gains anything on this evidence."
-        rivals = listed((fix.name for fix in self.rivals), 3)
+        rivals = listed((fix.name for fix in self.rivals), 3, "more of the fixes")
         if not self.task.cases:
             return f"{choice} It ties with {rivals}."
         if self.cases_needed:

@@ -79,7 +79,7 @@ def _split_work(subject: Subject) -> list[str]:
 
 def _unused_context(subject: Subject) -> list[str]:
     answers, setups, tokens = [], _setups(subject), {}
-    for step in subject.task.measured:
+    for step in filter(None, (step.ordinary for step in subject.task.measured)):
         counts = step.column("input_tokens", step.is_first).to_numpy(float, na_value=np.nan)
         if (counts > 0).any():
             tokens[step.name] = counts[counts > 0].mean()
@@ -115,8 +115,10 @@ def _poor_value(subject: Subject) -> list[str]:
 
 def _ceiling(subject: Subject) -> list[str]:
     count = len(subject.task.steps)
+    if any(step.is_conditional for step in subject.task.steps):
+        count = max(1, round(sum(step.reached.value or 0 for step in subject.task.steps)))
     if count == 1:
-        return ["There is one step, so nothing compounds."]
+        return ["A task runs one step, so nothing compounds."]
     answers = [f"{count} steps that each end correct 95% of the time finish {percent(0.95**count)} of tasks."]
     if subject.target:
         needed = percent(subject.target ** (1 / count), 1)

@@ -124,7 +124,9 @@ def _first_fix(ranking: Ranking, volume: int) -> str:
     fix = ranking.first
     if fix.guess <= NO_GAIN:
         return joined("No single fix is known to gain anything on these cases.", ranking.to_try)
-    rivals = listed((rival.name for rival in ranking.rivals if rival not in ranking.untried), 1)
+    rivals = listed(
+        (rival.name for rival in ranking.rivals if rival not in ranking.untried), 1, "more of the fixes"
+    )
     if not rivals:
         doubt = f"It is clearly ahead of the other {'measured fixes' if ranking.rivals else 'fixes'}."
     elif ranking.task.cases:
@@ -202,15 +204,23 @@ def headline(subject: Subject) -> Headline:
     task, volume, change = subject.task, subject.volume, subject.baseline
     right, wrong, sent = (_tally(getattr(task, name), volume) for name in OUTCOME_NAMES)
     answers = {"Fix first": _fix_first(subject), "Cost": wording.spending(task, volume)}
+    if task.has_hand_offs:
+        answers["Work for people"] = (
+            f"{capitalised(_tally(task.workload, volume))} tasks in all. Of those, "
+            f"{_tally(task.rightly_escalated, volume)} need a person, and count as correct."
+        )
     if change:
         is_part = change.is_paired and any(change.unmatched.values())
         shared = f", on only the {plural(change.after.cases, 'case')} that both have" if is_part else ""
         answers["Since the baseline"] = f"{change.conclusion()}{shared}: {_changes(change, volume)}."
     if doubts := _doubts(subject):
         answers["Bear in mind"] = joined(*doubts)
+    lead = f"Of {plural(volume, 'task')}, {right} end correct, {wrong} are silently wrong, "
+    lead += f"and {sent} go to a person"
+    if task.has_hand_offs:
+        lead += f" without need. People handle {_tally(task.workload, volume)} in all"
     return Headline(
-        f"Of {plural(volume, 'task')}, {right} end correct, {wrong} are silently wrong, "
-        f"and {sent} go to a person.",
+        f"{lead}.",
         joined(wording.source(task), wording.basis(task)),
         wording.gaps(task),
         None if subject.target is None else _standing(subject, subject.target),

@@ -31,7 +31,7 @@ def _losses(subject: Subject) -> Section:
     for step in task.steps:
         grades: list[Cell] = [step.accuracy, step.correct, step.silent_wrong]
         rows[step.heading] = [
-            *(grades if step.accuracy else ["not graded"] * 3),
+            *(grades if step.accuracy else ["not graded" if step.cases else "no case"] * 3),
             step.escalated if step.has_check else "no check",
         ]
     notes = [wording.weakest(task), wording.logged(task)]
@@ -39,6 +39,7 @@ def _losses(subject: Subject) -> Section:
         notes.append("In whole runs, a step also gets the blame for mistakes that it was handed.")
     if task.correlation:
         notes += [f"{pair} The figures allow for that." for pair in task.correlation.dependent[:3]]
+    notes += [f"{step.name}: {joined(*step.left_out)}" for step in task.steps if step.left_out]
     notes += wording.over_repeats(task)
     notes += [f"{step.name}: {joined(*remarks)}" for step in task.steps if (remarks := step.on_repeats())]
     intro = "The table gives each step by itself; under a figure are its range and the count behind it."

@@ -31,6 +31,8 @@ class Assumed:
         The accuracy of one last attempt after the retries, if there is one.
     cost, fallback_cost
         US dollars an attempt, and for that last one.
+    reached
+        The share of tasks that need the step, if it is a branch. The other rates are of those tasks.
 
     Examples
     --------
@@ -47,10 +49,11 @@ class Assumed:
     fallback: float | None = None
     cost: float | None = None
     fallback_cost: float | None = None
+    reached: float = 1.0
     name: str | None = None
 
     def __post_init__(self) -> None:
-        for name in ("accuracy", "recall", "false_alarm"):
+        for name in ("accuracy", "recall", "false_alarm", "reached"):
             require_share(name, getattr(self, name))
         require_share("retry_accuracy", self.on_retry)
         require_count("retries", self.retries, 0)

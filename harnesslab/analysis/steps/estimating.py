@@ -16,6 +16,7 @@ from harnesslab.stats.episodes import Episodes, NthAttempt
 from harnesslab.stats.estimate import Estimate
 from harnesslab.stats.flow import Flow, step_flow
 from harnesslab.stats.sample import Precision
+from harnesslab.views.formats import plural
 
 
 def assumed_step(name: str, step: Assumed, change: Change | None = None) -> StepResult:
@@ -45,8 +46,22 @@ def _crashes(step: Episodes) -> dict[str, int]:
     return {str(name): int(count) for name, count in types.fillna("an exception").value_counts().items()}
 
 
-def measured_step(step: Episodes, precision: Precision, *, needs_truth: bool, is_alone: bool) -> StepResult:
+def _left_out(step: Episodes) -> list[str]:
+    sentences, ran = [], ~step.skipped & ~step.is_revisit
+    if misrouted := int((step.attempts.misrouted[step.is_first] & ran).sum()):
+        sentences.append(f"Left out of its rates: {plural(misrouted, 'task')} that took a wrong route to it.")
+    if should := int((step.should_escalate & ran).sum()):
+        last = step.last_visits
+        sent = int((last.should_escalate & (last.outcomes.values[ESCALATED] == 1)).sum())
+        tasks = plural(should, "task")
+        sentences.append(f"Left out of its rates: {tasks} that should go to a person. It escalated {sent:,}.")
+    return sentences
+
+
+def measured_step(every: Episodes, precision: Precision, *, needs_truth: bool, is_alone: bool) -> StepResult:
     """In a whole task a step is not `is_alone`, and one with no answers to be graded by needs no truth."""
+    if (step := every.ordinary) is None:
+        return StepResult(name=every.name, data=every, has_check=every.has_check, left_out=_left_out(every))
     first, outcomes, flow = step.first, step.outcomes, step_flow(step, precision)
     rejected_by, is_selected = (
         step.column("rejected_by", step.is_first).fillna("check"),
@@ -73,6 +88,7 @@ def measured_step(step: Episodes, precision: Precision, *, needs_truth: bool, is
         name=step.name,
         data=step,
         has_check=step.has_check,
+        left_out=_left_out(every),
         cases=len(step.sample),
         episodes=len(step),
         errors=int(lacks_verdict.sum() if needs_truth else step.attempts.errored.sum()),
@@ -113,11 +129,14 @@ def _changed_rate(measured: Estimate | None, given: float | None, share: float =
 def changed_step(measured: StepResult, change: Change, precision: Precision) -> StepResult:
     """The step by itself, in a what-if. What describes only the attempts that were made is left out."""
     assert isinstance(measured.data, Episodes)
+    if not measured.cases:
+        return replace(measured, change=change)
     flow = step_flow(measured.data, precision).changed(0, change)
     return StepResult(
         name=measured.name,
         data=measured.data,
         has_check=measured.has_check or bool(change.recall or change.misses_caught or change.false_alarm),
+        left_out=measured.left_out,
         cases=measured.cases,
         episodes=measured.episodes,
         errors=measured.errors,

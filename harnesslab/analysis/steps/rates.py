@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from harnesslab.stats.arrays import Array, Mask
+from harnesslab.stats.arrays import Array, Index, Mask
 from harnesslab.stats.episodes import Episodes, NthAttempt
 from harnesslab.stats.estimate import (
     OPPOSITE,
@@ -16,11 +16,12 @@ from harnesslab.stats.estimate import (
     estimate,
     exact_share_limits,
 )
+from harnesslab.stats.outcomes import Outcomes
 from harnesslab.stats.sample import Columns, Precision
 
 HIT_OR_MISS = [[1, 0, 0], [1, 1, 0]]
-"""The pseudo-observations of a share, as hits and what they are out of. The last one does not meet its
-condition: a stratum's labels may overstate how many of its cases do."""
+"""The pseudo-observations of a share, as numerators and then denominators: a hit, a miss, and a case that the
+share does not cover, such as a right answer for recall. The last matters only in a labelled sample."""
 
 
 @dataclass(frozen=True)
@@ -75,14 +76,26 @@ def rate(step: Episodes, share: Share, precision: Precision, *, bounds_only: boo
     """The share with its interval, or None if no episode is known to meet its condition."""
     if not (share.given == 1).any():
         return None
-    sample = step.sample
+    return share_of(step.outcomes, share, precision, parts=step.parts, bounds_only=bounds_only)
+
+
+def share_of(
+    entries: Outcomes,
+    share: Share,
+    precision: Precision,
+    *,
+    parts: Index | None = None,
+    bounds_only: bool = False,
+) -> Estimate:
+    """A share of episodes or of whole tasks. `parts` are those of production's mix, by case."""
+    sample = entries.sample
 
     def by_case(side: Side | None) -> Array:
-        counts = step.outcomes.by_case(share.columns(side))
+        counts = entries.by_case(share.columns(side))
         if side is None and (share.given == 1).all():
             # Each case counts once however many of its repeats were graded, and each part keeps its weight.
             counts = np.nan_to_num(ratio(counts, counts[1]))
-            if (parts := step.parts) is not None:
+            if parts is not None:
                 whole, graded = (
                     np.bincount(parts, sample.weights * cases)[parts] for cases in (1, counts[1])
                 )

@@ -138,7 +138,7 @@ class RetryTests:
         if self.blind is None:
             return None
         second, first = self.blind.shares
-        if self.step.sample.is_weighted or self.blind.second.value is None:
+        if not self.step.sample.is_simple or self.blind.second.value is None:
             return p_beyond_zero(gap(self.step, second, first), "high", self.precision)
         return self._allowing_for_stops(fisher_above(*first.counts, *second.counts))
 
@@ -167,7 +167,7 @@ class RetryTests:
             )
             p = min(1.0, 2 * one_sided)
         else:
-            p = self._allowing_for_stops(sign_flip(by_case))
+            p = self._allowing_for_stops(sign_flip(np.bincount(sample.cluster, by_case).astype(float)))
         return Fork(basis, len(gains), int((gains > 0).sum()), int((gains < 0).sum()), helps, p)
 
     @cached_property

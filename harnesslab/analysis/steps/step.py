@@ -1,6 +1,6 @@
 """One step's results, and what is said about them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -51,8 +51,12 @@ _CHANGES = {
 class StepResult(Displayed):
     """A step's rates, each an `Estimate`, or None where it was not measured.
 
+    They cover the cases that reach the step on the right route, and that should not go to a person.
+
     Attributes
     ----------
+    reached, is_conditional
+        The share of tasks that run it, and whether some go on without it.
     cases, episodes, errors
         How many there were. `errors` are the episodes that lack a verdict on their outcome or an attempt.
     accuracy
@@ -84,20 +88,24 @@ class StepResult(Displayed):
     name: str
     data: Episodes | Assumed
     has_check: bool
+    _reached: Callable[[], Estimate] = lambda: Estimate.exact(1.0)
+    is_conditional: bool = False
+    left_out: Sequence[str] = ()
+    """Sentences on the episodes that are in the task's figures, and not in these rates."""
     cases: int = 0
     episodes: int = 0
     errors: int = 0
-    accuracy: Estimate | None
-    recall: Estimate | None
-    false_alarm: Estimate | None
+    accuracy: Estimate | None = None
+    recall: Estimate | None = None
+    false_alarm: Estimate | None = None
     check_recall: Estimate | None = None
-    pass_rate: Estimate | None
-    retry_accuracy: Estimate | None
+    pass_rate: Estimate | None = None
+    retry_accuracy: Estimate | None = None
     retry_pass_rate: Estimate | None = None
     blind_accuracy: Estimate | None = None
-    correct: Estimate | None
-    silent_wrong: Estimate | None
-    escalated: Estimate
+    correct: Estimate | None = None
+    silent_wrong: Estimate | None = None
+    escalated: Estimate | None = None
     rejections: Mapping[str, int] = field(default_factory=dict)
     flaws: Mapping[str, int] = field(default_factory=dict)
     crashes: Mapping[str, int] = field(default_factory=dict)
@@ -105,6 +113,10 @@ class StepResult(Displayed):
     diagnosis: Diagnosis | None = None
     repeats: Repeats | None = None
     change: Change | None = None
+
+    @cached_property
+    def reached(self) -> Estimate:
+        return self._reached()
 
     @property
     def retry_verdict(self) -> Conclusion | None:
@@ -133,6 +145,7 @@ class StepResult(Displayed):
             "assumed": isinstance(self.data, Assumed),
             **({"what_if": self.change.to_dict()} if self.change else {}),
             **{name: as_dict(getattr(self, name)) for name in RATES + OUTCOMES},
+            **({"reached": self.reached.to_dict()} if self.is_conditional else {}),
             "pass_hat_k": {str(k): chance.to_dict() for k, chance in self.pass_hat_k.items()},
             "pass_at_k": {str(k): chance.to_dict() for k, chance in self.pass_at_k.items()},
             "diagnosis": self.diagnosis and self.diagnosis.to_dict(),
@@ -142,8 +155,12 @@ class StepResult(Displayed):
     @property
     def heading(self) -> str:
         """Its name, and on a second line its size."""
-        size = plural(self.cases, "case") if self.cases else "assumed"
-        return f"{self.name}\n{size}, {self.errors:,} unknown" if self.errors else f"{self.name}\n{size}"
+        facts = ["assumed" if isinstance(self.data, Assumed) else plural(self.cases, "case")]
+        if self.errors:
+            facts.append(f"{self.errors:,} unknown")
+        if self.is_conditional and self.reached.value is not None:
+            facts.append(f"in {percent(self.reached.value)} of tasks")
+        return f"{self.name}\n{', '.join(facts)}"
 
     def on_rejections(self) -> list[str]:
         remarks = []
@@ -167,7 +184,7 @@ class StepResult(Displayed):
 
     def remarks(self) -> list[str]:
         """What the table of rates leaves out."""
-        remarks = self.on_rejections()
+        remarks = [*self.left_out, *self.on_rejections()]
         if self.retry_verdict in ("worse", "better"):
             remarks.append(f"Retries do {self.retry_verdict} than first attempts.")
             if self.retry_basis == "pass rate":
@@ -185,13 +202,21 @@ class StepResult(Displayed):
         return joined(what_if_sentence({self.name: self.change} if self.change else {}), replies)
 
     def rate_lines(self) -> list[str]:
-        counts = [plural(self.cases, "case"), plural(self.episodes, "episode"), plural(self.errors, "error")]
-        facts = counts if self.cases else ["assumed"]
+        is_assumed = isinstance(self.data, Assumed)
+        failed = isinstance(self.data, Episodes) and self.data.attempts.errored.any()
+        unknown = plural(self.errors, "error") if failed or not self.errors else f"{self.errors:,} unknown"
+        facts = (
+            ["assumed"]
+            if is_assumed
+            else [plural(self.cases, "case"), plural(self.episodes, "episode"), unknown]
+        )
         if not self.has_check:
             facts.append("no check")
-        if not self.accuracy:
+        if self.cases and not self.accuracy:
             facts.append("not graded")
         lines = [f"{self.name}: {', '.join(facts)}"]
+        if self.is_conditional:
+            lines.append(f"  {'reached':<18}{full(self.reached)}")
         if self.accuracy:
             shown = _HEADINGS if self.has_check else ("accuracy", "correct")
             lines += [f"  {_HEADINGS[name][0]:<18}{full(getattr(self, name))}" for name in shown]
@@ -217,7 +242,7 @@ def rates_table(steps: Sequence[StepResult], source: str = "") -> Sheet:
     for step in steps:
         check: list[Cell] = [step.recall, step.false_alarm, step.retry_accuracy]
         rows[step.heading] = [
-            step.accuracy or "not graded",
+            step.accuracy or ("not graded" if step.cases else "no case"),
             *(check if step.has_check else ["no check", "", ""]),
             step.correct,
         ]
