@@ -7,7 +7,7 @@ from harnesslab.analysis.report.write import report
 from harnesslab.analysis.steps.assumed import Assumed
 from harnesslab.analysis.task import Task
 from harnesslab.data.attempts import Attempts
-from harnesslab.data.cases import Case
+from harnesslab.data.cases import ESCALATE, Case
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.files.attempts_file import read_attempts, write_attempts
 from harnesslab.files.golden import read_golden
@@ -27,6 +27,7 @@ from harnesslab.running.run import run
 from harnesslab.stats.estimate import Estimate
 
 __all__ = [
+    "ESCALATE",
     "Assumed",
     "Attempts",
     "AzureModel",

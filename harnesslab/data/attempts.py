@@ -44,7 +44,7 @@ COLUMNS: dict[str, tuple[Callable[[Any], Any], str, Any]] = {
     "sequential": (cells.as_truth, "boolean", False),
     "weight": (cells.as_number, "float64", None),
     "stratum": (cells.as_name, "str", None),
-    "cluster": (cells.as_name, "str", None),
+    "cluster": (cells.as_cluster, "str", None),
     "tags": (cells.as_written, "str", None),
     "truth_from": (cells.as_word("grader", "label", "judge"), "str", None),
     "judged": (cells.as_truth, "boolean", None),
@@ -61,6 +61,9 @@ COLUMNS: dict[str, tuple[Callable[[Any], Any], str, Any]] = {
     "note": (cells.as_written, "str", None),
 }
 EPISODE = ["variant", "step", "case", "repeat", "visit"]
+ADDED_IN_FORMAT_2 = ("visit", "skipped", "misrouted", "should_escalate", "cluster")
+_STEP_IN_TASK = ["variant", "step", "case", "repeat", "mode"]
+_RENAME = "If the column means something else, rename it."
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +95,19 @@ class Attempts:
             for name, (_, dtype, default) in COLUMNS.items()
         }
         frame = pd.DataFrame(columns, copy=False)
+        if "cluster" in table:
+            first_spelling = frame["cluster"].groupby(frame["cluster"].str.casefold()).transform("first")
+            frame["cluster"] = _of_the_case(first_spelling, frame["case"], refuse)
+        if "should_escalate" in table:
+            stated = _parsed(table, "should_escalate", refuse)
+            frame["should_escalate"] = _of_the_case(stated, frame["case"], refuse).fillna(False)
         _require_episodes(frame, refuse)
+        if (frame["visit"] > 1).any():
+            _require_visits(frame, refuse)
+        if (skipped := frame["skipped"]).any():
+            _require_skipped_alone(frame, refuse)
+            for name in ("calls", "cost") if frame["cost"].notna().any() else ("calls",):
+                frame.loc[skipped & frame[name].isna(), name] = 0.0
         return cls(pd.concat([frame, table.drop(columns=list(COLUMNS), errors="ignore")], axis=1))
 
     @property
@@ -126,22 +141,65 @@ class Attempts:
 Refuse = Callable[["pd.Series[bool]", str], None]
 
 
-def _column(table: pd.DataFrame, name: str, refuse: Refuse) -> pd.Series[Any]:
-    parse, dtype, default = COLUMNS[name]
+def _parsed(table: pd.DataFrame, name: str, refuse: Refuse) -> pd.Series[Any]:
+    parse, dtype, _ = COLUMNS[name]
     codes, distinct = pd.factorize(table[name])
     values = []
     for code, value in enumerate(distinct.tolist()):
         try:
             values.append(parse(value))
         except ValueError as error:
-            refuse(pd.Series(codes == code), f"{name} {str(value)[:60]!r} {error}.")
-    column = pd.Series([*values, None], dtype=dtype).iloc[codes].reset_index(drop=True)
+            advice = f" {_RENAME}" if name in ADDED_IN_FORMAT_2 else ""
+            refuse(pd.Series(codes == code), f"{name} {str(value)[:60]!r} {error}.{advice}")
+    return pd.Series([*values, None], dtype=dtype, name=name).iloc[codes].reset_index(drop=True)
+
+
+def _column(table: pd.DataFrame, name: str, refuse: Refuse) -> pd.Series[Any]:
+    column, default = _parsed(table, name, refuse), COLUMNS[name][2]
     if name == "case" or (name == "step" and column.notna().any()):
         refuse(column.isna(), f"{name} is blank.")
     if name in ("variant", "step"):
         first = column.groupby(column.str.casefold()).transform("first")
         refuse(column.notna() & (column != first), f"this {name} is also written in another letter case.")
     return column if default is None else column.fillna(default)
+
+
+def _of_the_case(column: pd.Series[Any], cases: pd.Series[str], refuse: Refuse) -> pd.Series[Any]:
+    """A column that describes the case, on all its rows. A blank takes the value of the others."""
+    first = column.groupby(cases).transform("first")
+    differs = column.notna() & (column != first)
+    if differs.any():
+        row = differs[differs].index.min()
+        cause = (
+            f"is in two clusters, {first[row]!r} and {column[row]!r}. A case belongs to one"
+            if column.name == "cluster"
+            else f"has {column.name} true in one row and false in another. It holds for the whole case"
+        )
+        refuse(differs, f"case {cases[row]!r} {cause}. {_RENAME}")
+    return first
+
+
+def _require_visits(frame: pd.DataFrame, refuse: Refuse) -> None:
+    visits = frame["visit"]
+    refuse(
+        (visits > 1) & (frame["mode"] == "isolated"),
+        "a step that is measured alone has one visit. Loops need mode end_to_end; number independent "
+        "runs in `repeat`.",
+    )
+    in_turn = frame.groupby(_STEP_IN_TASK, dropna=False, sort=False)["visit"].rank(method="dense")
+    refuse(
+        visits != in_turn,
+        "an earlier visit of this step is missing from the task. Each step's visits count 1, 2, 3, "
+        f"with no gaps. {_RENAME}",
+    )
+
+
+def _require_skipped_alone(frame: pd.DataFrame, refuse: Refuse) -> None:
+    refuse(
+        frame["skipped"] & frame.duplicated(_STEP_IN_TASK, keep=False),
+        "this step is skipped, but has another attempt or visit in the same task. Mark it as skipped "
+        "only where it never ran.",
+    )
 
 
 def _require_episodes(frame: pd.DataFrame, refuse: Refuse) -> None:
@@ -153,7 +211,8 @@ def _require_episodes(frame: pd.DataFrame, refuse: Refuse) -> None:
     refuse(
         rows.duplicated(["episode", "attempt", "arm", "probe"]),
         "an earlier row has the same variant, step, case, repeat and attempt. If the case was run "
-        "more than once, number the runs in a column `repeat`; number retries in `attempt`.",
+        "more than once, number the runs in a column `repeat`; number retries in `attempt`, and a "
+        "step's passes through a loop in `visit`.",
     )
     rows = rows[~rows["probe"]].sort_values(["episode", "attempt"], kind="stable")
     refuse(
@@ -170,5 +229,6 @@ def _require_episodes(frame: pd.DataFrame, refuse: Refuse) -> None:
     refuse(
         accepted & rows.duplicated("episode", keep="last"),
         "this attempt has a retry, but no check rejected it. Give its check_passed as 0, or if the "
-        "tries are independent runs, number them in `repeat` and not in `attempt`.",
+        "tries are independent runs, number them in `repeat` and not in `attempt`. Passes through a "
+        "loop go in `visit`.",
     )

@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from enum import Enum
 from functools import lru_cache
 from typing import Any
 
-from harnesslab.data.cells import encodable
+from harnesslab.data.cells import as_cluster, encodable
 from harnesslab.data.values import Opaque, digest, fold, plain, trimmed
 from harnesslab.errors import InputError
 
@@ -16,6 +17,19 @@ TUNE, REPORT = "split:tune", "split:report"
 """The tags that `split` gives to its two parts."""
 LOGGED = "logged:failure"
 """The tag of a case that was chosen for having failed. `compose` keeps it out of the rates."""
+
+
+class _Ending(Enum):
+    ESCALATE = "hl.ESCALATE"
+
+    def __repr__(self) -> str:
+        return self.value
+
+
+ESCALATE = _Ending.ESCALATE
+"""In place of an answer: the right ending is a person."""
+ANY_STEP = "*"
+"""Beside the answers of some steps, `{"*": ESCALATE}` leaves open which step hands the case over."""
 
 
 @dataclass(frozen=True)
@@ -29,9 +43,12 @@ class Case:
     inputs
         What the steps are given, by name.
     expected
-        The right answer. For a pipeline, a mapping from step names to answers.
+        The right answer. For a pipeline, a mapping from step names to answers. `hl.ESCALATE`, as
+        the whole answer or as a step's, says that the right ending is a person.
     tags
         Labels that are copied to the case's attempts.
+    cluster
+        What it shares with related cases, such as a document or a customer. It is kept as text.
     note
         What a result should say about how the case was read, such as a guessed encoding.
     """
@@ -40,6 +57,7 @@ class Case:
     inputs: Mapping[str, Any]
     expected: Any
     tags: tuple[str, ...] = ()
+    cluster: str | None = field(default=None, repr=False, kw_only=True)
     note: str | None = field(default=None, repr=False, compare=False, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -50,6 +68,27 @@ class Case:
             )
         object.__setattr__(self, "id", encodable(trimmed(self.id)))
         object.__setattr__(self, "tags", (self.tags,) if isinstance(self.tags, str) else tuple(self.tags))
+        cluster: object = self.cluster
+        if isinstance(cluster, Collection) and not isinstance(cluster, str):
+            raise InputError(
+                f"Case {self.id!r}: a case is in one cluster, so that must be a name, not {cluster!r:.60}."
+            )
+        object.__setattr__(self, "cluster", None if is_blank(cluster) else as_cluster(cluster))
+
+    @property
+    def should_escalate(self) -> bool:
+        answers = self.expected.values() if isinstance(self.expected, Mapping) else [self.expected]
+        return any(answer is ESCALATE for answer in answers)
+
+    @property
+    def unit(self) -> str | tuple[str, str]:
+        """The same for the cases of one cluster, in any letter case. A case with none is its own."""
+        return self.id if self.cluster is None else ("cluster", fold(self.cluster))
+
+
+def escalating(answers: Any) -> Any:
+    """The `expected` of a case that should be escalated, with any answers that it has for steps."""
+    return {**answers, ANY_STEP: ESCALATE} if isinstance(answers, Mapping) and answers else ESCALATE
 
 
 @lru_cache(1024)

@@ -83,6 +83,12 @@ def as_name(value: Any) -> str | None:
     return encodable(trimmed(value)) or None
 
 
+def as_cluster(value: Any) -> str | None:
+    """A spreadsheet, or a column with blanks, turns 7 into 7.0."""
+    name = as_name(value)
+    return name and re.sub(r"^(-?\d+)[.,]0$", r"\1", name)
+
+
 def as_error(value: Any) -> str | None:
     """Logs often say 'no error' with a word or a zero."""
     return None if fold(value) in _UNKNOWN | {"0", "0.0", "false", "no", "-"} else encodable(str(value))

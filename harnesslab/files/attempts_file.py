@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from harnesslab.data.attempts import COLUMNS, EPISODE, Attempts
+from harnesslab.data.attempts import ADDED_IN_FORMAT_2, COLUMNS, EPISODE, Attempts
 from harnesslab.data.cells import FREE_TEXT, cleaned, encodable
 from harnesslab.data.disk import replacing
 from harnesslab.data.values import as_text, digest, fold
@@ -22,7 +22,7 @@ from harnesslab.files.rows import ABSENT, ParsedTable
 from harnesslab.files.table import TableSource, read_table
 from harnesslab.files.text import kind_of, require_replaceable
 
-VERSION_COLUMN, VERSION = "harnesslab_format", "1"
+VERSION_COLUMN, VERSION = "harnesslab_format", "2"
 # A spreadsheet runs text that starts with = + - or @. Our files put a quote mark before it, and
 # before a leading quote mark or white space, so that reading can undo it exactly.
 _NEEDS_GUARD = r"^(?=[=+\-@'\s])"
@@ -212,14 +212,21 @@ def _read_table(
         frame = frame.map(_cell).dropna(how="all") if has_cases else frame.map(_cell)
     elif len(keys) == 1 and not has_cases:  # Among scores alone, a blank line is a case with no score.
         frame = frame.reindex(range(table.lines[0], table.lines[-1] + 1))
+    namesakes: Sequence[str] = ()
     if VERSION_COLUMN in frame:
-        if versions := set(frame.pop(VERSION_COLUMN).astype(str)) - {VERSION}:
-            raise InputError(f"{table.name} is in format {max(versions)!r}, which needs a newer harnesslab.")
+        versions = set(frame.pop(VERSION_COLUMN).astype(str))
+        if newer := versions - {"1", VERSION}:
+            raise InputError(f"{table.name} is in format {max(newer)!r}, which needs a newer harnesslab.")
+        namesakes = () if VERSION in versions else ADDED_IN_FORMAT_2
         for name in frame.columns:
-            if name not in COLUMNS or COLUMNS[name][1] == "str":
+            if name not in COLUMNS or COLUMNS[name][1] == "str" or name in namesakes:
                 frame[name] = frame[name].astype("str").str.removeprefix("'")
     renamed = {ours: frame[_key(name)] for ours, name in theirs.items()}
-    frame = frame.drop(columns=[_key(name) for name in theirs.values()]).assign(**renamed)
+    frame = frame.drop(columns=[_key(name) for name in theirs.values()])
+    for name in frame.columns.intersection(list(namesakes)):
+        frame = frame.rename(columns={name: f"extra.{name}"})
+        notes.append(f"The column `{name}` had no meaning in format 1, so it is kept as `extra.{name}`.")
+    frame = frame.assign(**renamed)
     for ours, rule in rules.items():
         if rule.test:
             frame[ours] = _passed(frame[ours], rule, table.where)

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from os import PathLike
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 import pandas as pd
 
-from harnesslab.data.cases import Case, id_from, is_blank, split_tags
+from harnesslab.data.cases import Case, escalating, id_from, is_blank, split_tags
+from harnesslab.data.cells import as_truth
 from harnesslab.data.values import fold, spelling
 from harnesslab.errors import InputError, choices
 from harnesslab.files.label_sheet import cases_in, is_sheet
@@ -24,17 +26,35 @@ def _tags(cell: Any) -> tuple[str, ...]:
     return tuple(tag for part in parts if not _blank(part) for tag in split_tags(str(part)))
 
 
+def _should_escalate(cell: Any, where: str) -> bool:
+    try:
+        return not _blank(cell) and bool(as_truth(cell))
+    except ValueError:
+        raise InputError(
+            f"{where}: should_escalate {str(cell)[:60]!r} is not yes or no. That column says whether the "
+            "right ending is a person. If it is an input, rename it."
+        ) from None
+
+
+def _twice(first: Case, second: Case) -> str:
+    if first.cluster and second.cluster and first.unit != second.unit:
+        return f"duplicate id {first.id!r}, in two clusters, {first.cluster!r} and {second.cluster!r}"
+    return f"duplicate id {first.id!r}"
+
+
 def read_golden(
     source: TableSource,
     *,
     id: str | None = None,
     expected: str | None = "expected",
+    cluster: str | Literal[False] | None = None,
     encoding: str | None = None,
 ) -> list[Case]:
     """Read a golden set from a table, a DataFrame, or a workbook that was labelled after `labels.sample`.
 
-    The answer is in the column `expected`, or for a pipeline in `expected.<step>`. `id` and `tags`
-    are optional, and every other column is an input. Cells of delimited files stay text.
+    The answer is in the column `expected`, or for a pipeline in `expected.<step>`. `id`, `tags`
+    and `should_escalate` are optional, and every other column is an input. Cells of delimited files
+    stay text.
 
     Parameters
     ----------
@@ -43,6 +63,9 @@ def read_golden(
     expected
         The column of answers, if it is not `expected`. None if there are none, since a judge grades.
         This and `id` may name a nested field, such as "outputs.answer".
+    cluster
+        The column that related cases share, such as their document, if it is not `cluster`. It also
+        stays an input. False takes every case as independent.
     encoding
         That of a text file, such as "cp1251". By default it is detected, and a result names a guess.
 
@@ -51,13 +74,15 @@ def read_golden(
     >>> read_golden(pd.DataFrame({"id": ["t1"], "text": ["Refund?"], "expected": ["billing"]}))
     [Case(id='t1', inputs={'text': 'Refund?'}, expected='billing', tags=())]
     """
-    return read_cases(source, id, expected or "expected", encoding, needs_answers=expected is not None)
+    needs_answers = expected is not None
+    return read_cases(source, id, expected or "expected", cluster, encoding, needs_answers=needs_answers)
 
 
 def read_cases(
     source: TableSource,
     id: str | None,
     expected: str,
+    cluster: str | Literal[False] | None,
     encoding: str | None,
     *,
     needs_answers: bool,
@@ -79,17 +104,28 @@ def read_cases(
     answer_columns = answers(table.columns)
     id_column, tags_column = spelling(id or "id", table.columns), spelling("tags", table.columns)
     whole = spelling(expected, answer_columns)
-    for name, present in ((needs_answers and expected, answer_columns), (id, id_column)):
+    others = [name for name in table.columns if name not in answer_columns]
+    escalate_column = spelling("should_escalate", others)
+    cluster_column = spelling(cluster, table.columns) if cluster else None
+    notes = [table.note]
+    if cluster is None and (cluster_column := spelling("cluster", others)):
+        notes.append(
+            f"Cases that share the column `{cluster_column}` of {Path(table.name).name} are taken as "
+            "related. If they are not, read it with cluster=False."
+        )
+    note = " ".join(filter(None, notes)) or None
+    wanted = [(needs_answers and expected, answer_columns), (id, id_column), (cluster, cluster_column)]
+    for name, present in wanted:
         if name and not present:
             raise InputError(f"{table.name} has no column {name!r}. {choices(name, table.columns)}")
     if whole and len(answer_columns) > 1:
         raise InputError(f"{table.name} has both {whole!r} and '{whole}.<step>' columns. Keep one kind.")
-    input_columns = [name for name in table.columns if name not in (*answer_columns, id_column, tags_column)]
+    input_columns = [name for name in others if name not in (id_column, tags_column, escalate_column)]
 
     header = list(map(fold, table.columns))
     steps = [(name, name[len(expected) + 1 :].strip()) for name in answer_columns]
     cases: list[Case] = []
-    first_line: dict[str, int] = {}
+    first_seen: dict[str, tuple[int, Case]] = {}
     for line, row in zip(table.lines, table.rows, strict=True):
         if all(map(_blank, row)):
             continue
@@ -97,7 +133,10 @@ def read_cases(
         if table.delimited and fold(row[-1]) == header[-1] and list(map(fold, row)) == header:
             raise InputError(f"{table.where(line)}: the header is there again.")
         labels = {step: cells[name] for name, step in steps if not _blank(cells[name])}
-        if needs_answers and not labels:
+        answer = (cells[whole] if whole else labels) if labels else None
+        if escalate_column and _should_escalate(cells[escalate_column], table.where(line)):
+            answer = escalating(answer)
+        if needs_answers and answer is None:
             raise InputError(f"{table.where(line)}: the case is unlabelled: {answer_columns[0]!r} is blank.")
         if id_column and _blank(cells[id_column]):
             raise InputError(f"{table.where(line)}: the id is blank.")
@@ -106,15 +145,15 @@ def read_cases(
         case = Case(
             case_id,
             inputs,
-            (cells[whole] if whole else labels) if labels else None,
+            answer,
             _tags(cells.get(tags_column or "")),
-            note=table.note,
+            cluster=cells[cluster_column] if cluster_column and not _blank(cells[cluster_column]) else None,
+            note=note,
         )
-        if first_line.setdefault(case.id, line) != line and is_strict:
-            cause = (
-                f"duplicate id {case.id!r}" if id_column else "duplicate inputs, and no id to tell them apart"
-            )
-            raise InputError(f"{table.where(line)}: {cause}; see {table.unit} {first_line[case.id]}.")
+        first_line, first = first_seen.setdefault(case.id, (line, case))
+        if first_line != line and is_strict:
+            cause = _twice(first, case) if id_column else "duplicate inputs, and no id to tell them apart"
+            raise InputError(f"{table.where(line)}: {cause}; see {table.unit} {first_line}.")
         cases.append(case)
     return cases
 
@@ -129,15 +168,15 @@ def as_cases(golden: Golden, *, needs_answers: bool = True) -> list[Case]:
     cases = list(golden)
     if not cases:
         raise InputError("The golden set has no cases.")
-    seen: set[str] = set()
+    seen: dict[str, Case] = {}
     for case in cases:
         if not isinstance(case, Case):
             raise InputError(
                 f"A golden set is a path, a DataFrame or a list of hl.Case; it holds {case!r:.80}."
             )
         if case.id in seen:
-            raise InputError(f"The golden set has the duplicate id {case.id!r}.")
+            raise InputError(f"The golden set has the {_twice(seen[case.id], case)}.")
         if needs_answers and is_blank(case.expected):
             raise InputError(f"Case {case.id!r} is unlabelled: its expected answer is {case.expected!r}.")
-        seen.add(case.id)
+        seen[case.id] = case
     return cases

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from harnesslab.data import cells
-from harnesslab.data.cases import Case, inputs_from
+from harnesslab.data.cases import Case, escalating, inputs_from
 from harnesslab.data.disk import replacing
 from harnesslab.data.values import fold
 from harnesslab.errors import InputError
@@ -20,6 +20,8 @@ CELL = 4000
 """Longer texts go on in further columns. A cell holds 32,767 characters, and an escape takes 7."""
 _SHOWN = {"task": 6, "step": 14, "input": 60, "output": 60, "correct": 10, "expected": 40}
 _HIDDEN = ["case", "repeat", "attempt", "pool", "pool_size", "fingerprint", VERSION_COLUMN]
+_OPTIONAL = ["visit", "cluster", "should_escalate"]
+"""Hidden too. Earlier workbooks lack them."""
 _HELP = (
     "Under “correct”, say yes or no for each output. If it is wrong, put the right answer under “expected”. "
     "Work from the top, and delete no row. You may stop at any point."
@@ -44,11 +46,14 @@ class Label:
     correct: bool | None = None
     expected: str = ""
     where: str = ""
+    visit: int = 1
+    cluster: str = ""
+    should_escalate: bool = False
 
     @property
-    def key(self) -> tuple[str, str, int, int]:
+    def key(self) -> tuple[str, str, int, int, int]:
         """Which attempt it is."""
-        return self.case, self.step, self.repeat, self.attempt
+        return self.case, self.step, self.repeat, self.visit, self.attempt
 
     @property
     def answer(self) -> str:
@@ -82,7 +87,7 @@ def write_sheet(path: Path, labels: Sequence[Label]) -> Path:
     if path.exists():
         raise InputError(f"{path} exists already, and may hold labels. Choose another name.")
     longest = {name: max(len(getattr(label, name)) for label in labels) for name in ("input", "output")}
-    columns = [(name, 0) for name in (*_SHOWN, *_HIDDEN)]
+    columns = [(name, 0) for name in (*_SHOWN, *_HIDDEN, *_OPTIONAL)]
     columns += [(name, start) for name, size in longest.items() for start in range(CELL, size, CELL)]
     book = Workbook()
     sheet: Any = book.active
@@ -91,11 +96,11 @@ def write_sheet(path: Path, labels: Sequence[Label]) -> Path:
     for column, (name, start) in enumerate(columns, start=1):
         head = _put(sheet, 2, column, f"{name} {start // CELL + 1}" if start else name)
         head.font, size = Font(bold=True), sheet.column_dimensions[head.column_letter]
-        size.width, size.hidden = _SHOWN.get(name, 10), name in _HIDDEN
+        size.width, size.hidden = _SHOWN.get(name, 10), name not in _SHOWN
         for row, label in enumerate(labels, start=3):
             value = (vars(label) | {VERSION_COLUMN: VERSION, "correct": ""})[name]
             cell = _put(sheet, row, column, value[start : start + CELL] if name in longest else value)
-            cell.alignment = Alignment(wrap_text=name not in _HIDDEN, vertical="top")
+            cell.alignment = Alignment(wrap_text=name in _SHOWN, vertical="top")
             if name in ("correct", "expected"):
                 cell.fill = PatternFill("solid", fgColor="FFF8E1")
     for row, label in enumerate(labels, start=3):
@@ -142,13 +147,18 @@ def _label(row: dict[str, str], where: str) -> Label:
     for name in ("input", "output"):
         texts[name] = row[name] + "".join(row.get(f"{name} {n}", "") for n in range(2, len(row)))
     counts = {name: int(row[name]) for name in ("task", "repeat", "attempt", "pool_size")}
+    optional = {
+        "visit": int(row.get("visit") or 1),
+        "cluster": row.get("cluster", ""),
+        "should_escalate": bool(cells.as_truth(row.get("should_escalate"))),
+    }
     try:
         correct, expected = cells.as_truth(row["correct"]), row["expected"].strip()
     except ValueError as error:
         raise ValueError(f"correct {row['correct'][:60]!r} {error}") from None
     if correct is None and expected:
         correct = expected == texts["output"].strip()
-    return Label(**texts, **counts, correct=correct, expected=expected, where=where)  # type: ignore[arg-type]
+    return Label(**texts, **counts, **optional, correct=correct, expected=expected, where=where)  # type: ignore[arg-type]
 
 
 def _labels(table: ParsedTable) -> dict[int, Label]:
@@ -203,11 +213,14 @@ def cases_in(table: ParsedTable) -> list[Case]:
     for _, group in groupby(reached(labels), lambda label: label.task):
         task_labels = list(group)
         answers = {label.step: label.answer for label in task_labels if label.answer}
-        for label in (label for label in task_labels if label.step not in answers):
-            raise InputError(f"{label.where}: a golden case needs the right answer under “expected”.")
         first = task_labels[0]
-        expected = answers[first.step] if is_one_step else answers
-        cases.append(Case(first.case, inputs_from(first.input), expected))
+        if first.should_escalate:
+            expected = escalating(None if is_one_step else answers)
+        else:
+            for label in (label for label in task_labels if label.step not in answers):
+                raise InputError(f"{label.where}: a golden case needs the right answer under “expected”.")
+            expected = answers[first.step] if is_one_step else answers
+        cases.append(Case(first.case, inputs_from(first.input), expected, cluster=first.cluster))
     if not cases:
         raise InputError(f"{table.name}: no task is labelled yet.")
     return cases

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from os import PathLike
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import pandas as pd
 
@@ -21,9 +21,10 @@ def health(
     *attempts: Attempts,
     id: str | None = None,
     expected: str = "expected",
+    cluster: str | Literal[False] | None = None,
     encoding: str | None = None,
 ) -> Health:
-    """A golden set's duplicates, conflicts, and empty or lopsided answers.
+    """A golden set's duplicates, conflicts, empty or lopsided answers, and related cases.
 
     Given the `attempts` of several variants, also the cases that they all fail. It reads files that
     `read_golden` refuses for a blank answer or a duplicate.
@@ -33,7 +34,7 @@ def health(
             "health takes a golden set, and then attempts: hl.golden.health(golden, first, second)."
         )
     if isinstance(golden, str | PathLike | pd.DataFrame):
-        golden = read_cases(golden, id, expected, encoding, needs_answers=False, is_strict=False)
+        golden = read_cases(golden, id, expected, cluster, encoding, needs_answers=False, is_strict=False)
     return Health.of(list(golden), attempts)
 
 
@@ -47,12 +48,21 @@ def split(golden: Golden, tune: float = 0.5) -> Split:
 
     A case's part follows from a hash of its id, so it stays when cases are added, removed or reordered.
     Each case gets the tag `split:tune` or `split:report`, and one that has either keeps it.
+    A cluster stays whole: it goes by its name, or by the tag that one of its cases has.
     """
     require_share("tune", tune)
+    cases = as_cases(golden, needs_answers=False)
+    tagged: dict[object, bool] = {}
+    for case in (case for case in cases if {TUNE, REPORT} & set(case.tags)):
+        if tagged.setdefault(case.unit, TUNE in case.tags) != (TUNE in case.tags):
+            raise InputError(
+                f"The cluster {case.cluster!r} has cases tagged {TUNE} and cases tagged {REPORT}, so tuning "
+                "would leak into the report. Give all its cases one tag, or none."
+            )
     parts = Split([], [])
-    for case in as_cases(golden, needs_answers=False):
+    for case in cases:
         if not {TUNE, REPORT} & set(case.tags):
-            is_tune = int(digest(["split", case.id])[:13], 16) < tune * 16**13
+            is_tune = tagged.get(case.unit, int(digest(["split", case.unit])[:13], 16) < tune * 16**13)
             case = replace(case, tags=(*case.tags, TUNE if is_tune else REPORT))
         (parts.tune if TUNE in case.tags else parts.report).append(case)
     if not (parts.tune and parts.report):

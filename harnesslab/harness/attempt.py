@@ -24,7 +24,7 @@ from harnesslab.models.transport import INTERRUPTIONS, SENDS, NoAnswer, deliver
 
 T = TypeVar("T")
 STOPS = (InputError, RunStopped)
-UNGRADED = ("schema", "exception", "budget")
+UNGRADED = ("schema", "exception", "budget", "handoff")
 """What these reject is wrong, and never reaches the grader."""
 
 
@@ -36,7 +36,7 @@ class Attempt:
     output: Any = None
     has_output: bool = False
     rejected_by: str | None = None
-    """'check', 'schema', 'exception', 'budget' or 'vote'."""
+    """'check', 'schema', 'exception', 'budget', 'vote' or 'handoff'."""
     reason: str = ""
     fatal: bool = False
     error: str | None = None
@@ -69,6 +69,10 @@ class Attempt:
         return self.reason or "it failed a check"
 
 
+class _Handoff(Verdict):
+    """A check raised an exception by which its step hands over."""
+
+
 async def together(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
     """Await all at once. The first exception cancels the others, and is raised as it is."""
     try:
@@ -83,7 +87,7 @@ async def together(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
 
 
 async def decide(
-    runtime: Runtime, place: Place, judge: Check, *arguments: Any
+    runtime: Runtime, place: Place, judge: Check, *arguments: Any, handoffs: tuple[type[Exception], ...] = ()
 ) -> tuple[Verdict | str, list[Reply]]:
     """A check's or grader's verdict, or else why it gave none; and the model calls that it made."""
     meter = Meter(runtime, place)
@@ -97,7 +101,9 @@ async def decide(
         is_about_the_output = isinstance(error, Unfilled) and error.name == "output"
         if isinstance(error, STOPS) and not is_about_the_output:
             raise
-        return f"{type(error).__name__}: {error}", meter.replies
+        if isinstance(error, handoffs) and not isinstance(error, NoAnswer):
+            return _Handoff(False, _said(error), fatal=True), meter.replies
+        return _said(error), meter.replies
 
 
 @dataclass(slots=True)
@@ -112,23 +118,35 @@ class Job:
     truth: Truth | None = None
     read: set[str] = field(default_factory=set)
     """The inputs that the step has looked at."""
+    when_failure: Exception | None = None
+    """What its `when` raised. The step then crashes without running."""
 
     async def attempt(self, number: int, arm: str | None = None, after: Attempt | None = None) -> Attempt:
         """Make attempt `number`. A retry comes `after` a rejected one."""
         started = time.perf_counter()
         place = Place(self.step.name, self.case, self.repeat, number, arm)
-        if self.step.each:
+        if self.when_failure:
+            attempt = _raised(Attempt(place, fatal=True), self.when_failure)
+            attempt.reason = f"its `when` raised {attempt.reason}"
+        elif self.step.each:
             attempt = await self._fan_out(place, self.step.each, after)
         else:
             attempt = await self._produce(place, self.inputs, after, self.truth)
         if self.step.check and not attempt.rejected_by and not attempt.error:
             where = replace(place, step=f"{place.step}: check")
             verdict, replies = await decide(
-                self.runtime, where, self.step.check, attempt.output, Inputs(self.inputs)
+                self.runtime,
+                where,
+                self.step.check,
+                attempt.output,
+                Inputs(self.inputs),
+                handoffs=self.step.handoffs,
             )
             attempt.replies = [*replies, *attempt.replies]
             if isinstance(verdict, str):
                 attempt.error = f"check crashed: {verdict}"
+            elif isinstance(verdict, _Handoff):
+                _handed_off(attempt, verdict.reason)
             elif not verdict and any(n not in range(attempt.elements) for n in verdict.items or ()):
                 attempt.error = (
                     f"check crashed: its items must be positions among {attempt.elements} elements"
@@ -169,7 +187,7 @@ class Job:
             return await self._produce(replace(place, item=index), inputs, earlier, truth)
 
         parts = await together(run_part(*where) for where in enumerate(range(0, len(items), size or 1)))
-        failed = [part for part in parts if part.error] or [part for part in parts if part.rejected_by]
+        failed = _decisive(parts) or [part for part in parts if part.rejected_by]
         whole = _merged(place, parts, failed)
         outputs = [part.output for part in parts]
         if size and all(isinstance(output, list) for output in outputs):
@@ -190,7 +208,7 @@ class Job:
     ) -> Attempt:
         count = self.step.votes
         votes = await together(self._run(replace(place, vote=n), inputs, after, truth) for n in range(count))
-        if lost := [vote for vote in votes if vote.error]:
+        if lost := _decisive(votes):
             return _merged(place, votes, lost)
         valid = [(digest(comparable(vote.output)), vote) for vote in votes if not vote.rejected_by]
         if not valid:
@@ -256,8 +274,12 @@ class Job:
             attempt.error = f"provider failed: {error}"
         except Malformed as error:
             attempt.rejected_by, attempt.reason = "schema", str(error)
+            if isinstance(error.__context__, step.handoffs):  # A parser's ValueError.
+                _handed_off(attempt, _said(error.__context__))
         except OverBudget as error:
             attempt.rejected_by, attempt.reason, attempt.has_output = "budget", str(error), False
+        except step.handoffs as error:
+            _handed_off(attempt, _said(error))
         except Exception as error:
             _raised(attempt, error)
         attempt.replies = meters[-1].replies
@@ -283,8 +305,21 @@ def _reasons(attempt: Attempt, positions: range) -> list[str]:
     return [str(attempt.blamed[n]) for n in positions if n in attempt.blamed]
 
 
+def _said(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+def _handed_off(attempt: Attempt, reason: str) -> None:
+    attempt.rejected_by, attempt.reason, attempt.fatal = "handoff", reason, True
+
+
+def _decisive(runs: Sequence[Attempt]) -> list[Attempt]:
+    """The items or votes that settle the attempt, whatever the others gave."""
+    return [run for run in runs if run.rejected_by == "handoff"] or [run for run in runs if run.error]
+
+
 def _raised(attempt: Attempt, error: Exception) -> Attempt:
-    attempt.rejected_by, attempt.reason = "exception", f"{type(error).__name__}: {error}"
+    attempt.rejected_by, attempt.reason = "exception", _said(error)
     attempt.exception, attempt.has_output = error, False
     return attempt
 

@@ -19,7 +19,7 @@ class Episode:
     @property
     def passes_on(self) -> bool:
         """Whether the next step gets the output. A crash leaves nothing to pass on."""
-        if self.last.error:
+        if self.last.error or self.last.rejected_by == "handoff":
             return False
         return not self.last.rejected_by or (self.job.step.on_fail == "continue" and self.last.has_output)
 

@@ -70,6 +70,13 @@ class Pipeline:
             raise InputError(f"Say which step, with step=NAME. There is: {', '.join(self.upstream)}.")
         return self.steps[0] if name is None else self[name]
 
+    def may_be_result(self, name: str) -> bool:
+        """Whether a task may end with this step's output, as far as is known before a run."""
+        if self.results is not None:
+            return name in self.results
+        later = [step for step in self.steps if name in self.upstream[step.name]]
+        return all(step.when and not spelling(name, step.names) for step in later)
+
     def __repr__(self) -> str:
         return f"Pipeline({', '.join(self.upstream)})"
 

@@ -43,6 +43,8 @@ class Step:
         Later steps find this step's output under it.
     run
         A `Prompt`, or a sync or async function of `(inputs)` or `(inputs, context)`.
+    when
+        `when(inputs)` returns whether the step runs. If not, later steps get None in its place.
     check
         `check(output, inputs)` returns a bool or a `Verdict`. It never sees the expected answer.
     grade
@@ -71,11 +73,14 @@ class Step:
         A step that changes the world is measured through its `double`, a harmless stand-in.
     transient
         More exceptions of `run` that are a provider's passing fault, and not a wrong answer.
+    escalates_on
+        The exceptions by which it hands the task to a person, with no retry. They are no crashes.
     """
 
     name: str
     run: Work
     _: KW_ONLY
+    when: Callable[[Any], bool] | None = None
     check: Check | None = None
     grade: Grader = default_grader
     retries: int = 0
@@ -91,6 +96,7 @@ class Step:
     side_effects: bool = False
     double: Work | None = None
     transient: Sequence[type[Exception]] | type[Exception] = ()
+    escalates_on: Sequence[type[Exception]] | type[Exception] = ()
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name or self.name != self.name.strip():
@@ -115,6 +121,16 @@ class Step:
             function = getattr(self, name)
             if (function, name) != (None, "check") and not _accepts(function, 2):
                 raise InputError(f"{name} must be a function of (output, {second}).")
+        if self.when is not None and not _accepts(self.when, 1):
+            raise InputError("when must be a function of (inputs) that returns True or False.")
+        if inspect.iscoroutinefunction(self.when):
+            raise InputError("when cannot be async. Let an earlier step do that work, and read its output.")
+        if not isinstance(self.escalates_on, type | list | tuple) or not all(
+            isinstance(kind, type) and issubclass(kind, Exception) for kind in self.handoffs
+        ):
+            raise InputError(
+                f"escalates_on must be an exception class or a tuple of them, not {self.escalates_on!r:.60}."
+            )
         if getattr(self.check, "needs_expected", False):
             raise InputError(
                 "a check never sees the expected answer, so its question cannot have {expected}."
@@ -143,6 +159,10 @@ class Step:
         return [not isinstance(work, Prompt) and takes_context(work) for work in self.works]
 
     @property
+    def handoffs(self) -> tuple[type[Exception], ...]:
+        return (self.escalates_on,) if isinstance(self.escalates_on, type) else tuple(self.escalates_on)
+
+    @property
     def max_attempts(self) -> int:
         return 1 + self.retries + (self.fallback is not None)
 
@@ -150,12 +170,12 @@ class Step:
     def can_reject(self) -> bool:
         """Whether anything but a crash can reject its output."""
         shaped = any(isinstance(work, Prompt) and (work.output or work.parse) for work in self.works)
-        return bool(self.check or shaped or self.budget or self.votes > 1)
+        return bool(self.check or shaped or self.budget or self.votes > 1 or self.escalates_on)
 
     @property
     def names(self) -> list[str]:
         """The inputs that it is known to need before it runs."""
-        names = [name for work in self.works for name in getattr(work, "names", ())]
+        names = [name for work in (*self.works, self.when) for name in getattr(work, "names", ())]
         if self.each is None:
             return names
         element = "items" if self.batch else "item"

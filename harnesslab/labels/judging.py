@@ -20,6 +20,14 @@ def _logged(inputs: Mapping[str, Any]) -> Any:
     return inputs[_OUTPUT]
 
 
+def _id_of(row: Mapping[Any, Any]) -> str:
+    """It is part of the key of the judge's reply, so a first visit adds nothing."""
+    names = ["case", "step", "repeat", "attempt"]
+    if row["visit"] > 1:
+        names.append("visit")
+    return "/".join(str(row[name]) for name in names)
+
+
 def judge(attempts: Attempts, by: Grader, *, steps: Steps = None, **options: Any) -> Attempts:
     """The attempts with the judge's verdict on each output that has no grade. No step is run again.
 
@@ -36,7 +44,7 @@ def judge(attempts: Attempts, by: Grader, *, steps: Steps = None, **options: Any
     rows = rows.fillna({"input": "", "output": "", "expected": ""})
     cases = [
         Case(
-            "/".join(str(row[name]) for name in ("case", "step", "repeat", "attempt")),
+            _id_of(row),
             {"input": row["input"], **inputs_from(row["input"]), _OUTPUT: row["output"]},
             row["expected"] or None,
         )

@@ -30,7 +30,7 @@ def unlabelled(attempts: Attempts, steps: Steps) -> "pd.Series[bool]":
         require_known("step", name, known)
     is_answered = frame["error"].isna() | frame["error"].str.startswith("grader")
     is_open = frame["correct"].isna() | (frame["truth_from"] == "judge")
-    to_label = is_open & is_answered & ~frame["probe"] & frame["step"].isin(names)
+    to_label = is_open & is_answered & ~frame["probe"] & ~frame["skipped"] & frame["step"].isin(names)
     if not to_label.any():
         raise InputError("Every output has a grade already. To label a log afresh, read it with no truth.")
     if frame["output"][to_label].isna().all():
@@ -43,7 +43,9 @@ def with_inputs(rows: pd.DataFrame) -> pd.DataFrame:
 
     It never gets a later step's, which can hold outputs that this step did not see.
     """
-    inputs = rows["input"].fillna(rows.groupby(["case", "step", "repeat"])["input"].transform("first"))
+    inputs = rows["input"].fillna(
+        rows.groupby(["case", "step", "repeat", "visit"])["input"].transform("first")
+    )
     in_order = inputs.iloc[pd.factorize(rows["step"])[0].argsort(kind="stable")]
     is_earliest = in_order.notna().groupby(rows["case"]).cumsum() == 1
     return rows.assign(input=inputs.fillna(in_order.where(is_earliest).groupby(rows["case"]).ffill()))
@@ -104,11 +106,12 @@ def sample(
         pool.value_counts(),
     )
     rows = with_inputs(frame[frame["case"].isin(order)])
-    rows = rows[is_open[rows.index]].fillna({"input": "", "output": ""})
+    rows = rows[is_open[rows.index]].fillna({"input": "", "output": "", "cluster": ""})
     labels = [
         Label(
             task=order[row["case"]],
             **{name: row[name] for name in ("case", "step", "repeat", "attempt", "input", "output")},
+            **{name: row[name] for name in ("visit", "cluster", "should_escalate")},
             pool=pool[row["case"]],
             pool_size=int(sizes[pool[row["case"]]]),
             fingerprint=fingerprint(row["output"]),

@@ -10,7 +10,7 @@ from harnesslab.errors import InputError
 from harnesslab.files.label_sheet import Label, reached, read_sheet
 from harnesslab.labels.sampling import fingerprint, pools, unlabelled
 
-_IDENTITY = ["case", "step", "repeat", "attempt"]
+_IDENTITY = ["case", "step", "repeat", "visit", "attempt"]
 
 
 def rows_of(attempts: Attempts, labels: Sequence[Label], name: object) -> tuple[pd.Index, "pd.Series[str]"]:

@@ -5,27 +5,47 @@ from difflib import get_close_matches
 from os import PathLike
 from typing import Any
 
-from harnesslab.data.cases import Case
+from harnesslab.data.cases import ANY_STEP, ESCALATE, Case, is_blank
 from harnesslab.data.values import plain, spelling
 from harnesslab.errors import InputError, choices
 from harnesslab.files.golden import Golden, as_cases
 from harnesslab.graders.common import needs_answer
 from harnesslab.graders.judge import judges_in
+from harnesslab.harness.inputs import EVERYTHING
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.step import Step
+from harnesslab.harness.walk import NotABool, failed_when, unknown_name
+from harnesslab.running.rehearsal import rehearse
 
 
 def _keys(case: Case) -> tuple[str, ...]:
     return tuple(map(str, case.expected)) if isinstance(case.expected, Mapping) else ()
 
 
+def has_final_answer_only(case: Case, pipeline: Pipeline) -> bool:
+    keys = _keys(case)
+    names_a_step = bool(keys) and any(spelling(name, keys) for name in pipeline.upstream)
+    return not (names_a_step or case.should_escalate or case.expected is None)
+
+
 def labels_of(case: Case, pipeline: Pipeline) -> dict[str, Any]:
-    """The expected answers by step. An answer that names no step is the last step's."""
+    """The expected answers by step. An answer that names no step is the last step's.
+
+    A step with `when` has none where its answer is blank.
+    """
     names = list(pipeline.upstream)
     keys = _keys(case)
     by_step = keys and {name: case.expected[key] for name in names if (key := spelling(name, keys))}
-    judged = {step.name: None for step in pipeline.steps if not needs_answer(step.grade)}
-    return judged | (by_step or {names[-1]: case.expected})
+    answers = by_step or ({} if case.should_escalate else {names[-1]: case.expected})
+    for step in pipeline.steps:
+        if step.when and is_blank(answers.get(step.name)):
+            answers.pop(step.name, None)
+    return {step.name: None for step in pipeline.steps if not needs_answer(step.grade)} | answers
+
+
+def lacks_answer(case: Case, name: str, *, end_to_end: bool) -> InputError:
+    advice = "It is a result." if end_to_end else f"Add expected.{name}, or use end_to_end=True."
+    return InputError(f"Case {case.id!r} has no expected answer for step {name!r}. {advice}")
 
 
 def _require_labels(cases: Sequence[Case], pipeline: Pipeline, *, end_to_end: bool) -> None:
@@ -35,23 +55,63 @@ def _require_labels(cases: Sequence[Case], pipeline: Pipeline, *, end_to_end: bo
     alike: dict[object, Case] = {}
     for case in cases:
         keys = _keys(case)
-        alike.setdefault(keys and (keys, *(answer is None for answer in case.expected.values())), case)
+        blanks = tuple(answer is None for answer in case.expected.values()) if keys else ()
+        alike.setdefault((keys, blanks, case.should_escalate), case)
     for case in alike.values():
         labels, keys = labels_of(case, pipeline), _keys(case)
         spare = [key for key in keys if not spelling(key, names)]
-        for name in names:
-            lacking = f"Case {case.id!r} has no expected answer for step {name!r}."
+        is_open_ended = pipeline.steps[-1].when is not None and has_final_answer_only(case, pipeline)
+        for step in pipeline.steps:
+            name = step.name
             if not spelling(name, keys) and (close := get_close_matches(name, spare, 1, cutoff=0.85)):
-                raise InputError(f"{lacking} Is {close[0]!r} a misspelling of it?")
-            is_passed_on = not end_to_end and name != names[-1] and not needs_answer(pipeline[name].grade)
+                raise InputError(
+                    f"Case {case.id!r} has no expected answer for step {name!r}. "
+                    f"Is {close[0]!r} a misspelling of it?"
+                )
+            if step.when or case.should_escalate or (end_to_end and is_open_ended):
+                continue
+            is_passed_on = not end_to_end and name != names[-1] and not needs_answer(step.grade)
             if (name in needed and name not in labels) or (is_passed_on and labels[name] is None):
-                advice = "It is a result." if end_to_end else f"Add expected.{name}, or use end_to_end=True."
-                raise InputError(f"{lacking} {advice}")
-        if spare and names[-1] not in labels:
+                raise lacks_answer(case, name, end_to_end=end_to_end)
+        if spare and names[-1] not in labels and not (pipeline.steps[-1].when or case.should_escalate):
             raise InputError(
                 f"Case {case.id!r} has an expected answer {spare[0]!r}, which names no step, and none "
                 f"for the last step. Put the final answer under expected.{names[-1]}."
             )
+
+
+def escalates_anywhere(case: Case, labels: Mapping[str, Any]) -> bool:
+    """Whether a case should be escalated, and does not say by which step."""
+    names_the_step = any(label is ESCALATE for label in labels.values())
+    return case.should_escalate and (not names_the_step or ANY_STEP in _keys(case))
+
+
+def _require_routes(cases: Sequence[Case], pipeline: Pipeline, *, end_to_end: bool) -> None:
+    """Try each `when` on the golden inputs and answers."""
+    labelled = [(case, labels_of(case, pipeline)) for case in cases]
+    answered = {name for _, labels in labelled for name in labels}
+    known = {*pipeline.upstream, EVERYTHING, *(name for case in cases for name in case.inputs)}
+    for case, labels in labelled:
+        is_open_ended = has_final_answer_only(case, pipeline)
+        for turn, is_certain in rehearse(pipeline, case, labels):
+            name = turn.step.name
+            for unknown in (read for read in turn.read if not spelling(read, known)):
+                raise unknown_name(turn, unknown)
+            if turn.step.when is None or turn.is_skipped or not is_certain:
+                continue
+            if turn.failure:
+                if isinstance(turn.failure, NotABool) or turn.read.isdisjoint(turn.inputs.outputs):
+                    raise failed_when(turn, f"case {case.id!r}")
+            elif labels.get(name) is None and not case.should_escalate:
+                if end_to_end:
+                    is_needed = (
+                        name in (pipeline.results or ()) and name not in answered and not is_open_ended
+                    )
+                else:
+                    is_judged = name in labels or (name in answered and not is_open_ended)
+                    is_needed = not (is_judged and pipeline.may_be_result(name))
+                if is_needed:
+                    raise lacks_answer(case, name, end_to_end=end_to_end)
 
 
 def _require_judges_inputs(pipeline: Pipeline, case: Case) -> None:
@@ -68,7 +128,9 @@ def _require_judges_inputs(pipeline: Pipeline, case: Case) -> None:
 def cases_for(pipeline: Pipeline, golden: Golden, *, end_to_end: bool) -> list[Case]:
     """The golden set's cases, if they have the inputs and the answers that the pipeline needs."""
     graded = pipeline.steps[-1:] if end_to_end else pipeline.steps
-    cases = as_cases(golden, needs_answers=any(needs_answer(step.grade) for step in graded))
+    may_skip_all = all(step.when for step in pipeline.steps)
+    needs_answers = any(needs_answer(step.grade) for step in graded) and not may_skip_all
+    cases = as_cases(golden, needs_answers=needs_answers)
     origin = f" in {golden}" if isinstance(golden, str | PathLike) else ""
     for names, case in {tuple(case.inputs): case for case in reversed(cases)}.items():
         pipeline.require_inputs(names, f"case {case.id!r}{origin}")
@@ -76,6 +138,8 @@ def cases_for(pipeline: Pipeline, golden: Golden, *, end_to_end: bool) -> list[C
     for case in cases:
         pipeline.require_values(case.inputs, f"case {case.id!r}{origin}")
     _require_labels(cases, pipeline, end_to_end=end_to_end)
+    if any(step.when for step in pipeline.steps):
+        _require_routes(cases, pipeline, end_to_end=end_to_end)
     return cases
 
 

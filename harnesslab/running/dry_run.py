@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from harnesslab.data.cases import Case
+from harnesslab.data.cases import ESCALATE, Case
 from harnesslab.data.disk import expanded
 from harnesslab.errors import require_count
 from harnesslab.files.golden import Golden
@@ -20,7 +20,6 @@ from harnesslab.harness.pipeline import Pipeline, as_pipeline
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
 from harnesslab.harness.verdict import Check
-from harnesslab.harness.walk import walk
 from harnesslab.models import tokens
 from harnesslab.models.base import Call, Model, Place, Reply
 from harnesslab.models.replay import Replay, wordings
@@ -29,7 +28,7 @@ from harnesslab.running.answers import cases_for, labels_of
 from harnesslab.running.blocking import block_on
 from harnesslab.running.calls.gateway import Gateway, no_model
 from harnesslab.running.calls.store import Store, default_store, key_of
-from harnesslab.running.typed import golden_output
+from harnesslab.running.rehearsal import rehearse
 
 
 @dataclass(frozen=True, repr=False)
@@ -89,14 +88,16 @@ class _Counting(Gateway):
         with closing(Store(path)) if path.exists() else nullcontext() as store:
             for case in cases:
                 labels = labels_of(case, pipeline)
-                outputs: dict[str, Any] = {}
-                for step, inputs in walk(pipeline, case.inputs, outputs):
-                    answer = labels.get(step.name, "")
-                    outputs[step.name] = (
-                        golden_output(step, answer, case, pipeline) if step.name in labels else ""
-                    )
+                for turn, is_certain in rehearse(pipeline, case, labels):
+                    step, answer = turn.step, labels.get(turn.step.name, "")
+                    if turn.failure or not is_certain:
+                        self._unknown[step.name] = None
+                    if turn.failure or not is_certain or turn.is_skipped:
+                        continue
+                    if answer is ESCALATE:
+                        answer = ""
                     for repeat in range(1, repeats + 1):
-                        await self._first_attempt(step, inputs, case, repeat, answer)
+                        await self._first_attempt(step, turn.inputs, case, repeat, answer)
                         self._add(step, answer, store)
         (fewest, most), (low, high) = self._calls, self._cost
         return DryRun(

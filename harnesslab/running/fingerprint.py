@@ -10,8 +10,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from harnesslab.data.values import plain
+from harnesslab.data.values import as_text, plain
 from harnesslab.harness.prompt import Prompt
+from harnesslab.harness.step import Step
 from harnesslab.models.base import Model
 
 
@@ -60,6 +61,28 @@ def described(thing: Any, seen: frozenset[int] = frozenset()) -> Any:
         or (inspect.isfunction(value) and value.__module__ == function.__module__)
     ]
     return [source, inner(constants + texts), inner(function.__defaults__)]
+
+
+def described_policy(step: Step) -> Any:
+    """All of a step but its work and its model. `when` and `escalates_on` count only where they are set."""
+    left_out = ("run", "model", "when", "escalates_on")
+    policy = [getattr(step, field.name) for field in fields(step) if field.name not in left_out]
+    if step.when:
+        policy.append({"when": step.when, "among": _collections(step.when)})
+    if step.escalates_on:
+        policy.append({"escalates_on": [kind.__qualname__ for kind in step.handoffs]})
+    return described(policy)
+
+
+def _collections(function: Any) -> list[list[str]]:
+    """The sets and lists of routes that a condition looks in, which `described` leaves out."""
+    if not inspect.isfunction(function):
+        return []
+    values = [constant for code in _codes(function.__code__) for constant in code.co_consts]
+    with suppress(ValueError):  # A variable that is not set yet.
+        variables = inspect.getclosurevars(function)
+        values += [*variables.nonlocals.values(), *variables.globals.values()]
+    return [sorted(map(as_text, value)) for value in values if isinstance(value, set | frozenset | list)]
 
 
 def _codes(code: CodeType) -> list[CodeType]:

@@ -62,7 +62,8 @@ def measure(
     work
         A step, or a pipeline. Its steps are each measured alone, on golden upstream values.
     golden
-        A path, a DataFrame or a list of cases. They run in a random order, set by `seed`.
+        A path, a DataFrame or a list of cases. They run in a random order, set by `seed`; with
+        `stop_at`, a cluster at a time.
     model
         For every step that has none of its own. Plain code needs none.
     repeats
@@ -126,6 +127,8 @@ def measure(
     gateway.prepare(pipeline.steps)
 
     cases = sorted(cases, key=lambda case: digest([seed, case.id]))
+    if stopping:
+        cases = stopping.in_order(cases, seed)
     run = Measurement(
         pipeline, cases, gateway, repeats=repeats, end_to_end=end_to_end, blind=blind, stopping=stopping
     )

@@ -45,6 +45,7 @@ def row_of(episode: Episode, attempt: Attempt) -> Row:
     """Everything about an attempt that production would know too."""
     step, place, replies = episode.job.step, attempt.place, attempt.replies
     flaw = attempt.flaw or (replies[-1].flaw if replies else None)
+    may_go_on = (attempt.has_output or attempt.error) and attempt.rejected_by != "handoff"
     return {
         "step": step.name,
         "case": place.case,
@@ -53,6 +54,7 @@ def row_of(episode: Episode, attempt: Attempt) -> Row:
         "arm": place.arm,
         "check_passed": None if attempt.error else not attempt.rejected_by,
         "fatal": attempt.fatal,
+        "skipped": False,
         "error": attempt.error and redacted(attempt.error),
         "rejected_by": attempt.rejected_by,
         "flaw": flaw,
@@ -61,10 +63,26 @@ def row_of(episode: Episode, attempt: Attempt) -> Row:
         # An output that nothing grades may be labelled, by somebody who must see what the step was given.
         "input": None if episode.job.truth else input_shown(episode, is_whole=True),
         "max_attempts": step.max_attempts,
-        "on_fail": step.on_fail if attempt.has_output or attempt.error else "escalate",
+        "on_fail": step.on_fail if may_go_on else "escalate",
         "probe": attempt is episode.probe,
         "seconds": round(attempt.seconds, 6),
         **_spending(attempt),
+    }
+
+
+def skipped_row(step: Step, case: str, repeat: int) -> Row:
+    return {
+        "step": step.name,
+        "case": case,
+        "repeat": repeat,
+        "attempt": 1,
+        "skipped": True,
+        "max_attempts": step.max_attempts,
+        "on_fail": step.on_fail,
+        "probe": False,
+        "source": None,
+        **dict.fromkeys(["correct", "check_passed", "rejected_by", "flaw", "error"]),
+        **dict.fromkeys(["calls", "reused", "input_tokens", "output_tokens", "cost", "seconds"], 0),
     }
 
 
@@ -109,4 +127,7 @@ def frame_of(rows: list[Row], steps: Sequence[Step]) -> pd.DataFrame:
         r["step"] for r in rows if r["rejected_by"]
     }
     frame.loc[~frame["step"].isin(rejecting), "check_passed"] = None
+    if frame["source"].isna().any():  # A skipped step has no reply of its own, and is no new kind of source.
+        of_step = frame["source"].astype("str").groupby(frame["step"]).transform("first")
+        frame["source"] = frame["source"].astype("str").fillna(of_step).fillna("live")
     return frame

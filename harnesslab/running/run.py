@@ -1,6 +1,6 @@
 """Doing one real task with the same steps that are measured."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any
@@ -16,11 +16,11 @@ from harnesslab.harness.attempt import Job
 from harnesslab.harness.episode import run_episode
 from harnesslab.harness.pipeline import Pipeline, as_pipeline
 from harnesslab.harness.step import Step
-from harnesslab.harness.walk import walk
+from harnesslab.harness.walk import failed_when, turn_of, walk
 from harnesslab.models.base import Model
 from harnesslab.running.blocking import block_on
 from harnesslab.running.calls.gateway import Gateway
-from harnesslab.running.rows import Row, frame_of, row_of
+from harnesslab.running.rows import Row, frame_of, row_of, skipped_row
 from harnesslab.running.workspace import Workspace
 
 
@@ -36,12 +36,35 @@ class Escalation:
 
 @dataclass(frozen=True)
 class Run:
-    """One task's result. `outputs` holds those of the steps before any `escalation`."""
+    """One task's result. `outputs` holds those of the steps before any `escalation`; None if skipped."""
 
     id: str
     outputs: dict[str, Any]
     escalation: Escalation | None
     attempts: Attempts
+
+
+def _require_routes(pipeline: Pipeline, inputs: Mapping[str, Any]) -> None:
+    """Try each `when` before any step has run, as far as it gets without their outputs."""
+    for step in pipeline.steps:
+        turn = turn_of(pipeline, step, inputs, dict.fromkeys(pipeline.upstream))
+        if turn.failure and turn.read <= inputs.keys():
+            raise failed_when(turn, "the task")
+
+
+def _with_skipped(
+    pipeline: Pipeline, kept: Sequence[Step], inputs: Mapping[str, Any], outputs: dict[str, Any]
+) -> dict[str, Any]:
+    """The saved outputs, and None for the steps that were skipped. The route must still be the same."""
+    for step in kept:
+        turn = turn_of(pipeline, step, inputs, outputs)
+        if turn.failure or turn.is_skipped == (step.name in outputs):
+            raise InputError(
+                f"Step {step.name!r}: its `when` does not give what it gave in the saved run. "
+                "Restart from there."
+            )
+        outputs.setdefault(step.name, None)
+    return outputs
 
 
 def run(
@@ -83,6 +106,7 @@ def run(
         raise InputError(f"inputs must map names to values, such as {{'text': ...}}, not be {inputs!r:.60}.")
     pipeline.require_inputs(inputs, "the task")
     pipeline.require_values(inputs, "the task")
+    _require_routes(pipeline, inputs)
     task = id_from(inputs) if id is None else str(id).strip()
     if not task:
         raise InputError("The task's id is blank.")
@@ -92,6 +116,7 @@ def run(
     if restart and not saved:
         raise InputError("restart needs the workspace= of the earlier run.")
     outputs = saved.keep(list(pipeline.steps[:start]), is_restart=bool(restart)) if saved else {}
+    outputs = _with_skipped(pipeline, pipeline.steps[:start], inputs, outputs)
     store = folder / "store.sqlite" if folder else None
     gateway = Gateway(model, store, concurrency=concurrency, measuring=False, fresh=restart is not None)
     gateway.prepare(pipeline.steps[start:])
@@ -99,8 +124,12 @@ def run(
 
     async def steps() -> Escalation | None:
         async with gateway.opened():
-            for step, step_inputs in walk(pipeline, inputs, outputs):
-                job = Job(gateway, step, step_inputs, task)
+            for turn in walk(pipeline, inputs, outputs):
+                step = turn.step
+                if turn.is_skipped:
+                    rows.append(skipped_row(step, task, 1))
+                    continue
+                job = Job(gateway, step, turn.inputs, task, when_failure=turn.failure)
                 episode = await run_episode(job)
                 last = episode.last
                 if last.error:
@@ -115,5 +144,7 @@ def run(
 
     escalation = block_on(steps)
     frame = frame_of(rows, pipeline.steps).assign(correct=None, mode="end_to_end")
-    frame.loc[0, "input"] = encodable(without(known_keys(), as_text(inputs)))
+    frame.loc[frame["skipped"].astype(bool).idxmin(), "input"] = encodable(
+        without(known_keys(), as_text(inputs))
+    )
     return Run(task, outputs, escalation, Attempts.of(frame))

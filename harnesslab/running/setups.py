@@ -7,7 +7,6 @@ import re
 import subprocess
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import fields
 from datetime import UTC, datetime
 from functools import cache
 from importlib.metadata import version
@@ -23,7 +22,7 @@ from harnesslab.data.values import Opaque, digest, fold, plain
 from harnesslab.harness.inputs import EVERYTHING
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
-from harnesslab.running.fingerprint import described
+from harnesslab.running.fingerprint import described, described_policy
 from harnesslab.running.measurement import Measurement
 
 PROMPT_SHOWN = 4000
@@ -54,6 +53,8 @@ def _name(check: Any) -> str:
 def _policy(step: Step) -> str:
     parts = [
         f"checked by {_name(step.check)}" if step.check else "no check of its own",
+        step.when and "only for some cases",
+        step.escalates_on and f"hands over on {' or '.join(kind.__name__ for kind in step.handoffs)}",
         step.retries and f"{step.retries} {step.retry} {'retry' if step.retries == 1 else 'retries'}",
         step.fallback is not None and "a fallback",
         step.votes > 1 and f"{step.votes} votes",
@@ -87,17 +88,16 @@ def setups_of(run: Measurement, golden: object, cases: Sequence[Case], seed: int
     damaged = [[name for name, value in case.inputs.items() if _is_damaged(value)] for case in cases]
     for step in run.pipeline.steps:
         upstream = [name for name in run.pipeline.upstream if name in run.pipeline.upstream[step.name]]
-        read = run.read[step.name]
+        read = run.names_read(step.name)
         reads = [name for name in given + upstream if name in read or EVERYTHING in read]
         texts = [step.run.system, step.run.template] if isinstance(step.run, Prompt) else []
-        policy = [getattr(step, field.name) for field in fields(step) if field.name not in ("run", "model")]
         setup = Setup(
             date=f"{datetime.now(UTC):%Y-%m-%d}",
             golden=golden_set,
             prompt=redacted("\n\n".join(filter(None, texts)))[:PROMPT_SHOWN] or None,
             prompt_hash=digest(described(step.run))[:12],
             policy=_policy(step),
-            policy_hash=digest(described(policy))[:12],
+            policy_hash=digest(described_policy(step))[:12],
             settings=[json.loads(redacted(text)) for text in sorted(run.gateway.settings[step.name])],
             seed=seed,
             repeats=run.repeats,

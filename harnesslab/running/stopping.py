@@ -1,8 +1,10 @@
 """Ending a measurement as soon as its result is clearly above or below a target."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
-from harnesslab.data.cases import LOGGED, split_tags
+from harnesslab.data.cases import LOGGED, Case
+from harnesslab.data.values import digest
 from harnesslab.errors import InputError, choices, require_share
 from harnesslab.running.rows import Row
 from harnesslab.stats.exact import is_above
@@ -10,24 +12,33 @@ from harnesslab.stats.exact import is_above
 StopAt = float | Mapping[str, float]
 
 
-def _is_correct(rows: Sequence[Row], steps: Collection[str], results: Collection[str]) -> bool | None:
-    """Whether a case got through `steps` with all its `results` right. None if an error hides that.
+def _is_logged(case: Case) -> bool:
+    return LOGGED in map(str.casefold, case.tags)
+
+
+def _is_correct(last: Sequence[Row], steps: int, *, should_escalate: bool) -> bool | None:
+    """Whether a case ended correct, from each step's last row. None if an error hides that.
 
     It must agree with `compose`, which works on a whole table and is too slow to ask after each case.
     """
-    last = {row["step"]: row for row in rows if not row["probe"] and row["step"] in steps}
-    if any(
-        (row["check_passed"] is False and row["on_fail"] == "escalate")
-        or (row["correct"] is False and name in results and not row["error"])
-        for name, row in last.items()
-    ):
+    if any(row["check_passed"] is False and row["on_fail"] == "escalate" for row in last):
+        return should_escalate
+    if should_escalate:
+        has_broken_off = any(row["error"] and not row["error"].startswith("grader") for row in last)
+        return None if has_broken_off else False
+    results = [row for row in last if row.get("result", True) and (row["misrouted"] or not row["skipped"])]
+    if any(row["correct"] is False and not row["error"] for row in results):
         return False
-    is_known = len(last) == len(steps) and not any(row["error"] for row in last.values())
-    return True if is_known and all(last[name]["correct"] for name in results if name in last) else None
+    is_known = len(last) == steps and not any(row["error"] for row in last)
+    return True if is_known and all(row["correct"] for row in results) else None
 
 
 class Stopping:
-    """Takes finished cases in their random order. An unknown outcome counts against either verdict."""
+    """Takes finished cases in their random order. An unknown outcome counts against either verdict.
+
+    It judges only between clusters. A cluster adds its counts divided by the size of the largest, so
+    that it never adds more than one case would.
+    """
 
     def __init__(self, stop_at: StopAt, steps: Sequence[str], *, repeats: int, end_to_end: bool) -> None:
         if repeats > 1:
@@ -49,16 +60,33 @@ class Stopping:
         self.verdict = ""
         """Why the run can stop, once it can."""
         self._counts = {names: dict.fromkeys([True, False, None], 0) for names in self.targets}
+        self._is_by_step = isinstance(stop_at, Mapping)
+        self._left: Counter[object] = Counter()
+        self._largest = 1
 
-    def add(self, rows: Sequence[Row], results: Collection[str]) -> None:
+    def in_order(self, cases: Sequence[Case], seed: int) -> list[Case]:
+        """The cases, with each cluster's together. They must be added in this order."""
+        self._left = Counter(case.unit for case in cases)
+        self._largest = max(Counter(case.unit for case in cases if not _is_logged(case)).values(), default=1)
+        return sorted(cases, key=lambda case: digest([seed, case.unit]))
+
+    def add(self, case: Case, rows: Sequence[Row]) -> None:
         self.cases += 1
-        if LOGGED in split_tags(rows[0]["tags"].casefold()):
-            return
+        self._left[case.unit] -= 1
+        last = {row["step"]: row for row in rows if not row["probe"]}
+        for names, counts in () if _is_logged(case) else self._counts.items():
+            counted = [last[name] for name in names if name in last]
+            if not self._is_by_step:
+                counts[_is_correct(counted, len(names), should_escalate=case.should_escalate)] += 1
+            elif not (counted[0]["skipped"] or counted[0]["misrouted"] or case.should_escalate):
+                counts[_is_correct(counted, 1, should_escalate=False)] += 1
+        if not self._left[case.unit]:
+            self._judge()
+
+    def _judge(self) -> None:
         verdicts = []
         for names, target in self.targets.items():
-            counts = self._counts[names]
-            counts[_is_correct(rows, names, results)] += 1
-            right, wrong, unknown = counts.values()
+            right, wrong, unknown = (count / self._largest for count in self._counts[names].values())
             subject = names[0] if len(names) == 1 else "the task"
             if is_above(target, right, wrong + unknown):
                 verdicts.append(f"{subject} is clearly above {100 * target:g}%")

@@ -60,7 +60,7 @@ class Workspace:
             draft.write_text(text, encoding="utf-8")
 
     def keep(self, steps: list[Step], *, is_restart: bool) -> dict[str, Any]:
-        """The saved outputs of these steps. Those of all others go with the next save."""
+        """The saved outputs of those of these steps that ran. All others go with the next save."""
         if not steps and not self.path.exists():
             return {}
         try:
@@ -74,7 +74,8 @@ class Workspace:
                         f"the output of {name!r} was corrected, and running it all again would lose that. "
                         "Pass restart= with the step to start from"
                     )
-            outputs = {step.name: self._output(step, saved["steps"].get(step.name)) for step in steps}
+            ran = [step for step in steps if step.when is None or step.name in saved["steps"]]
+            outputs = {step.name: self._output(step, saved["steps"].get(step.name)) for step in ran}
         except OSError:
             raise InputError(f"Task {self._task!r} has no saved outputs in {self.path.parent}.") from None
         except (ValueError, LookupError, AttributeError) as error:

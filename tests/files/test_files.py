@@ -163,7 +163,7 @@ def test_attempts_as_people_type_them():
             "line 3: this step is also written in another letter case",
         ),
         ("step,case,correct\nroute,a,1\n,b,1\n", "line 3: step is blank"),
-        ("case,correct,harnesslab_format\na,1,2\n", "needs a newer harnesslab"),
+        ("case,correct,harnesslab_format\na,1,3\n", "needs a newer harnesslab"),
     ],
 )
 def test_bad_attempts_files_name_the_cause(content, message):

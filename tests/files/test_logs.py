@@ -173,14 +173,14 @@ def test_a_trace_with_no_truth_gives_calls_retries_cost_and_the_pass_rate():
     )
     assert "First attempts that pass the check: 50%" in str(task)
     assert "No output is graded" in hl.report(task, "r.html", target=0.9).read_text("utf-8")
-    assert hl.read_attempts(log, steps="route").frame["attempt"].tolist() == [1, 2, 1]
+    assert hl.read_attempts(log, steps="route").frame["visit"].tolist() == [1, 2, 1]
     assert hl.read_attempts(log).frame["correct"].isna().all()  # A trace's only score may be anything.
 
 
 def test_a_span_that_runs_again_after_passing_is_no_retry():
     log = otlp(span("a", 1), *(evaluated(span("a", n, 1, "item"), valid="pass") for n in (2, 3)))
-    with pytest.raises(hl.InputError, match="runs again after it passed"):
-        hl.read_attempts(write("a.json", log), check="valid")
+    frame = hl.read_attempts(write("a.json", log), check="valid").frame
+    assert frame[["visit", "attempt"]].to_numpy().tolist() == [[1, 1], [2, 1]]
 
 
 def test_a_rule_sees_the_log_s_own_words_and_numbers():
@@ -248,8 +248,8 @@ def test_no_grade_is_dropped_and_no_check_invented():
     with pytest.raises(hl.InputError, match="where others go on"):
         hl.read_attempts(write("a.json", otlp(*whole, *short)), truth="ok", check="valid")
     turns = [span("a", 1), evaluated(chat("a", 2, 1), ok="fail"), evaluated(chat("a", 3, 1), ok="pass")]
-    with pytest.raises(hl.InputError, match="runs twice"):
-        hl.read_attempts(write("a.json", otlp(*turns)), truth="ok")
+    frame = hl.read_attempts(write("a.json", otlp(*turns)), truth="ok").frame
+    assert (frame["visit"].tolist(), frame["check_passed"].count()) == ([1, 2], 0)
 
 
 def test_langfuse_batch_exports_and_separate_scores():

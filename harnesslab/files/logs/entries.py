@@ -36,7 +36,7 @@ class Entry:
     cells: JsonObject
     scores: dict[str, Score] = field(default_factory=dict)
     unplaced: dict[str, Score] = field(default_factory=dict)
-    """The scores of a whole trace that ended here, before the last step."""
+    """The scores of a whole trace that ended here, and not at the step where the longest ones do."""
 
 
 def text_of(value: Any) -> str | None:

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
@@ -12,6 +12,7 @@ from harnesslab.data import cells
 from harnesslab.data.values import fold, spelling
 from harnesslab.errors import InputError, choices
 from harnesslab.files.logs.entries import Entry, JsonObject, Score
+from harnesslab.files.logs.tasks import with_visits
 
 _TESTS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 _RULE = re.compile(r"(.+?)\s*(>=|<=|==|>|<)\s*(.+)")
@@ -82,41 +83,38 @@ def _verdict(rule: ScoreRule | None, scores: dict[str, Score], case: object) -> 
         raise InputError(f"case {case}: {name} {str(score.value)[:60]!r} {error}") from None
 
 
-def _as_episode(
-    rows: list[JsonObject], *, is_checked: bool, is_named: bool, goes_on: bool
-) -> list[JsonObject]:
-    """A step's spans in one task as a first attempt and its retries."""
-    only_logged = goes_on and rows[-1]["check_passed"] is False
-    for number, row in enumerate(rows, start=1):
-        row |= {"attempt": number, "on_fail": "continue" if only_logged else "escalate"}
-        if row is rows[-1]:
-            row["check_passed"] = row["check_passed"] if is_checked or row.get("error") else True
-        elif row["check_passed"] and not row.get("error"):
-            raise InputError(
-                f"in trace {row['case']}, {row['step']!r} runs again after it passed its check, so that is "
-                "no retry. With steps= or --step, name spans that run once in a task"
-            )
-        elif not (row.get("error") or is_checked or is_named):
-            raise InputError(
-                f"in trace {row['case']}, {row['step']!r} runs twice. If that is a retry, say so by naming "
-                "the check's score, or the step with steps= or --step"
-            )
-        elif not row.get("error"):
-            row["check_passed"] = False
-    return rows
+def _place_scores(entries: Sequence[Entry], truth: ScoreRule | None, check: ScoreRule | None) -> set[str]:
+    """Give a trace's scores to its last step, where tasks can end at that step. Returns those steps.
+
+    They cannot if other traces go on from it to a new step, and none that stopped there passed.
+    """
+    go_on = set()
+    for _, task in groupby(entries, lambda entry: entry.cells["case"]):
+        by_step = {entry.cells.get("step"): entry for entry in task}
+        for step, entry in list(by_step.items())[:-1]:
+            if _verdict(check, entry.scores, entry.cells["case"])[0] is not False:
+                go_on.add(step)
+    endings = set()
+    for entry in entries:
+        verdicts = {_verdict(rule, entry.unplaced, entry.cells["case"])[0] for rule in (truth, check)} - {
+            None
+        }
+        if verdicts and (all(verdicts) or entry.cells["step"] not in go_on):
+            endings.add(entry.cells["step"])
+    for entry in entries:
+        if entry.unplaced and entry.cells["step"] in endings:
+            entry.scores, entry.unplaced = entry.unplaced | entry.scores, {}
+    return endings
 
 
-def _with_retries(rows: list[JsonObject], *, is_named: bool) -> list[JsonObject]:
-    checked = {row["step"] for row in rows if row["check_passed"] is not None}
-    episodes: list[JsonObject] = []
+def _mark_results(rows: Sequence[JsonObject], endings: Collection[str]) -> None:
+    """A step that has a grade only where it ends the task is no result where the task went on."""
+    graded = {row["step"] for row in rows if row["correct"] is not None}
     for _, group in groupby(rows, lambda row: row["case"]):
         task = list(group)
-        for step in dict.fromkeys(row["step"] for row in task):
-            step_rows = [row for row in task if row["step"] == step]
-            goes_on = step_rows[-1] is not task[-1]
-            episodes += _as_episode(step_rows, is_checked=step in checked, is_named=is_named, goes_on=goes_on)
-    checked |= {row["step"] for row in episodes if row["attempt"] > 1}
-    return [row if row["step"] in checked else row | {"check_passed": None} for row in episodes]
+        judged = {task[-1]["step"], *(row["step"] for row in task if row["correct"] is not None)}
+        for row in task:
+            row["result"] = row["step"] in graded and (row["step"] in judged or row["step"] not in endings)
 
 
 def rows_of(
@@ -125,7 +123,6 @@ def rows_of(
     check: ScoreRule | None,
     *,
     infers: bool,
-    has_steps: bool,
 ) -> list[JsonObject]:
     """If it `infers` the truth, that is the one score that is not the check."""
     names = list(dict.fromkeys(name for entry in entries for name in entry.scores | entry.unplaced))
@@ -144,6 +141,7 @@ def rows_of(
             )
         truth = ScoreRule(others[0], truth.test, truth.bar) if others and infers else None
     unused = [name for name in others if not truth or fold(name) != fold(truth.name)]
+    endings = _place_scores(entries, truth, check)
     rows: list[JsonObject] = []
     for entry in entries:
         case = entry.cells["case"]
@@ -170,4 +168,6 @@ def rows_of(
             rule.require_a_match(
                 (row[column] for row in rows), (score.label or score.value for score in scores)
             )
-    return _with_retries(rows, is_named=has_steps) if any(row.get("step") for row in rows) else rows
+    if endings and truth:
+        _mark_results(rows, endings)
+    return with_visits(rows) if any(row.get("step") for row in rows) else rows

@@ -11,7 +11,7 @@ import pandas as pd
 from pydantic import PydanticUserError
 
 from harnesslab.analysis.steps.blind_spots import BlindSpots
-from harnesslab.data.cases import Case
+from harnesslab.data.cases import ESCALATE, Case
 from harnesslab.data.keys import redacted
 from harnesslab.data.parsing import structure
 from harnesslab.data.values import as_text, plain
@@ -102,8 +102,12 @@ class _Mutator:
         labels = labels_of(case, self.pipeline)
         unneeded = self.pipeline.upstream.keys() - self.pipeline.upstream[self.step.name] - {self.step.name}
         outputs = dict.fromkeys(unneeded)
-        for step, inputs in walk(self.pipeline, case.inputs, outputs):
-            label = labels[step.name]
+        for step, inputs, is_skipped, *_ in walk(self.pipeline, case.inputs, outputs):
+            if is_skipped and step.name != self.step.name:
+                continue
+            if is_skipped or (label := labels.get(step.name, ESCALATE)) is ESCALATE:
+                self.left_out[case.id] = "the golden answers lead to no output of this step"
+                return None
             answer, read = right_output(step.grade, label), await self._reader(step, case.id, label, inputs)
             if step.name != self.step.name:
                 outputs[step.name] = read(answer) if read else answer

@@ -10,6 +10,7 @@ import pandas as pd
 
 from harnesslab.analysis.steps.check_trial import CURRENT, MOST_CHECKS, CheckTrial
 from harnesslab.data.attempts import Attempts
+from harnesslab.data.cases import ESCALATE
 from harnesslab.data.keys import redacted
 from harnesslab.errors import InputError, require_count
 from harnesslab.files.golden import Golden
@@ -20,7 +21,7 @@ from harnesslab.harness.pipeline import Pipeline, as_pipeline
 from harnesslab.harness.step import Step
 from harnesslab.harness.verdict import Check
 from harnesslab.models.base import Model
-from harnesslab.running.answers import cases_for
+from harnesslab.running.answers import cases_for, labels_of
 from harnesslab.running.blocking import block_on
 from harnesslab.running.calls.gateway import Gateway
 from harnesslab.running.calls.store import default_store
@@ -86,7 +87,12 @@ def try_checks(
     for check in candidates.values():
         replace(target, check=check)  # Refuses what no step would take.
     pipeline = _first_attempts(as_pipeline(work), target)
-    cases = cases_for(pipeline, golden, end_to_end=False)
+    is_result = as_pipeline(work).may_be_result(target.name)
+    cases = [
+        case
+        for case in cases_for(pipeline, golden, end_to_end=False)
+        if is_result or not case.should_escalate or target.name in labels_of(case, pipeline)
+    ]
     gateway = Gateway(model, store or default_store(), concurrency=_CONCURRENCY, measuring=True, is_free=True)
     rejects: dict[tuple[str, int], dict[str, float]] = {}
     faults: list[tuple[str, int, str, str]] = []
@@ -108,7 +114,7 @@ def try_checks(
                 rejected[name] = np.nan if isinstance(verdict, str) else not verdict
                 if isinstance(verdict, str):
                     crashes[job.case, job.repeat, name] = redacted(verdict)
-        if correct is False:
+        if correct is False and expected is not ESCALATE:
             faults.extend(
                 (job.case, job.repeat, *difference) for difference in differences(attempt.output, expected)
             )
@@ -116,6 +122,9 @@ def try_checks(
     run = Measurement(pipeline, cases, gateway, repeats=repeats, on_episode=score)
     block_on(lambda: run.run(_CONCURRENCY))
     rows = [row for row in run.take_rows() if row["step"] == target.name]
+    if not (rows := [row for row in rows if not (row["skipped"] or row["misrouted"])]):
+        raise InputError(f"No case of the golden set reaches step {target.name!r}.")
+    rejects = {(row["case"], row["repeat"]): rejects[row["case"], row["repeat"]] for row in rows}
     return CheckTrial(
         Attempts.of(frame_of(rows, [target])),
         pd.DataFrame([rejected for _, rejected in sorted(rejects.items())], dtype=float),
