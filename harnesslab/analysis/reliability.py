@@ -24,7 +24,8 @@ from harnesslab.stats.change import Change
 from harnesslab.stats.cohort import Node
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate
-from harnesslab.stats.flow import OUTCOMES, Flow, Quantities
+from harnesslab.stats.flow import Flow
+from harnesslab.stats.quantities import OUTCOMES, Quantities
 from harnesslab.stats.sample import Precision
 
 
@@ -128,7 +129,7 @@ class Reliability(Quantities):
     @property
     def unknown_hand_offs(self) -> int:
         """The episodes with no verdict in cases that should be escalated. They are in no step's errors."""
-        return sum(int((step.should_escalate & step.outcomes.is_unknown).sum()) for step in self.measured)
+        return sum(int((step.needs_person & step.outcomes.is_unknown).sum()) for step in self.measured)
 
     @property
     def cases(self) -> int:

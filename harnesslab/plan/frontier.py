@@ -22,8 +22,9 @@ from harnesslab.stats.arrays import CALLS, CORRECT, COST
 from harnesslab.stats.cohort import Cohort, times
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate
-from harnesslab.stats.flow import OUTCOMES, Flow
+from harnesslab.stats.flow import Flow
 from harnesslab.stats.paths import Imputation, Paths
+from harnesslab.stats.quantities import OUTCOMES
 from harnesslab.stats.sample import Sample
 from harnesslab.views import charts, fix_charts
 from harnesslab.views.formats import OUTCOME_NAMES, full

@@ -13,18 +13,17 @@ from harnesslab.stats.arrays import (
     COST,
     ESCALATED,
     NOT_RUN,
-    RIGHTLY_ESCALATED,
-    SILENT,
-    WORKLOAD,
     Array,
     Index,
     Mask,
 )
 from harnesslab.stats.cache import Cache
+from harnesslab.stats.columns import Columns
 from harnesslab.stats.outcomes import Outcomes
 from harnesslab.stats.paths import Imputation, Paths
 from harnesslab.stats.policy import FLAT_COST, ChangedStep
-from harnesslab.stats.sample import Columns, Sample
+from harnesslab.stats.quantities import Chances
+from harnesslab.stats.sample import Sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,35 +92,6 @@ def pseudo_picks(counts: Sequence[int]) -> Index:
         picks += [np.subtract(counts, 1), np.ones(steps)]
         picks += [1 + (kind - 1) * np.eye(steps)[step] for step, kind in alone if kind > 1]
     return np.array(picks, dtype=np.intp).T
-
-
-class Chances(NamedTuple):
-    """What a task's outcomes follow from. Each is a product over independent cohorts.
-
-    An ordinary task is one that the pipeline should answer itself.
-    """
-
-    ordinary_and_correct: Array
-    ordinary_and_answered: Array
-    answered: Array
-    ordinary: Array
-
-    def share(self, outcome: int) -> Array:
-        correct, passed, answered, ordinary = self
-        if outcome == CORRECT:
-            share = correct + self.share(RIGHTLY_ESCALATED)
-        elif outcome == RIGHTLY_ESCALATED:
-            share = (1 - ordinary) - (answered - passed)
-        elif outcome == SILENT:
-            share = answered - correct
-        else:
-            share = 1 - answered if outcome == WORKLOAD else ordinary - passed
-        return np.asarray(np.clip(share, 0, 1))
-
-    @classmethod
-    def of(cls, columns: Array) -> "Chances":
-        """From a cohort's columns, which are only two if all its cases are ordinary."""
-        return cls(*columns) if len(columns) == 4 else cls(columns[0], columns[1], columns[1], np.ones(1))
 
 
 class Slopes(NamedTuple):

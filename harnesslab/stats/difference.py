@@ -25,9 +25,10 @@ from harnesslab.stats.estimate import (
     worst_and_best,
 )
 from harnesslab.stats.exact import paired_limits, sign_flip
-from harnesslab.stats.flow import OUTCOMES, UNITS, Flow, Quantities, Worth
+from harnesslab.stats.flow import Flow
 from harnesslab.stats.paths import Imputation
 from harnesslab.stats.power import cases_by_scaling, cases_for_differences
+from harnesslab.stats.quantities import OUTCOMES, UNITS, Quantities, Worth
 from harnesslab.views.formats import Unit
 
 Conclusion = Literal["better", "worse", "cannot_tell"]

@@ -132,20 +132,32 @@ class Episodes:
         return np.asarray(self.attempts.visit[self.is_first] > 1)
 
     @cached_property
+    def needs_person(self) -> Mask:
+        """The episodes that should be escalated, except where the step had an answer of its own to give.
+
+        That shows in a step such as a router, which is graded right on some of those cases and rejects none.
+        """
+        ran = self.should_escalate & ~self.skipped
+        if not ran.any():
+            return ran
+        grades = self.column("correct", self.is_first).to_numpy(float, na_value=np.nan)
+        has_answers = (grades[ran] == 1).any() and not (self.first.passed[ran] == 0).any()
+        return np.asarray(ran & np.isnan(grades)) if has_answers else ran
+
+    @cached_property
     def is_ordinary(self) -> Mask:
-        """Whether each is a first visit, on the right route, in a case that the pipeline should answer."""
-        return ~(
-            self.skipped | self.attempts.misrouted[self.is_first] | self.should_escalate | self.is_revisit
-        )
+        """Whether each is a first visit, on the right route, in which the step should give an answer."""
+        return ~(self.skipped | self.attempts.misrouted[self.is_first] | self.needs_person | self.is_revisit)
 
     @cached_property
     def ordinary(self) -> "Episodes | None":
-        if self.is_ordinary.all():
+        if self.is_ordinary.all() and self.sample.should_escalate is None:
             return self
         if not self.is_ordinary.any():
             return None
+        step = self.only(self.is_ordinary)
         parts = None if self.parts is None else self.parts[np.unique(self.case[self.is_ordinary])]
-        return replace(self.only(self.is_ordinary), parts=parts)
+        return replace(step, sample=replace(step.sample, should_escalate=None), parts=parts)
 
     @cached_property
     def last_visits(self) -> "Episodes":

@@ -9,13 +9,15 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from html import escape
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
 from harnesslab.stats import exact
 from harnesslab.stats.arrays import Array
-from harnesslab.stats.sample import Columns, Precision, Sample, Twin
+from harnesslab.stats.columns import Columns
+from harnesslab.stats.pseudo import Candidates
+from harnesslab.stats.sample import Precision, Sample
 from harnesslab.views import formats
 from harnesslab.views.formats import Unit
 
@@ -24,10 +26,6 @@ SIDES: tuple[Side, Side] = ("low", "high")
 OPPOSITE: dict[Side | None, Side | None] = {"low": "high", "high": "low", None: None}
 BOOTSTRAP, SEQUENCE, EXACT = "phantom bootstrap", "confidence sequence", "exact"
 """The names of the methods, as summaries store them."""
-FEW_LABELS = 10
-"""A stratum with fewer could agree by chance and show no spread, so it gets a pseudo-observation too."""
-_TRIAL_WEIGHT = 3.7
-"""A pseudo-observation's weight, in cases, at a 95% limit. The least favourable one is chosen at it."""
 Option = TypeVar("Option")
 
 
@@ -126,23 +124,13 @@ class Weights:
 Statistic = Callable[[Weights], Array]
 
 
-def _combined(sample: Sample, stratum_means: Array | list[Array], precision: Precision | None) -> Array:
-    if len(stratum_means) == 1:
-        return stratum_means[0]
-    return np.asarray(np.sum(sample.weighing(precision).share[:, None] * stratum_means, axis=0))
-
-
-def _observed_mean(columns: Columns) -> Array:
-    return _combined(columns.sample, columns.stratum_means(None), None)
-
-
 def _columns_used(statistic: Statistic, side: Side | None) -> list[Columns]:
     """Those that the statistic takes a mean of."""
     used: dict[Columns, None] = {}
 
     def mean(columns: Columns) -> Array:
         used[columns] = None
-        return _observed_mean(columns)
+        return columns.observed_mean()
 
     statistic(Weights(mean, side))
     return list(used)
@@ -177,7 +165,9 @@ def bounds(statistic: Statistic, side: Side | None = None) -> tuple[float, float
 
     It is NaN if an unknown outcome has nothing to be imputed from. With a `side`, those take extremes.
     """
-    (_, least), (_, most) = _least_favourable(statistic, Weights(_observed_mean, side, "observed"), (-1, 1))
+    (_, least), (_, most) = _least_favourable(
+        statistic, Weights(Columns.observed_mean, side, "observed"), (-1, 1)
+    )
     return _rounded(-least[0]), _rounded(most[0])
 
 
@@ -187,104 +177,9 @@ def worst_and_best(statistic: Statistic) -> tuple[float, float]:
     return bounds(statistic, "low") if np.isnan(least) else (least, most)
 
 
-class _Pseudo(NamedTuple):
-    """A pseudo-observation: one of a family's extremes, which is clean in the other families; or a twin."""
-
-    family: Hashable
-    extreme: int = 0
-    twin: Twin | None = None
-
-    def in_columns(self, columns: Columns) -> Array:
-        if self.twin:
-            return columns.of_twin(self.twin)
-        return columns.pseudo[:, [self.extreme if self.family is columns.family else 0]]
-
-
-Place = tuple[int, int]
-"""A stream and one of its strata. A stream is a set of paired samples, which share their random weights."""
-
-
-class _Candidates:
-    """Every pseudo-observation that could be added, in every place. Each is tried as one weighting."""
-
-    def __init__(self, used: Sequence[Columns]) -> None:
-        families = list({columns.family: columns for columns in used}.values())
-        by_key: dict[Hashable, list[Columns]] = {}
-        is_one_sample = all(columns.sample is used[0].sample for columns in families)
-        for columns in families:
-            by_key.setdefault(None if is_one_sample else columns.sample.key, []).append(columns)
-        self.streams = list(by_key.values())
-        self.stream = {columns.family: n for n, paired in enumerate(self.streams) for columns in paired}
-        self.spans: dict[tuple[Hashable, int], slice] = {}
-        self.count = 1  # The first weighting has no pseudo-observation.
-        for columns in families:
-            for stratum in range(len(columns.sample.stratum_sizes)):
-                start, self.count = self.count, self.count + columns.pseudo.shape[1]
-                self.spans[columns.family, stratum] = slice(start, self.count)
-        twins = dict.fromkeys((self.stream[columns.family], columns.twin) for columns in used if columns.twin)
-        self.twins = {twin: n for n, twin in enumerate(twins, start=self.count)}
-        self.count += len(twins)
-        self._means: dict[Columns, Array] = {}
-
-    def mean(self, columns: Columns) -> Array:
-        """The means with each candidate in turn."""
-        if columns not in self._means:
-            weighing, observed = columns.sample.weighing(None), columns.stratum_means(None)
-            weight, stream = _TRIAL_WEIGHT * weighing.pseudo, self.stream[columns.family]
-            pull = weighing.share * weight / (weight + weighing.total)
-            means = self._means[columns] = _observed_mean(columns).repeat(self.count, axis=1)
-            for other in self.streams[stream]:
-                rows = columns.pseudo if other.family is columns.family else columns.pseudo[:, :1]
-                for stratum, stratum_mean in enumerate(observed):
-                    means[:, self.spans[other.family, stratum]] += pull[stratum] * (rows - stratum_mean)
-            for (twin_stream, twin), n in self.twins.items():
-                if twin_stream == stream:
-                    moved = columns.of_twin(twin) - observed[twin.stratum]
-                    means[:, [n]] += twin.weight * pull[twin.stratum] * moved
-        return self._means[columns]
-
-    def chosen(self, tried: Array) -> dict[Place, _Pseudo]:
-        """What to add, given how unfavourable each trial was.
-
-        That is the worst single failure, or a clean case in every stream if those do more together. Each
-        stratum with few labels also gets its worst.
-        """
-        pulls = np.nan_to_num(tried - tried[0])
-        worst: dict[Place, tuple[float, _Pseudo]] = {}
-        clean: dict[int, tuple[float, int]] = {}
-        small = []
-
-        def offer(place: Place, pull: float, pseudo: _Pseudo) -> None:
-            if place not in worst or pull > worst[place][0]:
-                worst[place] = pull, pseudo
-
-        for n, paired in enumerate(self.streams):
-            for columns in paired[::-1]:
-                strata = columns.sample.strata
-                for stratum, size in enumerate(columns.sample.stratum_sizes):
-                    pull = pulls[self.spans[columns.family, stratum]]
-                    if (
-                        strata
-                        and len(columns.needs_rejection)
-                        and strata.names[stratum] not in strata.with_rejections
-                    ):
-                        pull = np.where(columns.needs_rejection, -np.inf, pull)
-                    clean[n] = max(clean.get(n, (0.0, -1)), (float(pull[0]), stratum))
-                    offer((n, stratum), float(pull.max()), _Pseudo(columns.family, int(pull.argmax())))
-                    if strata and size < FEW_LABELS:
-                        small.append((n, stratum))
-        for (n, twin), trial in self.twins.items():
-            offer((n, twin.stratum), float(pulls[trial]), _Pseudo(None, twin=twin))
-        added = {place: worst[place][1] for place in small if worst[place][0] > 0}
-        place = max(worst, key=lambda place: worst[place][0])
-        if sum(pull for pull, _ in clean.values()) >= worst[place][0]:
-            return {(n, stratum): _Pseudo(None) for n, (_, stratum) in clean.items()} | added
-        return added | {place: worst[place][1]}
-
-
 def draws(statistic: Statistic, side: Side, precision: Precision) -> Array:
     """Bootstrap draws for one limit, under the least favourable pseudo-observation and assumptions."""
-    candidates = _Candidates(_columns_used(statistic, side))
+    candidates = Candidates(_columns_used(statistic, side))
     trials = Weights(candidates.mean, side, (*candidates.spans, *candidates.twins))
     [(assumed, tried)] = _least_favourable(statistic, trials, [-1 if side == "low" else 1])
     added = candidates.chosen(tried)
@@ -297,7 +192,7 @@ def draws(statistic: Statistic, side: Side, precision: Precision) -> Array:
                 weight = weighing.pseudo[stratum] * (pseudo.twin.weight if pseudo.twin else 1)
                 share = weight / (weight + weighing.total[stratum])
                 means[stratum] = drawn + share * (pseudo.in_columns(columns) - drawn)
-        return independent(_combined(columns.sample, means, precision), stream)
+        return independent(columns.combined(means, precision), stream)
 
     return statistic(Weights(mean, side, chosen=assumed))
 

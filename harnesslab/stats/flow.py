@@ -12,7 +12,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -20,83 +20,19 @@ from harnesslab.stats.arrays import (
     CALLS,
     CORRECT,
     COST,
-    ESCALATED,
-    RIGHTLY_ESCALATED,
     SILENT,
-    WORKLOAD,
     Array,
 )
 from harnesslab.stats.cache import Cache
 from harnesslab.stats.change import Change
-from harnesslab.stats.cohort import Chances, Cohort, Node
+from harnesslab.stats.cohort import Cohort, Node
 from harnesslab.stats.episodes import Episodes
-from harnesslab.stats.estimate import Estimate, Side, Weights, as_dict, estimate, exact_share_limits
+from harnesslab.stats.estimate import Estimate, Side, Weights, estimate, exact_share_limits
 from harnesslab.stats.outcomes import ORDERS, adverse
 from harnesslab.stats.paths import RIGHT, WRONG, Imputation, Paths
 from harnesslab.stats.policy import OUTLOOKS, ChangedStep
+from harnesslab.stats.quantities import UNITS, Chances, Quantities, Worth
 from harnesslab.stats.sample import Precision, Sample
-from harnesslab.views.formats import Unit
-
-NAMES = {CORRECT: "correct", SILENT: "silent_wrong", ESCALATED: "escalated", CALLS: "calls", COST: "cost"}
-OUTCOMES = ("correct", "silent_wrong", "escalated")
-HAND_OFFS = ("rightly_escalated", "workload")
-UNITS: dict[int, Unit] = {CALLS: "calls", COST: "dollars"}
-Worth = Mapping[int, float]
-"""A sum of quantities, each with a factor."""
-
-
-class Quantities:
-    """The three outcomes, the calls and the cost of a task, or of a difference between two."""
-
-    def estimate(self, quantity: int) -> Estimate:
-        raise NotImplementedError
-
-    @property
-    def is_cost_known(self) -> bool:
-        raise NotImplementedError
-
-    @cached_property
-    def correct(self) -> Estimate:
-        return self.estimate(CORRECT)
-
-    @cached_property
-    def silent_wrong(self) -> Estimate:
-        return self.estimate(SILENT)
-
-    @cached_property
-    def escalated(self) -> Estimate:
-        return self.estimate(ESCALATED)
-
-    @cached_property
-    def calls(self) -> Estimate:
-        return self.estimate(CALLS)
-
-    @cached_property
-    def cost(self) -> Estimate | None:
-        """None if the cost of any call is unknown."""
-        return self.estimate(COST) if self.is_cost_known else None
-
-    @cached_property
-    def rightly_escalated(self) -> Estimate:
-        """The part of `correct` that people handle: tasks that should be escalated, and are."""
-        return self.estimate(RIGHTLY_ESCALATED)
-
-    @cached_property
-    def workload(self) -> Estimate:
-        """All the tasks that go to a person, rightly or not."""
-        return self.estimate(WORKLOAD)
-
-    @property
-    def has_hand_offs(self) -> bool:
-        """Whether any case is marked as one to escalate."""
-        raise NotImplementedError
-
-    @property
-    def quantity_names(self) -> list[str]:
-        return [*NAMES.values(), *HAND_OFFS] if self.has_hand_offs else list(NAMES.values())
-
-    def to_dict(self) -> dict[str, Any]:
-        return {name: as_dict(getattr(self, name)) for name in self.quantity_names}
 
 
 class _Request(NamedTuple):

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from harnesslab.errors import InputError, require_count
 from harnesslab.stats import exact
@@ -273,48 +272,3 @@ class Weighing(NamedTuple):
     total: Array
     pseudo: Array
     share: Array
-
-
-class Columns:
-    """Numbers about each case of a sample, of which a statistic takes weighted means.
-
-    Parameters
-    ----------
-    values
-        By column and case.
-    pseudo
-        By column, the extreme cases that could exist and may not have been seen. The first has no failure.
-    needs_rejection
-        For each of those, whether it can only be in a stratum that had a rejection.
-    family
-        Columns of one family describe the same pseudo-observations, in the same order.
-    spending
-        For calls or cost, each case's. It is skewed, so the case with the most may have an unseen twin.
-    """
-
-    def __init__(
-        self,
-        sample: Sample,
-        values: Array,
-        pseudo: ArrayLike,
-        needs_rejection: Sequence[bool] | Mask = (),
-        family: Hashable = None,
-        spending: Array | None = None,
-    ) -> None:
-        self.sample, self.pseudo = sample, np.asarray(pseudo, dtype=float)
-        self.needs_rejection, self.family = needs_rejection, family or self
-        self._totals = sample.unit_totals(values)
-        self._means: dict[Precision | None, Array] = {}
-        self.twin = None if spending is None else sample.most_expensive(spending)
-
-    def of_twin(self, twin: Twin) -> Array:
-        """The columns of a pseudo-observation that is like that unit. Clean, if the sample lacks the unit."""
-        weight = self.sample.unit_weights[0, twin.unit]
-        return self._totals[:, [twin.unit]] / weight if weight else self.pseudo[:, :1]
-
-    def stratum_means(self, precision: Precision | None) -> Array:
-        """By stratum, column and draw."""
-        if precision not in self._means:
-            totals = self.sample.stratum_totals(self._totals, precision)
-            self._means[precision] = totals / self.sample.weighing(precision).total[:, None]
-        return self._means[precision]

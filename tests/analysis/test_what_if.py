@@ -13,8 +13,8 @@ import harnesslab as hl
 from analysis_speed import simulated
 from harnesslab.stats.change import Change
 from harnesslab.stats.difference import Difference
-from harnesslab.stats.flow import OUTCOMES
 from harnesslab.stats.policy import ChangedStep
+from harnesslab.stats.quantities import OUTCOMES
 from simulation import Setting
 from support import scored, table, textbook
 

@@ -13,6 +13,7 @@ from harnesslab.analysis.designs.design import Design, Group
 from harnesslab.analysis.origins import source_of
 from harnesslab.stats.arrays import CORRECT, Array, positions
 from harnesslab.stats.cohort import Cohort
+from harnesslab.stats.columns import Columns
 from harnesslab.stats.estimate import (
     OPPOSITE,
     Estimate,
@@ -26,7 +27,7 @@ from harnesslab.stats.estimate import (
 from harnesslab.stats.exact import discounted, fisher_above, holm
 from harnesslab.stats.outcomes import adverse
 from harnesslab.stats.paths import Imputation
-from harnesslab.stats.sample import Columns, Precision, Sample
+from harnesslab.stats.sample import Precision, Sample
 from harnesslab.views.formats import full, p_value
 from harnesslab.views.sheet import Cell, Displayed, Sheet
 

@@ -15,7 +15,8 @@ from harnesslab.errors import InputError, choices
 from harnesslab.stats.difference import Difference
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate, as_dict
-from harnesslab.stats.flow import OUTCOMES, Flow, step_flow
+from harnesslab.stats.flow import Flow, step_flow
+from harnesslab.stats.quantities import OUTCOMES
 from harnesslab.views.formats import OUTCOME_NAMES, full
 from harnesslab.views.sheet import Cell, Displayed, Sheet
 

@@ -19,7 +19,7 @@ from harnesslab.data.cases import TUNE
 from harnesslab.errors import InputError
 from harnesslab.stats.difference import Conclusion, Difference, holm_verdicts
 from harnesslab.stats.estimate import Estimate
-from harnesslab.stats.flow import Quantities
+from harnesslab.stats.quantities import Quantities
 from harnesslab.views.formats import QUANTITY_NAMES, full, joined, listed, p_value, plural
 from harnesslab.views.sheet import Cell, Displayed, Sheet
 

@@ -14,7 +14,7 @@ from harnesslab.analysis.task import SCHEMA, Task, side_by_side
 from harnesslab.data.cases import REPORT, TUNE
 from harnesslab.errors import InputError, choices
 from harnesslab.stats.difference import Conclusion, holm_verdicts
-from harnesslab.stats.flow import NAMES
+from harnesslab.stats.quantities import NAMES
 from harnesslab.views import charts
 from harnesslab.views.formats import joined, listed
 from harnesslab.views.sheet import Cell, Displayed, Sheet

@@ -11,7 +11,8 @@ from harnesslab.analysis import wording
 from harnesslab.analysis.cases.correlation import Pair
 from harnesslab.analysis.compare.variants import composed_alike
 from harnesslab.analysis.compose import Parts
-from harnesslab.analysis.designs.whole_tasks import UNKNOWN, WholeTasks
+from harnesslab.analysis.designs.task_grid import UNKNOWN
+from harnesslab.analysis.designs.whole_tasks import WholeTasks
 from harnesslab.analysis.task import SCHEMA, Task, side_by_side
 from harnesslab.data.attempts import Attempts
 from harnesslab.errors import InputError

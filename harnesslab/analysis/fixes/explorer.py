@@ -9,7 +9,8 @@ from harnesslab.analysis.reliability import Reliability
 from harnesslab.analysis.steps.assumed import Assumed
 from harnesslab.stats.arrays import CALLS, CORRECT, COST, ESCALATED, SILENT
 from harnesslab.stats.estimate import worst_and_best
-from harnesslab.stats.flow import NAMES, Flow
+from harnesslab.stats.flow import Flow
+from harnesslab.stats.quantities import NAMES
 from harnesslab.views.formats import QUANTITY_NAMES, dollars, joined, percent
 from harnesslab.views.html import render
 from harnesslab.views.widgets.sliders import RATES, Sliders, StepSettings

@@ -8,7 +8,7 @@ from harnesslab.analysis.reliability import Reliability
 from harnesslab.stats.change import Change, towards_one
 from harnesslab.stats.difference import Difference
 from harnesslab.stats.estimate import Estimate
-from harnesslab.stats.flow import Worth
+from harnesslab.stats.quantities import Worth
 from harnesslab.views.formats import Unit, percent
 
 Kind = Literal["prompt", "check", "retry"]

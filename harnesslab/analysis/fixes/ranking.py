@@ -15,8 +15,8 @@ from harnesslab.stats.arrays import CALLS, CORRECT, COST, SILENT, WORKLOAD
 from harnesslab.stats.change import Change
 from harnesslab.stats.difference import Difference
 from harnesslab.stats.estimate import Estimate, limit
-from harnesslab.stats.flow import NAMES
 from harnesslab.stats.power import cases_by_scaling
+from harnesslab.stats.quantities import NAMES
 from harnesslab.views import charts, fix_charts
 from harnesslab.views.formats import OUTCOME_NAMES, full, joined, listed, span
 from harnesslab.views.sheet import Cell, Displayed, Sheet

@@ -8,11 +8,12 @@ import numpy as np
 from harnesslab.analysis.origins import source_of
 from harnesslab.errors import require_count
 from harnesslab.stats.arrays import CORRECT, ESCALATED, Array
+from harnesslab.stats.columns import Columns
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate, Side, Weights, estimate
 from harnesslab.stats.flow import step_flow
 from harnesslab.stats.outcomes import adverse
-from harnesslab.stats.sample import Columns, Precision
+from harnesslab.stats.sample import Precision
 from harnesslab.views import charts
 
 

@@ -50,7 +50,7 @@ def _left_out(step: Episodes) -> list[str]:
     sentences, ran = [], ~step.skipped & ~step.is_revisit
     if misrouted := int((step.attempts.misrouted[step.is_first] & ran).sum()):
         sentences.append(f"Left out of its rates: {plural(misrouted, 'task')} that took a wrong route to it.")
-    if should := int((step.should_escalate & ran).sum()):
+    if should := int((step.needs_person & ran).sum()):
         last = step.last_visits
         sent = int((last.should_escalate & (last.outcomes.values[ESCALATED] == 1)).sum())
         tasks = plural(should, "task")

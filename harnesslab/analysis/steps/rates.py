@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from harnesslab.stats.arrays import Array, Index, Mask
+from harnesslab.stats.columns import Columns
 from harnesslab.stats.episodes import Episodes, NthAttempt
 from harnesslab.stats.estimate import (
     OPPOSITE,
@@ -17,7 +18,7 @@ from harnesslab.stats.estimate import (
     exact_share_limits,
 )
 from harnesslab.stats.outcomes import Outcomes
-from harnesslab.stats.sample import Columns, Precision
+from harnesslab.stats.sample import Precision
 
 HIT_OR_MISS = [[1, 0, 0], [1, 1, 0]]
 """The pseudo-observations of a share, as numerators and then denominators: a hit, a miss, and a case that the

@@ -10,10 +10,11 @@ import pandas as pd
 from harnesslab.analysis.origins import source_of
 from harnesslab.analysis.steps.rates import HIT_OR_MISS, ratio
 from harnesslab.stats.arrays import CORRECT, Array, Index, positions
+from harnesslab.stats.columns import Columns
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate, Side, estimate, exact_share_limits
 from harnesslab.stats.outcomes import Outcomes, adverse
-from harnesslab.stats.sample import Columns, Precision
+from harnesslab.stats.sample import Precision
 from harnesslab.views.formats import full, listed, percent, plural
 from harnesslab.views.sheet import Cell, Displayed, Sheet
 

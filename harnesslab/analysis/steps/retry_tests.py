@@ -12,11 +12,12 @@ import numpy as np
 
 from harnesslab.analysis.steps.rates import Share, after_catch, gap, lacks_grades, rate
 from harnesslab.stats.arrays import Mask, positions
+from harnesslab.stats.columns import Columns
 from harnesslab.stats.difference import Conclusion
 from harnesslab.stats.episodes import Episodes, NthAttempt
 from harnesslab.stats.estimate import Estimate, estimate, p_beyond_zero
 from harnesslab.stats.exact import discounted, fisher_above, holm, sign_flip
-from harnesslab.stats.sample import Columns, Precision
+from harnesslab.stats.sample import Precision
 
 Basis = Literal["accuracy", "pass rate"]
 Finding = Literal["repeats_mistake", "feedback_helps", "hard_inputs"]

@@ -14,7 +14,7 @@ from harnesslab.stats.change import Change
 from harnesslab.stats.difference import Conclusion
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate, as_dict
-from harnesslab.stats.flow import OUTCOMES
+from harnesslab.stats.quantities import OUTCOMES
 from harnesslab.views.formats import dollars, full, joined, percent, plural
 from harnesslab.views.sheet import Cell, Displayed, Sheet
 
@@ -51,7 +51,7 @@ _CHANGES = {
 class StepResult(Displayed):
     """A step's rates, each an `Estimate`, or None where it was not measured.
 
-    They cover the cases that reach the step on the right route, and that should not go to a person.
+    They cover the cases that reach the step on the right route, and that it should not hand to a person.
 
     Attributes
     ----------
