@@ -176,7 +176,8 @@ class Measurement:
     async def _task(self, slot: _Slot, repeat: int) -> None:
         """One repeat of a case. End to end, real outputs feed later steps; otherwise golden answers do.
 
-        A case that should be escalated goes on with real outputs where its golden answers end.
+        A case that should be escalated goes on with real outputs where its golden answers end, or after a
+        mistake, since that could lose the hand-off.
         """
         case, is_on_golden = slot.case, not self.end_to_end
         task = slot.tasks[repeat] = TaskReads(slot.labels, case.should_escalate)
@@ -201,7 +202,7 @@ class Measurement:
                 self._require_fit(episode, outputs)
             if case.should_escalate and not (episode.passes_on or episode.last.error):
                 break
-            if is_on_golden and name in slot.golden:
+            if is_on_golden and name in slot.golden and not (case.should_escalate and correct is False):
                 outputs[name] = self._typed_like(episode, slot.golden[name], correct)
             elif is_on_golden and not case.should_escalate:  # A result, which later steps can do without.
                 outputs[name] = episode.last.output

@@ -89,3 +89,21 @@ def test_with_no_such_case_none_is_rightly_escalated():
     task = hl.compose(hl.read_attempts(reading().drop(columns="should_escalate")))
     assert (task.rightly_escalated.value, task.rightly_escalated.high) == (0, 0)
     assert task.workload.value == task.escalated.value == pytest.approx(0.2)
+
+
+@pytest.mark.parametrize("end_to_end", [False, True])
+def test_a_wrong_route_loses_the_hand_off_and_is_the_router_s_mistake(end_to_end):
+    def approve(inputs):
+        raise PermissionError("needs approval")
+
+    steps = [
+        hl.Step("route", lambda inputs: "tech" if inputs["n"] < 3 else "refund"),
+        hl.Step(
+            "refund", approve, when=lambda inputs: inputs["route"] == "refund", escalates_on=PermissionError
+        ),
+        hl.Step("tech", lambda inputs: "restart", when=lambda inputs: inputs["route"] == "tech"),
+    ]
+    cases = [hl.Case(f"c{n}", {"n": n}, {"route": "refund", "refund": hl.ESCALATE}) for n in range(10)]
+    task = hl.compose(hl.measure(hl.Pipeline(steps), cases, end_to_end=end_to_end, progress=False))
+    assert values(task) == pytest.approx([0.7, 0.3, 0, 0.7, 0.7])
+    assert (task["route"].accuracy.count, task["route"].accuracy.total) == (7, 10)
