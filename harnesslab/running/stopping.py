@@ -27,6 +27,8 @@ def _is_correct(last: Sequence[Row], steps: int, *, should_escalate: bool) -> bo
         has_broken_off = any(row["error"] and not row["error"].startswith("grader") for row in last)
         return None if has_broken_off else False
     results = [row for row in last if row.get("result", True) and (row["misrouted"] or not row["skipped"])]
+    if not results and len(last) == steps and any(row["skipped"] for row in last):
+        results = [row for row in last if not row["skipped"]][-1:]  # A route with no result step.
     if any(row["correct"] is False and not row["error"] for row in results):
         return False
     is_known = len(last) == steps and not any(row["error"] for row in last)
