@@ -1,5 +1,6 @@
 """Golden sets: cases with known answers."""
 
+import re
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
@@ -105,7 +106,9 @@ def read_cases(
     id_column, tags_column = spelling(id or "id", table.columns), spelling("tags", table.columns)
     whole = spelling(expected, answer_columns)
     others = [name for name in table.columns if name not in answer_columns]
-    escalate_column = spelling("should_escalate", others)
+    escalate_column = next(
+        (name for name in others if re.fullmatch("should[ _-]?escalate", fold(name))), None
+    )
     cluster_column = spelling(cluster, table.columns) if cluster else None
     notes = [table.note]
     if cluster is None and (cluster_column := spelling("cluster", others)):

@@ -67,7 +67,7 @@ def _put(sheet: Any, row: int, column: int, value: str | int) -> Any:
         cell.value = _UNSAFE.sub(lambda unsafe: f"_x{ord(unsafe[0]):04X}_", value) or None
         cell.data_type, cell.number_format = "s" if value else "n", "@"  # Never a formula, also when typed.
     else:
-        cell.value = value
+        cell.value = int(value)
     return cell
 
 

@@ -20,6 +20,8 @@ from harnesslab.tools.loop import ToolLoop, Trace
 def golden_output(step: Step, label: Any, case: Case, pipeline: Pipeline) -> Any:
     """An expected answer in the type that later steps get from a real run."""
     label = right_output(step.grade, label)
+    if isinstance(label, str) and any(other.when for other in pipeline.steps):
+        label = label.strip()  # A space that graders forgive must not change the route.
     if not isinstance(step.run, Prompt) or not step.run.output or step.run.parse:
         return label
     if not any(step.name in upstream for upstream in pipeline.upstream.values()):

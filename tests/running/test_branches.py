@@ -54,7 +54,8 @@ def test_a_wrong_route_fails_the_result_that_ran_and_the_one_that_did_not():
 
 
 def test_alone_the_route_is_the_golden_one():
-    attempts = measure(BRANCHES, tickets())
+    spaced = hl.Case("t4", {"guess": "answer"}, {"route": "refund ", "refund": "money"})
+    attempts = measure(BRANCHES, [*tickets()[:4], spaced])
     assert cells(attempts, "t4", "skipped", "misrouted", "correct") == {
         "route": [False, False, False],
         "refund": [False, False, True],

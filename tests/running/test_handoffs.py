@@ -84,7 +84,7 @@ def test_what_is_graded_in_a_case_that_should_be_escalated(end_to_end):
 
 def test_a_golden_file_says_so_in_a_column():
     Path("a.csv").write_text(
-        "id,text,expected.read,expected.reply,Should_Escalate\na,hi,hi,HI,\nb,legal,,,yes\nc,fraud,fraud,,1\n"
+        "id,text,expected.read,expected.reply,Should escalate\na,hi,hi,HI,\nb,legal,,,yes\nc,fraud,fraud,,1\n"
     )
     cases = hl.read_golden("a.csv")
     assert [case.expected for case in cases[1:]] == [hl.ESCALATE, {"read": "fraud", "*": hl.ESCALATE}]
