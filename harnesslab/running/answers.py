@@ -14,7 +14,7 @@ from harnesslab.graders.judge import judges_in
 from harnesslab.harness.inputs import EVERYTHING
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.step import Step
-from harnesslab.harness.walk import NotABool, failed_when, unknown_name
+from harnesslab.harness.walk import NotABool, Turn, failed_when, turn_of, unknown_name
 from harnesslab.running.rehearsal import rehearse
 
 
@@ -86,6 +86,19 @@ def escalates_anywhere(case: Case, labels: Mapping[str, Any]) -> bool:
     return case.should_escalate and (not names_the_step or ANY_STEP in _keys(case))
 
 
+def _require_spelling(skipped: Turn, case: Case, pipeline: Pipeline) -> None:
+    """A grader may forgive "Refund" for "refund", but `when` gets the golden answer as it was typed."""
+    answers = {name: skipped.inputs[name] for name in skipped.inputs.outputs}
+    for name in (name for name in skipped.read if isinstance(answers.get(name), str)):
+        for respelt in (answers[name].lower(), answers[name].upper(), answers[name].capitalize()):
+            if not turn_of(pipeline, skipped.step, case.inputs, answers | {name: respelt}).is_skipped:
+                raise InputError(
+                    f"Case {case.id!r} has an answer for {skipped.step.name!r}, but its `when` skips it on "
+                    f"expected.{name} {answers[name]!r}, and would run it on {respelt!r}. Write the answer "
+                    "as the step gives it, or let `when` ignore letter case."
+                )
+
+
 def _require_routes(cases: Sequence[Case], pipeline: Pipeline, *, end_to_end: bool) -> None:
     """Try each `when` on the golden inputs and answers."""
     labelled = [(case, labels_of(case, pipeline)) for case in cases]
@@ -97,6 +110,8 @@ def _require_routes(cases: Sequence[Case], pipeline: Pipeline, *, end_to_end: bo
             name = turn.step.name
             for unknown in (read for read in turn.read if not spelling(read, known)):
                 raise unknown_name(turn, unknown)
+            if turn.is_skipped and labels.get(name) is not None and not end_to_end:
+                _require_spelling(turn, case, pipeline)
             if turn.step.when is None or turn.is_skipped or not is_certain:
                 continue
             if turn.failure:

@@ -1,9 +1,9 @@
-"""One measurement under way: its queue of episodes, their grades, and the rows so far."""
+"""One measurement under way: its queue of episodes, and the rows so far."""
 
 import traceback
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic import BaseModel
@@ -12,21 +12,16 @@ from harnesslab.data.cases import ESCALATE, Case
 from harnesslab.data.keys import redacted
 from harnesslab.data.values import as_text
 from harnesslab.errors import InputError, RunStopped
-from harnesslab.graders.common import is_common, right_output
-from harnesslab.graders.forms import Graded, require_fitting_grader
-from harnesslab.graders.judge import seeing
-from harnesslab.harness.attempt import UNGRADED, Attempt, Job, decide, together
+from harnesslab.graders.common import right_output
+from harnesslab.harness.attempt import Job, together
 from harnesslab.harness.episode import Episode, run_episode
-from harnesslab.harness.exact import default_grader, exact
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.prompt import without_reasoning
 from harnesslab.harness.step import Step
 from harnesslab.harness.template import Unfilled
-from harnesslab.harness.verdict import Decision
 from harnesslab.harness.walk import Turn, failed_when, is_finished, walk
-from harnesslab.models.base import Reply, Truth
+from harnesslab.models.base import Truth
 from harnesslab.running.answers import (
-    answer_for,
     escalates_anywhere,
     has_final_answer_only,
     labels_of,
@@ -34,16 +29,13 @@ from harnesslab.running.answers import (
 )
 from harnesslab.running.calls.gateway import Gateway
 from harnesslab.running.calls.spending import CapReached
-from harnesslab.running.one_sided import require_both_verdicts
+from harnesslab.running.grading import Grading, first_item
 from harnesslab.running.results import Results, TaskReads
 from harnesslab.running.rows import Row, input_shown, row_of, skipped_row, transcript
 from harnesslab.running.stopping import Stopping
 from harnesslab.running.typed import golden_output, like
-from harnesslab.tools.loop import Trace
 
 SAME_CRASHES = 10
-FORMS_SEEN = 200
-"""The cases whose outputs show whether the default grader fits."""
 
 
 @dataclass(slots=True)
@@ -67,20 +59,6 @@ def _about(case: Case) -> Row:
         "should_escalate": case.should_escalate,
         "misrouted": False,
     }
-
-
-def _first(output: Any) -> Any:
-    return output[0] if isinstance(output, list) and output else output
-
-
-def _traces_to_unwrap(step: Step, output: Any, label: Any) -> list[Trace]:
-    """The common graders compare a tool loop's answer, unless the label has the fields of a trace."""
-    if not isinstance(_first(output), Trace) or not is_common(step.grade):
-        return []
-    if isinstance(wanted := _first(label), Mapping) and wanted and wanted.keys() <= Trace.model_fields.keys():
-        return []
-    elements = output if isinstance(output, list) else [output]
-    return [element for element in elements if isinstance(element, Trace)]
 
 
 class Measurement:
@@ -124,12 +102,7 @@ class Measurement:
         self._crashes: dict[str, list[Exception]] = defaultdict(list)
         self._latest_output: dict[str, Any] = {}
         """Each step's latest output, which shows its type."""
-        self._by_default: dict[str, dict[str, Graded | None]] = {
-            step.name: dict.fromkeys(case.id for case in cases[:FORMS_SEEN])
-            for step in pipeline.steps
-            if step.grade is default_grader
-        }
-        """The first outputs of each step that has the default grader, by case."""
+        self._grading = Grading(pipeline, cases, gateway)
 
     def names_read(self, step: str) -> set[str]:
         return self._results.read[step] | self._results.read_by_when[step]
@@ -152,16 +125,7 @@ class Measurement:
         async with self.gateway.opened():
             await together(worker() for _ in range(concurrency))
         if not self.gateway.is_replaying:  # A replay shows what the run found.
-            self._require_fair_grades()
-
-    def _require_fair_grades(self) -> None:
-        for name, by_case in self._by_default.items():
-            require_fitting_grader(name, list(filter(None, by_case.values())))
-        for step in self.pipeline.steps:
-            rows = [row for slot in self._slots for row in slot.rows if row["step"] == step.name]
-            require_both_verdicts(
-                step, [row for row in rows if not (row["misrouted"] or row["should_escalate"])]
-            )
+            self._grading.require_fair([row for slot in self._slots for row in slot.rows])
 
     def _is_settled(self) -> bool:
         """Judge the cases in their random order, and not as they finish: the easy ones finish first."""
@@ -273,7 +237,7 @@ class Measurement:
         if isinstance(crash, Unfilled):
             raise InputError(f"Step {job.step.name!r}, case {job.case!r}: {crash}")
         for name in job.read & outputs.keys():
-            real, given = _first(self._latest_output.get(name)), _first(outputs[name])
+            real, given = first_item(self._latest_output.get(name)), first_item(outputs[name])
             if isinstance(real, BaseModel) and not isinstance(given, BaseModel | list | None):
                 raise InputError(
                     f"Case {job.case!r}: expected.{name} is no {type(real).__name__}, so {job.step.name!r} "
@@ -291,7 +255,7 @@ class Measurement:
             row = row_of(episode, attempt) | _about(case)
             row["correct"], row["misrouted"] = None, self._is_misrouted(slot, step)
             if step.name in labels or attempt.rejected_by == "handoff":
-                row |= await self._grade(attempt, job, label, case)
+                row |= await self._grading.grade(attempt, job, label, case)
             is_unwanted = row["misrouted"] or (case.should_escalate and step.name not in labels)
             has_failed = row["correct"] is False or attempt.rejected_by or row["error"] or is_unwanted
             if has_failed or row.get("truth_from") == "judge":  # Somebody will read these.
@@ -307,30 +271,6 @@ class Measurement:
             await self.on_episode(episode, row["correct"], label)
         correct: bool | None = row["correct"]
         return correct
-
-    async def _grade(self, attempt: Attempt, job: Job, label: Any, case: Case) -> Row:
-        step = job.step
-        if attempt.error and not attempt.error.startswith("check"):
-            return {}
-        if attempt.flaw or attempt.rejected_by in UNGRADED or label is ESCALATE:
-            return {"correct": False, "truth_from": "grader"}
-        output, traces = attempt.output, _traces_to_unwrap(step, attempt.output, label)
-        if any(trace.stopped for trace in traces):
-            return {"correct": False, "truth_from": "grader"}
-        if traces:
-            output = [trace.answer for trace in traces] if isinstance(output, list) else traces[0].answer
-        expected = answer_for(output, label, case, step, alone=len(self.pipeline.steps) == 1)
-        verdict: Decision | str
-        if step.grade in (exact, default_grader) and type(output) is type(expected) is str:
-            verdict, replies = exact(output, expected), list[Reply]()  # Not worth a thread.
-        else:
-            place, grade = replace(attempt.place, step=f"{step.name}: grader"), seeing(step.grade, job.inputs)
-            verdict, replies = await decide(self.gateway, place, grade, output, expected)
-        if isinstance(verdict, str):
-            return {"error": attempt.error or redacted(f"grader crashed: {verdict}")}
-        if job.repeat == attempt.place.attempt == 1 and case.id in self._by_default.get(step.name, ()):
-            self._by_default[step.name][case.id] = Graded(output, expected, job.inputs, bool(verdict))
-        return {"correct": bool(verdict), "truth_from": "judge" if replies else "grader"}
 
     def _note_crash(self, step: Step, crash: Exception) -> None:
         crashes = self._crashes[step.name]

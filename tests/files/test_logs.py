@@ -132,7 +132,7 @@ def test_a_trace_with_no_truth_gives_calls_retries_cost_and_the_pass_rate():
     )
     assert "First attempts that pass the check: 50%" in str(task)
     assert "No output is graded" in hl.report(task, "r.html", target=0.9).read_text("utf-8")
-    assert hl.read_attempts(log, steps="route").frame["visit"].tolist() == [1, 2, 1]
+    assert hl.read_attempts(log, steps="route").frame["attempt"].tolist() == [1, 2, 1]
     assert hl.read_attempts(log).frame["correct"].isna().all()  # A trace's only score may be anything.
 
 

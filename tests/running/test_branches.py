@@ -185,3 +185,11 @@ def test_checks_are_tried_only_on_the_cases_that_reach_the_step():
     assert trial.attempts.frame["case"].tolist() == ["t0", "t1", "t4"]
     spots = hl.checks.blind_spots(BRANCHES, tickets(), step="refund", check=is_money)
     assert set(spots.left_out) == {"t2", "t3"}
+
+
+def test_a_golden_route_in_another_letter_case_is_refused():
+    route = hl.Step("route", lambda inputs: "refund", grade=hl.graders.text)
+    refund = hl.Step("refund", lambda inputs: "ok", when=lambda inputs: inputs["route"] == "refund")
+    cases = [hl.Case("a", {"text": "x"}, {"route": "Refund", "refund": "ok"})]
+    with pytest.raises(hl.InputError, match="'Refund', and would run it on 'refund'"):
+        hl.measure(hl.Pipeline([route, refund]), cases, progress=False)

@@ -131,7 +131,9 @@ def read_log(
                     entry.cells["variant"] = ", ".join(filter(None, (run, entry.cells.get("variant"))))
         if not entries:
             raise InputError("the log holds no task")
-        frame = pd.DataFrame(rows_of(entries, truth, check, infers=not is_trace), dtype=object)
+        frame = pd.DataFrame(
+            rows_of(entries, truth, check, infers=not is_trace, named_steps=steps or ()), dtype=object
+        )
     for name in frame.columns[frame.columns.str.startswith("score.")]:
         frame[name] = frame[name].map(text_of, na_action="ignore")
     return frame.assign(source=tools[0]).set_axis(

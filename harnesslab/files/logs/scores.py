@@ -123,6 +123,7 @@ def rows_of(
     check: ScoreRule | None,
     *,
     infers: bool,
+    named_steps: Collection[str],
 ) -> list[JsonObject]:
     """If it `infers` the truth, that is the one score that is not the check."""
     names = list(dict.fromkeys(name for entry in entries for name in entry.scores | entry.unplaced))
@@ -170,4 +171,4 @@ def rows_of(
             )
     if endings and truth:
         _mark_results(rows, endings)
-    return with_visits(rows) if any(row.get("step") for row in rows) else rows
+    return with_visits(rows, named_steps) if any(row.get("step") for row in rows) else rows

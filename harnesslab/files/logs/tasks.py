@@ -1,7 +1,7 @@
 """The rows of a trace's spans as retries and visits, and what followed a rejection."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import groupby, pairwise
 
 from harnesslab.files.logs.entries import JsonObject
@@ -27,10 +27,15 @@ def _number(task: Sequence[JsonObject]) -> list[JsonObject]:
     return [row for row in task if row is latest[row["step"]] or not _has_failed(row)]
 
 
-def with_visits(rows: list[JsonObject]) -> list[JsonObject]:
+def with_visits(rows: list[JsonObject], named_steps: Collection[str]) -> list[JsonObject]:
     """Each trace's rows are together, and in the order in which they ran."""
     checked = {row["step"] for row in rows if row["check_passed"] is not None}
     tasks = [list(task) for _, task in groupby(rows, lambda row: row["case"])]
+    for row, following in (pair for task in tasks for pair in pairwise(task)):
+        # A named step with no check that runs again at once was rejected by a check that is not logged.
+        is_unchecked = row["step"] in named_steps and row["step"] not in checked
+        if is_unchecked and following["step"] == row["step"] and not row.get("error"):
+            row["check_passed"] = False
     endings = [_number(task) for task in tasks]
     after_passing: dict[str, set[str | None]] = defaultdict(set)
     for task in tasks:
@@ -48,6 +53,6 @@ def with_visits(rows: list[JsonObject]) -> list[JsonObject]:
                         attempt["on_fail"] = "continue"
     for step in {row["step"] for row in rows if row["attempt"] > 1} - checked:
         for row in rows:
-            if row["step"] == step and not row.get("error"):
+            if row["step"] == step and not _has_failed(row):
                 row["check_passed"] = True
     return rows

@@ -1,0 +1,88 @@
+"""Grading the attempts of a measurement against their expected answers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from harnesslab.data.cases import ESCALATE, Case
+from harnesslab.data.keys import redacted
+from harnesslab.graders.common import is_common
+from harnesslab.graders.forms import Graded, require_fitting_grader
+from harnesslab.graders.judge import seeing
+from harnesslab.harness.attempt import UNGRADED, Attempt, Job, decide
+from harnesslab.harness.exact import default_grader, exact
+from harnesslab.harness.pipeline import Pipeline
+from harnesslab.harness.step import Step
+from harnesslab.harness.verdict import Decision
+from harnesslab.models.base import Reply
+from harnesslab.running.answers import (
+    answer_for,
+)
+from harnesslab.running.calls.gateway import Gateway
+from harnesslab.running.one_sided import require_both_verdicts
+from harnesslab.running.rows import Row
+from harnesslab.tools.loop import Trace
+
+FORMS_SEEN = 200
+"""The cases whose outputs show whether the default grader fits."""
+
+
+def first_item(output: Any) -> Any:
+    return output[0] if isinstance(output, list) and output else output
+
+
+def _traces_to_unwrap(step: Step, output: Any, label: Any) -> list[Trace]:
+    """The common graders compare a tool loop's answer, unless the label has the fields of a trace."""
+    if not isinstance(first_item(output), Trace) or not is_common(step.grade):
+        return []
+    if (
+        isinstance(wanted := first_item(label), Mapping)
+        and wanted
+        and wanted.keys() <= Trace.model_fields.keys()
+    ):
+        return []
+    elements = output if isinstance(output, list) else [output]
+    return [element for element in elements if isinstance(element, Trace)]
+
+
+class Grading:
+    def __init__(self, pipeline: Pipeline, cases: Sequence[Case], gateway: Gateway) -> None:
+        self.pipeline, self.gateway = pipeline, gateway
+        self._by_default: dict[str, dict[str, Graded | None]] = {
+            step.name: dict.fromkeys(case.id for case in cases[:FORMS_SEEN])
+            for step in pipeline.steps
+            if step.grade is default_grader
+        }
+        """The first outputs of each step that has the default grader, by case."""
+
+    async def grade(self, attempt: Attempt, job: Job, label: Any, case: Case) -> Row:
+        step = job.step
+        if attempt.error and not attempt.error.startswith("check"):
+            return {}
+        if attempt.flaw or attempt.rejected_by in UNGRADED or label is ESCALATE:
+            return {"correct": False, "truth_from": "grader"}
+        output, traces = attempt.output, _traces_to_unwrap(step, attempt.output, label)
+        if any(trace.stopped for trace in traces):
+            return {"correct": False, "truth_from": "grader"}
+        if traces:
+            output = [trace.answer for trace in traces] if isinstance(output, list) else traces[0].answer
+        expected = answer_for(output, label, case, step, alone=len(self.pipeline.steps) == 1)
+        verdict: Decision | str
+        if step.grade in (exact, default_grader) and type(output) is type(expected) is str:
+            verdict, replies = exact(output, expected), list[Reply]()  # Not worth a thread.
+        else:
+            place, grade = replace(attempt.place, step=f"{step.name}: grader"), seeing(step.grade, job.inputs)
+            verdict, replies = await decide(self.gateway, place, grade, output, expected)
+        if isinstance(verdict, str):
+            return {"error": attempt.error or redacted(f"grader crashed: {verdict}")}
+        if job.repeat == attempt.place.attempt == 1 and case.id in self._by_default.get(step.name, ()):
+            self._by_default[step.name][case.id] = Graded(output, expected, job.inputs, bool(verdict))
+        return {"correct": bool(verdict), "truth_from": "judge" if replies else "grader"}
+
+    def require_fair(self, rows: Sequence[Row]) -> None:
+        """Refuse grades that say more about the grader than about the step."""
+        for name, by_case in self._by_default.items():
+            require_fitting_grader(name, list(filter(None, by_case.values())))
+        ordinary = [row for row in rows if not (row["misrouted"] or row["should_escalate"])]
+        for step in self.pipeline.steps:
+            require_both_verdicts(step, [row for row in ordinary if row["step"] == step.name])
