@@ -180,6 +180,8 @@ class _Steps:
             table, None if pd.isna(modes[0]) else modes[0], may_be_log=self.shared_cases is not False
         )
         self.are_whole_tasks |= layout.is_whole_tasks
+        if layout.is_whole_tasks and pd.isna(modes[0]):
+            frame = frame.assign(mode="end_to_end")
         self.notes += filter(None, [layout.note])
         renamed = {}
         for step in layout.order:

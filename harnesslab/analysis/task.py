@@ -111,6 +111,8 @@ class Task(Displayed, Reliability):
     def lines(self) -> list[str]:
         lines = [wording.source(self), wording.basis(self), *wording.gaps(self)]
         lines += [f"  {label:<18}{full(getattr(self, name))}" for name, label in OUTCOME_NAMES.items()]
+        if self.has_hand_offs:
+            lines[-1] += ", without need"
         lines += [*wording.workload(self), wording.spending(self, 1000), *wording.pointers(self)]
         for step in self.steps:
             lines += ["", *step.rate_lines()]

@@ -62,6 +62,18 @@ def _crashed(step: StepResult) -> str:
     )
 
 
+def _few_clusters(task: Reliability) -> list[str]:
+    if not task.clusters:
+        return []
+    advice = "so the ranges are wide, and only cases from new clusters will narrow them."
+    if task.clusters < FEW_CLUSTERS:
+        return [f"The cases come from only {plural(task.clusters, 'cluster')}, {advice}"]
+    clustered = (sample for sample in task.flow.samples if sample.is_clustered)
+    if any(sample.weights.sum() / sample.unseen_weight < FEW_CLUSTERS - 1e-9 for sample in clustered):
+        return [f"A few large clusters hold most of the cases, {advice}"]
+    return []
+
+
 def gaps(task: Reliability) -> list[str]:
     """What is missing from the data. This belongs beside the headline."""
     task = task.base or task
@@ -77,11 +89,13 @@ def gaps(task: Reliability) -> list[str]:
     elif gaps:
         gaps.append("The ranges allow for each of these to be a failure, or a success.")
     gaps += [_crashed(step) for step in task.steps if step.crashes]
-    if task.clusters and task.clusters < FEW_CLUSTERS:
-        gaps.append(
-            f"The cases come from only {plural(task.clusters, 'cluster')}. That says little about others, "
-            "so the ranges are wide, and only cases from new clusters will narrow them."
-        )
+    gaps += _few_clusters(task)
+    for step in task.measured:
+        if missed := int((step.skipped & (step.first.right == 0)).sum()):
+            gaps.append(
+                f"“{step.name}” was skipped in {plural(missed, 'task')} whose case has an answer for it. "
+                "Those count as wrong."
+            )
     if task.attempts and task.attempts.partial:
         gaps.append("Partial run: it stopped at its spending limit.")
     return gaps

@@ -122,6 +122,8 @@ class Attempts:
             require_known("step", step, frame["step"].unique())
             frame = frame[frame["step"] == step]
         failed = ~frame["correct"].fillna(True) | ~frame["check_passed"].fillna(True) | frame["error"].notna()
+        is_stopped = frame["should_escalate"] & ~frame["check_passed"].fillna(True)
+        failed &= ~(is_stopped & ~frame.duplicated(_STEP_IN_TASK, keep="last"))  # A hand-off that was right.
         texts = ["output", "expected", "reason", "error", "input"]
         shown = ["step", "case", "repeat", "attempt", "correct", "check_passed", *texts]
         return frame.loc[failed, shown].reset_index(drop=True)
@@ -141,7 +143,7 @@ class Attempts:
 Refuse = Callable[["pd.Series[bool]", str], None]
 
 
-def _parsed(table: pd.DataFrame, name: str, refuse: Refuse) -> pd.Series[Any]:
+def _parsed(table: pd.DataFrame, name: str, refuse: Refuse, if_blank: Any = None) -> pd.Series[Any]:
     parse, dtype, _ = COLUMNS[name]
     codes, distinct = pd.factorize(table[name])
     values = []
@@ -151,11 +153,15 @@ def _parsed(table: pd.DataFrame, name: str, refuse: Refuse) -> pd.Series[Any]:
         except ValueError as error:
             advice = f" {_RENAME}" if name in ADDED_IN_FORMAT_2 else ""
             refuse(pd.Series(codes == code), f"{name} {str(value)[:60]!r} {error}.{advice}")
-    return pd.Series([*values, None], dtype=dtype, name=name).iloc[codes].reset_index(drop=True)
+    typed = pd.Series([if_blank if value is None else value for value in (*values, None)], dtype=dtype)
+    return pd.Series(typed.array.take(codes), name=name, copy=False)
 
 
 def _column(table: pd.DataFrame, name: str, refuse: Refuse) -> pd.Series[Any]:
-    column, default = _parsed(table, name, refuse), COLUMNS[name][2]
+    default = COLUMNS[name][2]
+    if name not in ("case", "step", "variant"):
+        return _parsed(table, name, refuse, default)
+    column = _parsed(table, name, refuse)
     if name == "case" or (name == "step" and column.notna().any()):
         refuse(column.isna(), f"{name} is blank.")
     if name in ("variant", "step"):
@@ -166,6 +172,8 @@ def _column(table: pd.DataFrame, name: str, refuse: Refuse) -> pd.Series[Any]:
 
 def _of_the_case(column: pd.Series[Any], cases: pd.Series[str], refuse: Refuse) -> pd.Series[Any]:
     """A column that describes the case, on all its rows. A blank takes the value of the others."""
+    if column.isna().all():
+        return column
     first = column.groupby(cases).transform("first")
     differs = column.notna() & (column != first)
     if differs.any():

@@ -59,16 +59,22 @@ def most_steps(target: float, step: Assumed | float) -> float:
 
 
 def failures(task: Task, volume: int) -> pd.DataFrame:
-    """The failures in `volume` tasks, such as a day's. The range is that of the average day."""
+    """The failures in `volume` tasks, such as a day's. The range is that of the average day.
+
+    Where some tasks should go to a person, `workload` counts those too.
+    """
     if not isinstance(task, Task):
         raise InputError("failures takes a task: pass the attempts to hl.compose first.")
     require_count("volume", volume, 1)
-    silent, escalated, correct = (
-        pd.Series([share.value, share.low, share.high], ["value", "low", "high"], dtype=float)
-        for share in (task.silent_wrong, task.escalated, task.correct)
-    )
-    either = (1 - correct).rename({"low": "high", "high": "low"})
-    table = volume * pd.DataFrame([silent, escalated, either], ["silent_wrong", "escalated", "either"])
+    shares = {
+        "silent_wrong": task.silent_wrong,
+        "escalated": task.escalated,
+        "either": task.correct.complement,
+    }
+    if task.has_hand_offs:
+        shares["workload"] = task.workload
+    rows = [(share.value, share.low, share.high) for share in shares.values()]
+    table = volume * pd.DataFrame(rows, list(shares), ["value", "low", "high"], dtype=float)
     return table.assign(source=", ".join(origin.source for origin in task.origins))
 
 

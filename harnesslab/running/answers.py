@@ -1,12 +1,13 @@
 """Which of a case's expected answers belongs to which step."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from os import PathLike
 from typing import Any
 
 from harnesslab.data.cases import ANY_STEP, ESCALATE, Case, is_blank
-from harnesslab.data.values import plain, spelling
+from harnesslab.data.values import fold, plain, spelling
 from harnesslab.errors import InputError, choices
 from harnesslab.files.golden import Golden, as_cases
 from harnesslab.graders.common import needs_answer
@@ -16,6 +17,10 @@ from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.step import Step
 from harnesslab.harness.walk import NotABool, Turn, failed_when, turn_of, unknown_name
 from harnesslab.running.rehearsal import rehearse
+
+_NOT_APPLICABLE = {"n/a", "na", "-", "--", "\u2013", "\u2014", "skip", "skipped"}
+_MANY_CONTRADICTIONS = 10
+"""A few cases that skip a step with an answer may show a faulty `when`, and count as wrong."""
 
 
 def _keys(case: Case) -> tuple[str, ...]:
@@ -104,14 +109,24 @@ def _require_routes(cases: Sequence[Case], pipeline: Pipeline, *, end_to_end: bo
     labelled = [(case, labels_of(case, pipeline)) for case in cases]
     answered = {name for _, labels in labelled for name in labels}
     known = {*pipeline.upstream, EVERYTHING, *(name for case in cases for name in case.inputs)}
+    contradicted: Counter[str] = Counter()
     for case, labels in labelled:
         is_open_ended = has_final_answer_only(case, pipeline)
         for turn, is_certain in rehearse(pipeline, case, labels):
             name = turn.step.name
             for unknown in (read for read in turn.read if not spelling(read, known)):
                 raise unknown_name(turn, unknown)
-            if turn.is_skipped and labels.get(name) is not None and not end_to_end:
-                _require_spelling(turn, case, pipeline)
+            if turn.is_skipped and is_certain and labels.get(name) is not None and not is_open_ended:
+                if not end_to_end:
+                    _require_spelling(turn, case, pipeline)
+                contradicted[name] += not turn.read.isdisjoint(turn.inputs.outputs)
+                if contradicted[name] >= _MANY_CONTRADICTIONS or fold(labels[name]) in _NOT_APPLICABLE:
+                    raise InputError(
+                        f"Case {case.id!r} has the answer {labels[name]!r:.40} for {name!r}, but its own "
+                        "inputs and answers skip that step, so no pipeline could get it right. Leave the "
+                        "answer blank where a step should not run. For a cascade, give only a final answer, "
+                        "and measure with end_to_end=True."
+                    )
             if turn.step.when is None or turn.is_skipped or not is_certain:
                 continue
             if turn.failure:
@@ -140,6 +155,25 @@ def _require_judges_inputs(pipeline: Pipeline, case: Case) -> None:
                 )
 
 
+def _require_no_typed_escalate(cases: Sequence[Case], pipeline: Pipeline) -> None:
+    """A bare "ESCALATE" may be a router's real answer, so it is refused only for a step that hands off."""
+    for case in cases:
+        answers = case.expected.values() if isinstance(case.expected, Mapping) else [case.expected]
+        if not any(isinstance(answer, str) and "ESCALATE" in answer for answer in answers):
+            continue
+        labels = labels_of(case, pipeline)
+        for step in pipeline.steps:
+            typed = str(labels.get(step.name)).strip()
+            if isinstance(labels.get(step.name), str) and (
+                typed == "hl.ESCALATE" or (typed == "ESCALATE" and step.escalates_on)
+            ):
+                raise InputError(
+                    f"Case {case.id!r} has the text {typed!r} as the answer of {step.name!r}. If it should "
+                    "go to a person, leave that blank and put yes in a column should_escalate. In Python, "
+                    "use hl.ESCALATE with no quotes."
+                )
+
+
 def cases_for(pipeline: Pipeline, golden: Golden, *, end_to_end: bool) -> list[Case]:
     """The golden set's cases, if they have the inputs and the answers that the pipeline needs."""
     graded = pipeline.steps[-1:] if end_to_end else pipeline.steps
@@ -153,6 +187,7 @@ def cases_for(pipeline: Pipeline, golden: Golden, *, end_to_end: bool) -> list[C
     for case in cases:
         pipeline.require_values(case.inputs, f"case {case.id!r}{origin}")
     _require_labels(cases, pipeline, end_to_end=end_to_end)
+    _require_no_typed_escalate(cases, pipeline)
     if any(step.when for step in pipeline.steps):
         _require_routes(cases, pipeline, end_to_end=end_to_end)
     return cases

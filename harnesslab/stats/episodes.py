@@ -300,6 +300,8 @@ class Episodes:
     @cached_property
     def is_graded(self) -> bool:
         is_filled_in = (self.skipped | self.should_escalate)[self.episode] | self.attempts.misrouted
+        if self.attempts.fatal.any():  # A hand-off is marked wrong even with no answer to go by.
+            is_filled_in |= (self.column("rejected_by") == "handoff").to_numpy()
         return not np.isnan(self.attempts.right[~is_filled_in]).all()
 
     @property

@@ -20,6 +20,7 @@ from harnesslab.stats.arrays import (
     CALLS,
     CORRECT,
     COST,
+    ESCALATED,
     SILENT,
     Array,
 )
@@ -96,12 +97,28 @@ class Flow(Quantities):
             chances = chances._replace(answered=chances.ordinary_and_answered)
         return chances.share(outcome)
 
+    @cached_property
+    def mixes_branches(self) -> bool:
+        """Whether some branches are assumed and some measured. Its limits allow that they never overlap."""
+        has_measured = any(node.paths and node.paths.episodes.skipped.any() for node in self.nodes.values())
+        return has_measured and any(cohort.routes for cohort in self.cohorts)
+
     def _chances(self, request: _Request) -> Chances:
         by_cohort = [Chances.of(self._means(cohort, CORRECT, request)) for cohort in self.cohorts]
         if len(by_cohort) == 1:
             return by_cohort[0]
         factors = list(zip(*by_cohort, strict=True))
         totals = [math.prod(chance[1:], start=chance[0]) for chance in factors]
+        if (
+            self.mixes_branches
+            and request.weights.side
+            and request.weights.assume("exclusive", (False, True))
+        ):
+            assumed = by_cohort[[bool(cohort.routes) for cohort in self.cohorts].index(True)]
+            totals = [
+                np.maximum(total / (chance + 1e-15) + chance - 1, 0)
+                for total, chance in zip(totals, assumed, strict=True)
+            ]
         if self.overlap:
             together, apart = (flow._chances(request) for flow in self.overlap)
             totals = [
@@ -255,7 +272,9 @@ class Flow(Quantities):
         cohorts = [part for cohort in self.cohorts if (part := cut(cohort, position)).nodes]
         changes = {n: step for n, step in self.changes.items() if n < position}
         overlap = tuple(flow._cut(position, cut) for flow in self.overlap)
-        return Flow(cohorts, self.precision, changes, overlap, is_finished=False)
+        may_escalate = any(node.pseudo[ESCALATED].any() for n, node in self.nodes.items() if n >= position)
+        is_finished = not may_escalate and all(n < position for n in self.changes)
+        return Flow(cohorts, self.precision, changes, overlap, is_finished)
 
     def before(self, position: int) -> "Flow":
         return self._cut(position, Cohort.before)

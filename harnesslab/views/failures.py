@@ -12,6 +12,7 @@ from harnesslab.views.formats import OUTCOME_NAMES
 ENDINGS = {name: OUTCOME_NAMES[name] for name in ("silent_wrong", "escalated")} | {
     "error": "no verdict",
     "correct": "passed after a retry",
+    "followed": "the task went on without it",
 }
 DIFF_SHOWN = 20_000
 Marked = list[tuple[str, bool]]
@@ -24,13 +25,21 @@ def last_attempts(attempts: Attempts) -> pd.DataFrame:
     is_troubled = (
         ~frame["correct"].fillna(True) | ~frame["check_passed"].fillna(True) | frame["error"].notna()
     )
-    read = ["step", "case", "repeat", "attempt", "correct", "check_passed", "on_fail", "error"]
+    episode = ["step", "case", "repeat", "visit"]
+    read = [*episode, "attempt", "correct", "check_passed", "on_fail", "error", "should_escalate"]
     # A first attempt that went smoothly ends its episode, so the others hold every ending of interest.
     rows = frame.loc[(is_troubled | (frame["attempt"] > 1)) & ~frame["probe"], read]
-    last = rows.sort_values("attempt").drop_duplicates(["step", "case", "repeat"], keep="last")
+    last = rows.sort_values("attempt").drop_duplicates(episode, keep="last")
     stopped = ~last["check_passed"].fillna(True) & (last["on_fail"] == "escalate")
     kind = pd.Series(None, index=last.index, dtype="str").mask(last["attempt"] > 1, "correct")
     kind = kind.mask(~last["correct"].fillna(True), "silent_wrong").mask(stopped, "escalated")
+    in_tasks = frame.loc[(frame["mode"] == "end_to_end") & ~frame["skipped"] & ~frame["probe"], episode]
+    is_followed, is_revisited = (
+        in_tasks.duplicated(same, keep="last").reindex(last.index, fill_value=False)
+        for same in (["case", "repeat"], ["step", "case", "repeat"])
+    )
+    kind = kind.mask(stopped & last["should_escalate"])  # A hand-off that was right.
+    kind = kind.mask((stopped & is_followed) | ((kind == "silent_wrong") & is_revisited), "followed")
     return last.assign(kind=kind.mask(last["error"].notna(), "error")).dropna(subset="kind")
 
 

@@ -114,6 +114,7 @@ def test_a_cascade_is_read_as_whole_tasks(skip_rows):
     assert (task.correct.value, task.escalated.value, task.calls.value) == pytest.approx((0.95, 0, 1.3))
     assert task["large"].reached.value == pytest.approx(0.3)
     assert "broke off" not in str(task)
+    assert "small: sent to a person" not in hl.report(task, "report.html").read_text("utf-8")
 
 
 LOOP = pd.DataFrame(
@@ -184,3 +185,34 @@ def test_any_log_of_branches_and_loops_keeps_its_calls_and_cost(seed):
     assert task.correct.value + task.silent_wrong.value + task.escalated.value == pytest.approx(1)
     for step in task.steps:
         assert step.reached.value == pytest.approx(log[log["step"] == step.name]["case"].nunique() / 30)
+
+
+def whole(text, **options):
+    rows = [row.split() for row in text.split(";")]
+    log = pd.DataFrame(rows, columns=["case", "step", "visit", "correct", "check_passed"]).replace("-", None)
+    return hl.compose(hl.read_attempts(log, mode="end_to_end"), **options)
+
+
+def test_the_order_of_a_task_s_rows_says_what_followed_a_rejection():
+    revised = "a draft 1 1 -; a review 1 - 1; b draft 1 0 -; b review 1 - 0; b draft 2 1 -"
+    assert whole(revised, results=["draft"]).correct.value == 1
+    assert whole("x a 1 1 1; x b 1 1 1; y b 1 1 1; y a 1 0 0").escalated.value == 0.5
+    assert whole("x a 1 0 0; x b 1 1 1; y b 1 0 0; y a 1 1 1").correct.value == 1
+
+
+def test_an_ungraded_branch_after_a_wrong_route_borrows_no_successes():
+    tasks = [f"{n} route 1 1 -; {n} a 1 1 -" for n in range(8)] + ["8 route 1 0 -; 8 a 1 - -"]
+    task = whole(";".join(tasks), results=["a"])
+    assert task.correct.value is None and task.correct.low < 0.6
+
+
+def test_two_branches_are_no_sign_that_tasks_broke_off():
+    assert "broke off" not in str(hl.compose(hl.read_attempts(routed(skip_rows=False), mode="end_to_end")))
+
+
+def test_the_range_allows_that_an_assumed_branch_excludes_a_measured_one():
+    number = np.arange(4000)
+    log = pd.DataFrame({"case": number, "skipped": number % 2 == 0, "correct": number % 10 < 6})
+    log["correct"] = log["correct"].where(~log["skipped"])
+    task = hl.compose([hl.read_attempts(log), hl.Assumed(0.6, reached=0.5)])
+    assert task.correct.low < 0.6 < task.correct.high and "optimistic" in str(task)

@@ -92,3 +92,8 @@ def test_the_databases_of_bird_as_clusters():
     sides = [attempts(column, cluster=questions["database"]) for column in ("sql.codes", "sql.rslsql")]
     change = hl.compare(*sides)
     assert (change.verdict, change.p_value) == ("better", pytest.approx(2 / 2**11))
+
+
+def test_one_cluster_that_holds_most_cases_is_named_too():
+    frame = documents(0, count=200, size=1).assign(cluster=np.maximum(np.arange(200), 150))
+    assert "A few large clusters" in str(hl.compose(hl.read_attempts(frame)))

@@ -30,6 +30,7 @@ def test_a_rightful_hand_off_is_correct_and_is_work_for_people(mode, tmp_path):
     )
     assert (task["read"].false_alarm.count, task["read"].false_alarm.total) == (2, 76)
     assert "People handle about 200 in all" in hl.report(task, tmp_path / "report.html").read_text("utf-8")
+    assert len(task.failures()) == 2 + 4 + 2
     assert "In all, people handle" in str(task)
 
 
@@ -107,3 +108,14 @@ def test_a_wrong_route_loses_the_hand_off_and_is_the_router_s_mistake(end_to_end
     task = hl.compose(hl.measure(hl.Pipeline(steps), cases, end_to_end=end_to_end, progress=False))
     assert values(task) == pytest.approx([0.7, 0.3, 0, 0.7, 0.7])
     assert (task["route"].accuracy.count, task["route"].accuracy.total) == (7, 10)
+
+
+@pytest.mark.parametrize("mode", ["isolated", "end_to_end"])
+def test_a_missed_hand_off_fails_at_the_last_step_that_could_have_made_it(mode):
+    read = reading()
+    reply = read[read["check_passed"] | (mode == "isolated")].assign(
+        step="reply", check_passed=None, correct=True
+    )
+    task = hl.compose(hl.read_attempts(pd.concat([read, reply]), mode=mode))
+    assert task.so_far["read"].silent_wrong.value == task.silent_wrong.value == pytest.approx(0.06)
+    assert hl.plan.failures(task, 1000).loc["workload", "value"] == pytest.approx(200)

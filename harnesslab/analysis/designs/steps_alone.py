@@ -172,6 +172,11 @@ class StepsAlone(Design):
                 "The case ids are only the row numbers of different golden sets, so they are taken as "
                 "unrelated. If equal ids are the same task, pass shared_cases=True."
             )
+        if self.flow.mixes_branches:
+            notes.append(
+                "It is not known which measured cases take an assumed branch. The values spread it over all "
+                "of them, which is optimistic if the branches exclude each other. The ranges allow for that."
+            )
         if any(len(cohort.routes) > 1 for cohort in self.flow.cohorts):
             notes.append(
                 "Assumed steps that only some tasks reach are taken as branches, with the least overlap."

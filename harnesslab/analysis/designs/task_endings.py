@@ -57,7 +57,9 @@ def reduced(grid: TaskGrid, steps: Sequence[Episodes], lacks_result: Mask) -> Ou
     is_ungraded = goes_through & ((may.sum(axis=1) > 1).any(axis=0) | lacks_result)
     recorded = _as_task(values)
     known = Outcomes(sample, case, repeat, possible, recorded, is_ungraded)
-    if not (pending.any() or lacks_result.any()):
+    # What follows a mistake, such as a wrong route, is not like what follows a right output.
+    follows_mistake = known.is_unknown & (grid.states[: len(steps)] == SILENT).any(axis=0)
+    if not (pending.any() or lacks_result.any() or follows_mistake.any()):
         return known
     imputed = _imputed(grid, known, values, steps, broke_at & pending.any(axis=0), lacks_result)
     usual = np.array([step.outcomes.values[CALLS:].mean(axis=1) for step in steps]).T @ pending
@@ -96,7 +98,7 @@ def _imputed(
     tasks, was_wrong = _as_task(values), (states == SILENT).any(axis=0)
     for this_part, wrong in product(np.unique(part), (False, True)):
         is_alike = (part == this_part) & (was_wrong == wrong)
-        takers = is_alike & lacks_result & known.is_unknown & ~broke_at.any(axis=0)
+        takers = is_alike & (lacks_result | wrong) & known.is_unknown & ~broke_at.any(axis=0)
         delivered = mean(tasks[:ESCALATED], is_alike & is_finished & ~known.possible[ESCALATED])
         tasks[:ESCALATED, takers] = delivered * (1 - tasks[ESCALATED, takers])
     return tasks

@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from harnesslab.analysis.designs.steps_alone import shared_sample
-from harnesslab.stats.arrays import CORRECT, ESCALATED, Index, Mask
+from harnesslab.stats.arrays import CORRECT, ESCALATED, Array, Index, Mask
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.outcomes import Outcomes
 from harnesslab.stats.sample import Sample
 
 UNKNOWN, ABSENT = 3, 4
 """What else a step's part in a task can be, beside the three outcomes."""
+_ENOUGH_IN_ORDER = 10
 
 
 def states_of(outcomes: Outcomes) -> Index:
@@ -109,16 +110,43 @@ class TaskGrid:
         return np.where((self.visits == 0) & (states == CORRECT), ABSENT, states)
 
     @cached_property
+    def _moments(self) -> tuple[Array, Array] | None:
+        """When each step first and last ran in each task, by its rows. None if they are in no such order.
+
+        They are if a step's rows never go back in its visits and attempts, and either a task's rows are
+        together or there are enough of those to tell. Some logs put the newest row first.
+        """
+        rows = [step.attempts.row.astype(float) for step in self.measured]
+        begins = [step.is_first & ~step.is_revisit[step.episode] for step in self.measured]
+        first = self.by_task([row[begin] for row, begin in zip(rows, begins, strict=True)], np.nan)
+        last = self.by_task([step.attempts.row[step.is_last].astype(float) for step in self.episodes], np.nan)
+        direction = -1 if np.nansum(np.sign(np.diff(first, axis=0))) < 0 else 1
+        onwards = np.concatenate([np.diff(row)[~begin[1:]] for row, begin in zip(rows, begins, strict=True)])
+        both = np.vstack([first, last])
+        starts, ends = np.sort(np.nanmin(both, axis=0)), np.sort(np.nanmax(both, axis=0))
+        are_together = (starts[1:] > ends[:-1]).all()
+        if (direction * onwards < 0).any() or not (are_together or len(onwards) >= _ENOUGH_IN_ORDER):
+            return None
+        return direction * first, direction * last
+
+    def _came_back(self, earlier: int, later: int) -> Mask:
+        """The tasks that ran the earlier step after the later one's last visit."""
+        if self._moments:
+            first, last = self._moments
+            if (last[earlier] > first[later]).any():  # Otherwise the rows may be sorted by step.
+                return np.asarray(last[earlier] > last[later])
+        # Two revisited steps are in one loop if every return to the first went through the second.
+        lead = self.visits[earlier] - self.visits[later]
+        is_one_loop = (self.visits[[earlier, later]].max(axis=1) > 1).all() and lead.max() <= 1
+        return np.asarray((lead > 0) & is_one_loop)
+
+    @cached_property
     def is_followed(self) -> Mask:
-        """Whether another step ran after this one's last visit. The order of the rows is not used."""
-        visits = self.visits
-        followed, loops = np.zeros(visits.shape, bool), visits.max(axis=1) > 1
-        for earlier, later in combinations(range(len(visits)), 2):
-            lead = visits[earlier] - visits[later]
-            # Two steps are in one loop if every return to the first went through the second.
-            is_one_loop = loops[earlier] and loops[later] and lead.max() <= 1
-            came_back = (lead > 0) & is_one_loop
-            followed[earlier] |= (visits[later] > 0) & ~came_back
+        """Whether another step ran after this one's last visit."""
+        ran, followed = self.visits > 0, np.zeros(self.visits.shape, bool)
+        for earlier, later in combinations(range(len(ran)), 2):
+            came_back = self._came_back(earlier, later) & ran[earlier]
+            followed[earlier] |= ran[later] & ~came_back
             followed[later] |= came_back
         return followed
 

@@ -38,7 +38,9 @@ class WholeTasks(TaskGrid, Design):
             pseudo[CALLS:, 0] = np.fmin(pseudo[CALLS:, 0], tasks.values[CALLS:].min(axis=1))
         node = replace(Node.counted(tasks, pseudo), needs_rejection=cohort.needs_rejection)
         return Flow(
-            [Cohort(tasks.sample, {0: node})], self.precision, is_finished=steps == len(self.episodes)
+            [Cohort(tasks.sample, {0: node})],
+            self.precision,
+            is_finished=not any(step.can_escalate for step in self.episodes[steps:]),
         )
 
     @cached_property
@@ -85,7 +87,9 @@ class WholeTasks(TaskGrid, Design):
                 f"Some tasks came back to: {', '.join(looping)}. A task is judged on its last visit, and its "
                 "calls and cost are those of all. A step's own rates are those of its first visits."
             )
-        ends_early = (self.endings == CORRECT) & ~self.should_escalate & (self.visits[-1] == 0)
+        ran = self.visits > 0
+        took_a_branch = ran[~ran[:, ran[-1]].any(axis=1)].any(axis=0)
+        ends_early = (self.endings == CORRECT) & ~self.should_escalate & ~ran[-1] & ~took_a_branch
         if not last.skipped.any() and not self.superseded.any() and (short := int(ends_early.sum())):
             notes.append(
                 f"Of the correct tasks, {short:,} did not run “{last.name}”. They are judged by the steps "

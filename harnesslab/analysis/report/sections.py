@@ -168,7 +168,7 @@ def _examples(subject: Subject) -> Iterator[Section]:
     if not subject.case_text:
         yield Section(title, "The cases' texts, ids and tags are left out of this report.")
         return
-    last = last_attempts(task.attempts).query("kind != 'correct'")
+    last = last_attempts(task.attempts).query("kind not in ('correct', 'followed')")
     last = last.drop_duplicates(["step", "case"]).sort_values("case")
     last = last.assign(turn=last.groupby(["step", "kind"]).cumcount())
     last = last.sort_values(["turn", "kind"], ascending=[True, False]).groupby("step").head(EXAMPLES_A_STEP)

@@ -82,7 +82,7 @@ def measured_step(every: Episodes, precision: Precision, *, needs_truth: bool, i
         count = int((outcomes.possible[outcome] & is_known).sum())
         return replace(flow.estimate(outcome), count=count, total=int(is_known.sum()))
 
-    is_graded = not np.isnan(first.right).all()
+    is_graded = step.is_graded and not np.isnan(first.right).all()
     lacks_verdict = outcomes.is_unknown | first.errored | step.retry.errored
     return StepResult(
         name=step.name,

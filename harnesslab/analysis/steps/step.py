@@ -35,7 +35,7 @@ _HEADINGS = {
     "retry_accuracy": ("retry accuracy", "Fixed by a retry"),
     "correct": ("ends correct", "After any retries"),
 }
-_REJECTERS = {"exception": "an exception", "vote": "a split vote"}
+_REJECTERS = {"exception": "an exception", "vote": "a split vote", "handoff": "a hand-off"}
 _CHANGES = {
     "accuracy": "accuracy {}",
     "errors_removed": "{} of its errors removed",
@@ -167,7 +167,9 @@ class StepResult(Displayed):
         if self.pass_rate and not self.accuracy:
             again = f" Retries that pass: {full(self.retry_pass_rate)}." if self.retry_pass_rate else ""
             remarks.append(f"First attempts that pass the check: {full(self.pass_rate)}.{again}")
-        if set(self.rejections) - {"check"}:
+        if set(self.rejections) == {"handoff"}:
+            remarks.append(f"It handed off {plural(self.rejections['handoff'], 'task')} without need.")
+        elif set(self.rejections) - {"check"}:
             by = ", ".join(
                 f"{count:,} by {_REJECTERS.get(name, f'the {name}')}"
                 for name, count in self.rejections.items()

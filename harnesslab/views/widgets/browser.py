@@ -63,6 +63,7 @@ class Browser(Interactive):
             (frame["step"] == last["step"])
             & (frame["case"] == last["case"])
             & (frame["repeat"] == last["repeat"])
+            & (frame["visit"] == last["visit"])
         ]
         rows = rows.sort_values(["attempt", "probe"]).astype(object)
         attempts = rows.where(rows.notna(), None).to_dict("records")

@@ -193,3 +193,20 @@ def test_a_golden_route_in_another_letter_case_is_refused():
     cases = [hl.Case("a", {"text": "x"}, {"route": "Refund", "refund": "ok"})]
     with pytest.raises(hl.InputError, match="'Refund', and would run it on 'refund'"):
         hl.measure(hl.Pipeline([route, refund]), cases, progress=False)
+
+
+@pytest.mark.parametrize("end_to_end", [False, True])
+@pytest.mark.parametrize(
+    ("answer", "count", "message"),
+    [
+        ("N/A", 1, "Leave the answer blank"),
+        ("ok", 10, "For a cascade"),
+        ("hl.ESCALATE", 1, "should_escalate"),
+    ],
+)
+def test_answers_that_no_pipeline_could_give_are_refused(answer, count, message, end_to_end):
+    route = hl.Step("route", lambda inputs: pytest.fail("A step ran."))
+    refund = hl.Step("refund", lambda inputs: "ok", when=lambda inputs: inputs["route"] == "refund")
+    cases = [hl.Case(n, {"text": "x"}, {"route": "tech", "refund": answer}) for n in range(count)]
+    with pytest.raises(hl.InputError, match=message):
+        hl.measure(hl.Pipeline([route, refund]), cases, end_to_end=end_to_end, progress=False)
