@@ -7,9 +7,13 @@ import pandas as pd
 import pytest
 
 import calibration
+import clusters
 import false_alarms
 import fixes
 import harnesslab as hl
+import populations
+import repeats
+import shapes
 from simulation import OUTCOMES, Setting, as_attempts, stopping_point, whole_runs
 from support import scored, table
 from trials import lower_limit, misses, upper_limit
@@ -147,3 +151,64 @@ def test_what_ifs_on_a_large_sample_reach_the_study_s_truth(name, large_sample):
 @pytest.mark.slow
 def test_a_winner_is_seldom_named_among_equal_fixes():
     assert most_mistakes(fixes.winner, Setting(2, 0.8, 200, policy="retry"), "correct", 0.5, runs=60) <= 7
+
+
+SHAPES = [shape for family in shapes.SHAPES.values() for shape in family]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", SHAPES, ids=repr)
+def test_a_shape_s_table_and_truth_are_what_the_library_reads(shape):
+    rng = np.random.default_rng(0)
+    assert shape.mean(lambda route: 1) == pytest.approx(1)
+    columns = shape.columns(rng.random(shape.cases))
+    pd.testing.assert_frame_equal(as_attempts(columns).frame, hl.read_attempts(pd.DataFrame(columns)).frame)
+    task, was_refused = shapes.read(replace(shape, cases=5000), rng)
+    assert was_refused == (not shape.has_skipped_rows)
+    for name, truth in shape.truth.items():  # Four standard errors.
+        assert getattr(task, name).value == pytest.approx(truth, abs=0.08 if name == "calls" else 0.028)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("experiment", "arguments"),
+    [
+        (shapes.shape_misses, [shapes.SHAPES["branches"][0]]),
+        (shapes.shape_misses, [shapes.SHAPES["hand_offs"][1]]),
+        (shapes.numbered_misses, [shapes.NUMBERED[0]]),
+        (clusters.coverage, [clusters.Clusters(20)]),
+        (clusters.equal_variants, [clusters.Clusters(20)]),
+        (repeats.flips, [repeats.NEARLY_ALWAYS_RIGHT, 0.03]),
+        (populations.spending, [populations.Population(1, 100, "no check", sigma=1.5)]),
+        (populations.errors, [populations.Population(2, 200, hard=0.2), 0.002, 0.3]),
+    ],
+    ids=lambda argument: getattr(argument, "__name__", ""),
+)
+def test_coverage_beyond_a_chain_of_independent_cases(experiment, arguments):
+    assert most_mistakes(experiment, *arguments, runs=60) <= 7
+
+
+@pytest.mark.slow
+def test_a_comparison_with_repeats_finds_a_gain():
+    """At a true rate of 27%, under 1% of seeds find it in fewer than 17 of 100 runs."""
+    assert most_mistakes(repeats.power, repeats.NOISY, runs=100) <= 83
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", shapes.RANKED, ids=repr)
+def test_the_right_fix_is_first_as_often_as_in_a_chain(shape):
+    chain, rng = shapes.chain_like(shape), np.random.default_rng(1)
+    for row in shape.routes[0].rows:
+        assert chain.share_spoilt_only_by(row.step) == pytest.approx(shape.share_spoilt_only_by(row.step))
+    in_shape, in_chain = np.sum([shapes.first_fix(shape, rng) for _ in range(10)], axis=0)
+    assert in_shape >= in_chain > 5
+
+
+@pytest.mark.slow
+def test_a_population_s_truth_is_what_a_large_sample_gives():
+    population = populations.Population(2, 20_000, hard=0.1, hard_in_sample=0.5, sigma=1)
+    task = population.task(np.random.default_rng(0))
+    for change in ("prompt fix", "check fix", "no retry"):
+        changed = task.what_if("s0", **fixes.CHANGES[change])
+        for name, truth in population.truth(fixes.CHANGES[change]).items():
+            assert getattr(changed, name).value == pytest.approx(truth, rel=0.1 if name in OUTCOMES else 0.04)
