@@ -232,9 +232,13 @@ class Cohort:
 
         def make() -> Slopes:
             size = step.size(imputation)[quantity - CALLS] if quantity >= CALLS else 1.0
+            # A change saves most on expensive cases, so an unseen one has their cost-weighted size.
+            pseudo_size = (
+                float(np.mean(np.square(size)) / (np.mean(size) or 1.0)) if quantity == COST else 1.0
+            )
             cases, pseudo = (
                 slopes_of(self.by_case(imputation), size, False),
-                slopes_of(self.pseudo, 1.0, True),
+                slopes_of(self.pseudo, pseudo_size, True),
             )
             terms = np.argwhere(cases.any(axis=2) | pseudo.any(axis=2)).tolist()
             shares = step.paths.shares(imputation), np.eye(len(step.paths.listed))[:, self._picks[index]]

@@ -23,7 +23,7 @@ class Columns:
     family
         Columns of one family describe the same pseudo-observations, in the same order.
     spending
-        For calls or cost, each case's. It is skewed, so the case with the most may have an unseen twin.
+        For calls or cost, each case's. It is skewed, so those with the most may have an unseen twin.
     """
 
     def __init__(
@@ -39,7 +39,7 @@ class Columns:
         self.needs_rejection, self.family = needs_rejection, family or self
         self._totals = sample.unit_totals(values)
         self._means: dict[Precision | None, Array] = {}
-        self.twin = None if spending is None else sample.most_expensive(spending)
+        self.twins = [] if spending is None else sample.most_expensive(spending)
 
     def of_twin(self, twin: Twin) -> Array:
         """The columns of a pseudo-observation that is like that unit. Clean, if the sample lacks the unit."""

@@ -49,7 +49,9 @@ class Candidates:
             for stratum in range(len(columns.sample.stratum_sizes)):
                 start, self.count = self.count, self.count + columns.pseudo.shape[1]
                 self.spans[columns.family, stratum] = slice(start, self.count)
-        twins = dict.fromkeys((self.stream[columns.family], columns.twin) for columns in used if columns.twin)
+        twins = dict.fromkeys(
+            (self.stream[columns.family], twin) for columns in used for twin in columns.twins
+        )
         self.twins = {twin: n for n, twin in enumerate(twins, start=self.count)}
         self.count += len(twins)
         self._means: dict[Columns, Array] = {}

@@ -1,5 +1,6 @@
 """How cases were drawn, and the random weights of the Bayesian bootstrap (Rubin, 1981)."""
 
+from bisect import bisect
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -226,12 +227,15 @@ class Sample:
     def unit_weights(self) -> Array:
         return self.unit_totals(np.ones((1, len(self))))
 
-    def most_expensive(self, spending: Array) -> Twin:
-        """Its twin counts up to double if it is far above the tenth, since a long tail goes further."""
+    def most_expensive(self, spending: Array) -> list[Twin]:
+        """Twins of the top ten, since a change may spare the very top.
+
+        They count up to double if the first is far above the tenth, since a long tail goes further.
+        """
         means = np.nan_to_num(self.unit_totals(spending[None]) / np.maximum(self.unit_weights, 1e-300))[0]
-        unit, tenth = int(means.argmax()), np.sort(means)[-10:][0]
-        stratum = next(n for n, span in enumerate(self._units[1]) if unit < span.stop)
-        return Twin(stratum, unit, float(np.clip(means[unit] / max(2 * tenth, 1e-300), 1, 2)))
+        units, ends = np.argsort(-means, kind="stable")[:10], [span.stop for span in self._units[1]]
+        weight = float(np.clip(means[units[0]] / max(2 * means[units[-1]], 1e-300), 1, 2))
+        return [Twin(bisect(ends, unit), unit, weight) for unit in units.tolist()]
 
     def stratum_totals(self, unit_totals: Array, precision: Precision | None) -> Array:
         """By stratum, column and draw. With no `precision`, each unit has its observed weight."""
