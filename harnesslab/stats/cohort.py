@@ -232,10 +232,7 @@ class Cohort:
 
         def make() -> Slopes:
             size = step.size(imputation)[quantity - CALLS] if quantity >= CALLS else 1.0
-            # A change saves most on expensive cases, so an unseen one has their cost-weighted size.
-            pseudo_size = (
-                float(np.mean(np.square(size)) / (np.mean(size) or 1.0)) if quantity == COST else 1.0
-            )
+            pseudo_size = step.paths.pseudo_sizes[self._picks[index]] if quantity == COST else 1.0
             cases, pseudo = (
                 slopes_of(self.by_case(imputation), size, False),
                 slopes_of(self.pseudo, pseudo_size, True),
@@ -260,7 +257,10 @@ class Cohort:
                 step.by_case(imputation),
                 step.observed(imputation)[:, : len(step.paths.extremes)],
             )
-            return Node(lambda how: by_case, np.vstack([table[:COST], table[COST] + table[FLAT_COST]]))
+            return Node(
+                lambda how: by_case,
+                np.vstack([table[:COST], table[COST] * step.paths.pseudo_sizes + table[FLAT_COST]]),
+            )
 
         return Cohort(self.sample, {**self.nodes, **{n: node(step) for n, step in steps.items()}}, self)
 

@@ -6,7 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harnesslab.stats.arrays import CALLS, CORRECT, ESCALATED, SILENT, Array, Index, Mask, distinct, sum_by
+from harnesslab.stats.arrays import (
+    CALLS,
+    CORRECT,
+    COST,
+    ESCALATED,
+    SILENT,
+    Array,
+    Index,
+    Mask,
+    distinct,
+    sum_by,
+)
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.outcomes import Order
 from harnesslab.stats.rows import ARMS
@@ -137,9 +148,24 @@ class Paths:
         return np.vstack([np.eye(3)[:, outcomes], self.spend.cumsum(axis=1)[:, last]])
 
     @cached_property
+    def pseudo_sizes(self) -> Array:
+        """How expensive the calls of each of the `extremes` are, against those of an average case.
+
+        Expensive cases carry most of the cost, so one with a rejection has the cost-weighted size.
+        """
+        step = self.episodes
+        ran = step.is_first & ~step.attempts.skipped
+        costs, weights = np.nan_to_num(step.attempts.cost[ran]), step.sample.weights[step.attempts.case[ran]]
+        size = (weights @ costs**2) * weights.sum() / (weights @ costs) ** 2 if costs.any() else 1.0
+        return np.array(
+            [1.0 if path.attempts == ((path.grades[0], ACCEPTED),) else size for path in self.extremes]
+        )
+
+    @cached_property
     def pseudo(self) -> Array:
         """The quantities of the `extremes`. Where the step can be skipped, the clean one spends nothing."""
         pseudo = self.as_run(self.extremes)
+        pseudo[COST] *= self.pseudo_sizes
         if self.episodes.skipped.any():
             pseudo[CALLS:, 0] = 0
         return pseudo
