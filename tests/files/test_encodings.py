@@ -30,6 +30,7 @@ def test_a_legacy_encoding_is_read_and_named(encoding, text):
     assert notes(hl.read_attempts("a.csv", encoding=encoding)) == ""
 
 
+@pytest.mark.slow
 def test_an_encoding_is_detected_after_a_long_plain_start():
     rows = "".join(f"plain text number {n},a\n" for n in range(20_000))
     Path("g.csv").write_bytes(f"text,expected\n{rows}Где моя посылка? Верните деньги.,a\n".encode("cp1251"))

@@ -41,6 +41,7 @@ def test_a_provider_s_fault_is_not_the_model_s(server, fault):
     assert (task.correct.value, task.calls.value, task.errors, len(server.requests)) == (1, 1, 0, 14)
 
 
+@pytest.mark.slow
 def test_after_eight_sends_it_is_an_error_and_a_rerun_fills_it(server):
     server.answer = lambda body: failure(500) if said(body) == "word0" else said(body)
     task = hl.compose(measure(STEP, echo_cases(3), model=server.model(price=PRICE)))
@@ -50,6 +51,7 @@ def test_after_eight_sends_it_is_an_error_and_a_rerun_fills_it(server):
     assert len(server.requests) == 11
 
 
+@pytest.mark.slow
 def test_a_stalled_reply_is_sent_again(server):
     server.answer = lambda body: (time.sleep(3 * (len(server.requests) == 1)), said(body))[1]
     assert measure(STEP, echo_cases(1), model=server.model(timeout=1)).frame["correct"].all()

@@ -108,6 +108,7 @@ def test_a_time_budget_ends_a_step_that_hangs():
     )
 
 
+@pytest.mark.slow
 def test_a_slow_reply_is_over_budget_also_when_it_is_reused(server):
     server.answer = lambda body: (time.sleep(0.6), said(body))[1]
     step = hl.Step("s", ECHO, budget=hl.Budget(seconds=0.5))

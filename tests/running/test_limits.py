@@ -88,6 +88,7 @@ def arrivals(server, answer=said):
     return times
 
 
+@pytest.mark.slow
 def test_retry_after_holds_back_every_case(server):
     times = arrivals(
         server, lambda body: failure(429, headers={"Retry-After": 1}) if len(times) == 1 else said(body)
@@ -103,6 +104,7 @@ def test_the_user_s_pace_is_kept(server, limit):
     assert all(at - started >= 0.1 * n for n, (_, at) in enumerate(pairwise(times), start=1))
 
 
+@pytest.mark.slow
 def test_a_call_has_a_deadline_over_all_its_sends(server, capsys):
     server.answer = lambda body: (time.sleep(2), said(body))[1]
     frame = hl.measure(STEP, echo_cases(1), model=server.model(timeout=0.2, deadline=0.5)).frame
@@ -111,6 +113,7 @@ def test_a_call_has_a_deadline_over_all_its_sends(server, capsys):
     assert "timed out, at an unknown cost" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_send_that_timed_out_counts_against_the_cap(server):
     server.answer = lambda body: (time.sleep(2 * (len(server.requests) == 2)), said(body))[1]
     model = server.model(price=PRICE, timeout=1)
@@ -172,6 +175,7 @@ def test_costs_are_those_of_genai_prices(name, tokens, tenths, output, tier):
 
 
 @pytest.mark.parametrize("gives_up", ["the transport", "the step"])
+@pytest.mark.slow
 def test_sends_that_get_no_answer_cannot_pass_the_cap(server, gives_up):
     async def impatient(inputs, context):
         with suppress(TimeoutError):
@@ -186,6 +190,7 @@ def test_sends_that_get_no_answer_cannot_pass_the_cap(server, gives_up):
     assert (len(server.requests) <= 3, frame["partial"].all(), frame["cost"].count()) == (True, True, 1)
 
 
+@pytest.mark.slow
 def test_the_strictest_pace_of_one_model_counts(server):
     started, paced = time.monotonic(), server.model(requests_per_minute=300)
     both = hl.Pipeline([replace(STEP, name="a"), replace(STEP, name="b", model=paced)])

@@ -295,6 +295,7 @@ def test_a_grader_that_crashes_on_rejected_outputs_does_not_give_a_bare_100_perc
     assert task["s"].accuracy.low < 0.5
 
 
+@pytest.mark.slow
 def test_unusual_values_are_neither_used_up_nor_cut_short():
     table, loop = pd.DataFrame({"n": range(100)}), []
     loop.append(loop)

@@ -108,6 +108,7 @@ ORDER = hl.Step(
 PIPELINE = hl.Pipeline([ORDER, hl.Step("say", hl.Prompt("{order}"))])
 
 
+@pytest.mark.slow
 def test_checks_get_typed_outputs_and_the_schema_keeps_its_catches():
     def reply(call):
         return "{" if call.place.case == "0" else f'{{"items": ["a{call.place.case}", "bolt"], "total": 101}}'

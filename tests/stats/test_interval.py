@@ -24,6 +24,7 @@ def span(estimate):
         (5, 95, 100, 0.7738, [0.683, 0.848]),
     ],
 )
+@pytest.mark.slow
 def test_reference_values(steps, right, total, value, limits):
     parts = [scored(right, total, f"s{n}") for n in range(steps)]
     correct = hl.compose(parts, shared_cases=False, draws=99_999).correct
