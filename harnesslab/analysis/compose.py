@@ -197,19 +197,19 @@ class _Steps:
     def _has_several_sources(self) -> bool:
         return len(self.tables) > 1 or any(table["setup"].count() > 1 for table in self.tables)
 
+    def _steps_alone(self, measured: Sequence[Episodes], precision: Precision) -> StepsAlone:
+        steps, is_shared = dict(self.steps), self.shared_cases is not False
+        if is_shared:
+            require_no_hidden_branches(measured)
+        if self.shared_cases is None and self._has_several_sources:
+            tables = {id(step.frame): n for n, step in enumerate(measured)}
+            steps |= {step.name: _with_numbering(step, tables[id(step.frame)]) for step in measured}
+        return StepsAlone.of(dict(enumerate(steps.values())), is_shared, precision)
+
     def design(self, precision: Precision) -> Design:
         measured = [step for step in self.steps.values() if isinstance(step, Episodes)]
         if not self.are_whole_tasks:
-            steps, is_shared = dict(enumerate(self.steps.values())), self.shared_cases is not False
-            if is_shared:
-                require_no_hidden_branches(measured)
-            if self.shared_cases is None and self._has_several_sources:
-                tables = {id(step.frame): n for n, step in enumerate(measured)}
-                for n, step in steps.items():
-                    steps[n] = (
-                        _with_numbering(step, tables[id(step.frame)]) if isinstance(step, Episodes) else step
-                    )
-            return StepsAlone.of(steps, is_shared, precision)
+            return self._steps_alone(measured, precision)
         if len(self.tables) > 1 or len(measured) < len(self.steps):
             reason = self.notes[0] if self.notes else "Attempts that were run end_to_end are a whole task."
             raise InputError(f"{reason} Compose them by themselves.")

@@ -16,14 +16,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from harnesslab.stats.arrays import (
-    CALLS,
-    CORRECT,
-    COST,
-    ESCALATED,
-    SILENT,
-    Array,
-)
+from harnesslab.stats.arrays import CALLS, CORRECT, COST, ESCALATED, SILENT, Array
 from harnesslab.stats.cache import Cache
 from harnesslab.stats.change import Change
 from harnesslab.stats.cohort import Cohort, Node

@@ -18,6 +18,7 @@ from harnesslab.stats.arrays import (
     distinct,
     sum_by,
 )
+from harnesslab.stats.cache import Cache
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.outcomes import Order
 from harnesslab.stats.rows import ARMS
@@ -82,8 +83,7 @@ class Paths:
 
     episodes: Episodes
     sample: Sample
-    _by_case: dict[Order | None, Array] = field(default_factory=dict, init=False)
-    _shares: dict[Imputation, Array] = field(default_factory=dict, init=False)
+    _cached: Cache = field(default_factory=Cache, init=False)
 
     @cached_property
     def _chosen(self) -> Index | slice:
@@ -97,9 +97,8 @@ class Paths:
     def by_case(self, order: Order | None) -> Array:
         """The five quantities of each case, as it was run."""
         outcomes = self.episodes.outcomes
-        if (order := order if outcomes.has_unknowns else None) not in self._by_case:
-            self._by_case[order] = self.on_sample(outcomes.imputed(order))
-        return self._by_case[order]
+        order = order if outcomes.has_unknowns else None
+        return self._cached(("by case", order), lambda: self.on_sample(outcomes.imputed(order)))
 
     @cached_property
     def has_path(self) -> Mask:
@@ -218,11 +217,12 @@ class Paths:
 
     def shares(self, imputation: Imputation) -> Array:
         """By path and case, the share of the case's episodes that took the path."""
-        if imputation not in self._shares:
-            step, (_, kind, taken) = self.episodes, self._taken
-            chances, cases = step.outcomes.imputed(imputation.order)[:CALLS], len(step.sample)
-            chances = np.where(self.has_path, chances, 0.0)
-            cells = taken[imputation.ungraded][:, kind] * cases + step.case
-            sums = np.bincount(cells.ravel(), chances.ravel(), len(self.listed) * cases).reshape(-1, cases)
-            self._shares[imputation] = (sums / np.bincount(step.case))[:, self._chosen]
-        return self._shares[imputation]
+        return self._cached(("shares", imputation), lambda: self._shares(imputation))
+
+    def _shares(self, imputation: Imputation) -> Array:
+        step, (_, kind, taken) = self.episodes, self._taken
+        chances = np.where(self.has_path, step.outcomes.imputed(imputation.order)[:CALLS], 0.0)
+        cases = len(step.sample)
+        cells = taken[imputation.ungraded][:, kind] * cases + step.case
+        sums = np.bincount(cells.ravel(), chances.ravel(), len(self.listed) * cases).reshape(-1, cases)
+        return np.asarray((sums / np.bincount(step.case))[:, self._chosen])

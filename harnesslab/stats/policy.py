@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from harnesslab.stats.arrays import CALLS, CORRECT, COST, ESCALATED, SILENT, Array
+from harnesslab.stats.cache import Cache
 from harnesslab.stats.change import Change, towards_one
 from harnesslab.stats.paths import ACCEPTED, FATAL, REJECTED, RIGHT, WRONG, Imputation, Paths
 
@@ -115,7 +116,7 @@ class ChangedStep:
 
     paths: Paths
     change: Change
-    _observed: dict[tuple[Imputation, int], Array] = field(default_factory=dict, init=False)
+    _cached: Cache = field(default_factory=Cache, init=False)
 
     @cached_property
     def as_run(self) -> Array:
@@ -219,12 +220,12 @@ class ChangedStep:
         """By quantity and path, at the measured rates. With no `outlook`, the mean of all three."""
         if outlook is None:
             return np.asarray(np.mean([self.observed(imputation, each) for each in OUTLOOKS], axis=0))
-        if (imputation, outlook) not in self._observed:
+
+        def make() -> Array:
             shares = self.paths.sample.mean(self.paths.shares(imputation))[:, None]
-            self._observed[imputation, outlook] = np.hstack(
-                self.table(shares, outlook, ONLY_IF_EMPTY, range(6))
-            )
-        return self._observed[imputation, outlook]
+            return np.hstack(self.table(shares, outlook, ONLY_IF_EMPTY, range(6)))
+
+        return self._cached((imputation, outlook), make)
 
     def size(self, imputation: Imputation) -> Array:
         """For each case, its calls and its cost against those of an average case on the same paths."""
