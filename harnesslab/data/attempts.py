@@ -12,6 +12,8 @@ import pandas as pd
 from harnesslab.data import cells
 from harnesslab.errors import InputError, choices, require_known
 
+ISOLATED, END_TO_END, PATCHED = MODES = ("isolated", "end_to_end", "patched")
+"""A step alone on right inputs; a whole task; and its rerun with one step's golden answer put in."""
 # Each column's parser, its type, and its value where it is absent or blank.
 COLUMNS: dict[str, tuple[Callable[[Any], Any], str, Any]] = {
     "variant": (cells.as_name, "str", None),
@@ -38,7 +40,8 @@ COLUMNS: dict[str, tuple[Callable[[Any], Any], str, Any]] = {
     "max_attempts": (cells.as_whole(1), "Int64", None),
     "on_fail": (cells.as_word("escalate", "continue"), "str", "escalate"),
     "probe": (cells.as_truth, "boolean", False),
-    "mode": (cells.as_word("isolated", "end_to_end"), "str", None),
+    "mode": (cells.as_word(*MODES), "str", None),
+    "patched": (cells.as_name, "str", None),
     "result": (cells.as_truth, "boolean", None),
     "partial": (cells.as_truth, "boolean", False),
     "sequential": (cells.as_truth, "boolean", False),
@@ -61,8 +64,8 @@ COLUMNS: dict[str, tuple[Callable[[Any], Any], str, Any]] = {
     "note": (cells.as_written, "str", None),
 }
 EPISODE = ["variant", "step", "case", "repeat", "visit"]
-ADDED_IN_FORMAT_2 = ("visit", "skipped", "misrouted", "should_escalate", "cluster")
-_STEP_IN_TASK = ["variant", "step", "case", "repeat", "mode"]
+ADDED_IN_FORMAT_2 = ("visit", "skipped", "misrouted", "should_escalate", "cluster", "patched")
+_STEP_IN_TASK = ["variant", "step", "case", "repeat", "mode", "patched"]
 _RENAME = "If the column means something else, rename it."
 
 
@@ -101,6 +104,8 @@ class Attempts:
         if "should_escalate" in table:
             stated = _parsed(table, "should_escalate", refuse)
             frame["should_escalate"] = _of_the_case(stated, frame["case"], refuse).fillna(False)
+        if frame["patched"].notna().any() or (frame["mode"] == PATCHED).any():
+            frame["mode"] = _modes_of_reruns(frame, refuse)
         _require_episodes(frame, refuse)
         if (frame["visit"] > 1).any():
             _require_visits(frame, refuse)
@@ -115,9 +120,38 @@ class Attempts:
         """Whether a spending limit ended the run before its last case."""
         return bool(self.frame["partial"].any())
 
+    @property
+    def modes(self) -> list[str]:
+        """Those of "isolated", "end_to_end" and "patched" that its rows have."""
+        stated = set(self.frame["mode"].array.unique())
+        return [mode for mode in MODES if mode in stated]
+
+    def only(self, mode: str) -> Attempts:
+        """The rows of one mode: "isolated" for the steps alone, or "end_to_end" for the whole tasks."""
+        if mode not in self.modes:
+            raise InputError(
+                f"These attempts have no rows of mode {mode!r}. They have: {', '.join(self.modes) or 'no mode'}."
+            )
+        return Attempts(self.frame[self.frame["mode"] == mode].reset_index(drop=True))
+
+    def of_steps(self) -> Attempts:
+        """Of several modes, the one that shows each step's own mistakes best: alone, or else in whole tasks."""
+        return self.only(modes[0]) if len(modes := self.modes) > 1 else self
+
+    def without_copies(self) -> pd.DataFrame:
+        """The rows, with an attempt that several modes share only once."""
+        if len(self.modes) < 2:
+            return self.frame
+        same = [*EPISODE, "attempt", "probe", "output", "input_tokens", "cost", "replied_at"]
+        return self.frame.drop_duplicates(same)
+
     def failures(self, step: str | None = None) -> pd.DataFrame:
-        """Every attempt that was wrong, was rejected or has no verdict, for one step or for all."""
-        frame = self.frame[~self.frame["probe"]]
+        """Every attempt that was wrong, was rejected or has no verdict, for one step or for all.
+
+        Where the steps were measured alone, these are their own failures, and none that they inherited.
+        """
+        frame = self.of_steps().frame
+        frame = frame[~frame["probe"]]
         if step is not None:
             require_known("step", step, frame["step"].unique())
             frame = frame[frame["step"] == step]
@@ -187,6 +221,22 @@ def _of_the_case(column: pd.Series[Any], cases: pd.Series[str], refuse: Refuse) 
     return first
 
 
+def _modes_of_reruns(frame: pd.DataFrame, refuse: Refuse) -> pd.Series[str]:
+    """A row that names a patched step is of a rerun, and every row of a rerun names one."""
+    is_named = frame["patched"].notna()
+    refuse(
+        is_named & ~frame["patched"].isin(frame["step"].unique()),
+        f"patched must name the step whose golden answer was put in, and this is no step. {_RENAME}",
+    )
+    modes = frame["mode"].mask(is_named & frame["mode"].isna(), PATCHED)
+    refuse(is_named & (modes != PATCHED), "it names a patched step, so its mode must be patched.")
+    refuse(
+        ~is_named & (modes == PATCHED),
+        "its mode is patched, so the column patched must name the step whose golden answer was put in.",
+    )
+    return modes
+
+
 def _require_visits(frame: pd.DataFrame, refuse: Refuse) -> None:
     visits = frame["visit"]
     refuse(
@@ -214,7 +264,7 @@ def _require_episodes(frame: pd.DataFrame, refuse: Refuse) -> None:
     """Refuse rows that do not line up as a first attempt and its retries."""
     has_variant = frame["variant"].notna()
     refuse(~has_variant & has_variant.groupby(frame["step"]).transform("any"), "variant is blank.")
-    episode = frame.groupby([*EPISODE, "mode"], dropna=False, sort=False).ngroup()
+    episode = frame.groupby([*EPISODE, "mode", "patched"], dropna=False, sort=False).ngroup()
     rows = frame[["attempt", "arm", "probe", "check_passed", "error", "max_attempts"]].assign(episode=episode)
     refuse(
         rows.duplicated(["episode", "attempt", "arm", "probe"]),

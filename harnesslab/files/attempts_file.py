@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from harnesslab.data.attempts import ADDED_IN_FORMAT_2, COLUMNS, EPISODE, Attempts
+from harnesslab.data.attempts import ADDED_IN_FORMAT_2, COLUMNS, END_TO_END, EPISODE, ISOLATED, Attempts
 from harnesslab.data.cells import FREE_TEXT, cleaned, encodable
 from harnesslab.data.disk import replacing
 from harnesslab.data.values import as_text, digest, fold
@@ -110,7 +110,7 @@ def read_attempts(
 
 def _known_mode(mode: object) -> str:
     with suppress(ValueError):
-        if word := COLUMNS["mode"][0](mode):
+        if (word := COLUMNS["mode"][0](mode)) in (ISOLATED, END_TO_END):
             return str(word)
     raise InputError(f"mode must be 'isolated' or 'end_to_end', not {mode!r}.")
 
