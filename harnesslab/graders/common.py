@@ -14,7 +14,7 @@ from harnesslab.graders.parsing import figures, loose_structure
 from harnesslab.graders.words import bare, mentions
 from harnesslab.harness.exact import ZERO_PADDED, Compare, exact, same_parts
 from harnesslab.harness.meter import is_async
-from harnesslab.harness.verdict import Grader
+from harnesslab.harness.verdict import Grader, inputs_signature
 
 Value = TypeVar("Value")
 _YES_OR_NO = {"yes": True, "true": True, "no": False, "false": False}
@@ -267,7 +267,7 @@ def _fields(graders: Components, output: Any, expected: Any) -> Deciding:
 def fields(**graders: Grader) -> Combined:
     """Every field of the expected answer matches, by its own grader or else by `exact`.
 
-    Fields that only the output has are ignored, unless they have a judge that needs no answer.
+    Fields that only the output has are ignored, unless their grader needs no expected answer.
 
     Examples
     --------
@@ -285,9 +285,13 @@ def is_common(grader: Grader) -> bool:
 
 
 def needs_answer(grader: Grader) -> bool:
-    """All graders do but judges that are not shown the expected answer, and `all_of` such judges."""
+    """All graders do but those of (output, inputs), judges that are not shown it, and `all_of` these."""
+    if is_common(grader):
+        return True
     if isinstance(grader, Combined):
-        return is_common(grader) or any(map(needs_answer, grader.parts.values()))
+        return any(map(needs_answer, grader.parts.values()))
+    if signature := inputs_signature(grader):
+        return signature.expected is not None
     return bool(getattr(grader, "needs_expected", True))
 
 

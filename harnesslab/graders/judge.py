@@ -7,12 +7,12 @@ from typing import Any
 from harnesslab.data.keys import redacted
 from harnesslab.data.values import spelling
 from harnesslab.errors import InputError
-from harnesslab.graders.combined import Combined, combined
+from harnesslab.graders.combined import Combined
 from harnesslab.graders.yes_or_no import verdict_in
 from harnesslab.harness.inputs import Inputs
 from harnesslab.harness.meter import CURRENT
 from harnesslab.harness.prompt import Prompt, without_reasoning
-from harnesslab.harness.verdict import AsyncCheck, Check, Grader, Verdict
+from harnesslab.harness.verdict import AsyncCheck, Check, Verdict
 from harnesslab.models.base import Model
 from harnesslab.models.replay import ASK_FOR_VERDICT
 
@@ -78,23 +78,3 @@ def judges_in(check: Check | None) -> Iterator[Judge]:
     elif isinstance(check, Combined):
         for part in check.parts.values():
             yield from judges_in(part)
-
-
-def seeing(grader: Grader, inputs: Mapping[str, Any]) -> Grader:
-    """The grader as a function of (output, expected), in which each judge is also shown the step's inputs."""
-    if isinstance(grader, Combined) and any(judges_in(grader)):
-        return combined(grader.rule, {name: seeing(part, inputs) for name, part in grader.parts.items()})
-    return _Seeing(grader, inputs) if isinstance(grader, Judge) else grader
-
-
-@dataclass(frozen=True)
-class _Seeing(AsyncCheck):
-    judge: Judge
-    inputs: Mapping[str, Any]
-
-    @property
-    def needs_expected(self) -> bool:
-        return self.judge.needs_expected
-
-    async def decide(self, output: Any, expected: Any) -> Verdict:
-        return await self.judge.decide(output, {**self.inputs, "expected": expected})

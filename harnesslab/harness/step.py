@@ -9,7 +9,7 @@ from typing import Any, Literal
 from harnesslab.errors import InputError, require_count, require_positive
 from harnesslab.harness.exact import default_grader, exact
 from harnesslab.harness.prompt import Prompt
-from harnesslab.harness.verdict import Check, Grader
+from harnesslab.harness.verdict import Check, Grader, inputs_signature
 from harnesslab.models.base import Model
 
 Work = Prompt | Callable[..., Any]
@@ -50,6 +50,8 @@ class Step:
     grade
         `grade(output, expected)` returns a bool. It exists only in the lab. The default is `exact`,
         but a measurement is refused if that would reject most right outputs for their form alone.
+        `grade(output, expected, inputs)` also gets the step's inputs, in a parameter named `inputs` or
+        else in a required third one. `grade(output, inputs)`, by that name, needs no expected answer.
     retries
         Further attempts after a rejection.
     retry
@@ -117,10 +119,9 @@ class Step:
         for work in [*self.works, self.double or self.run]:
             if not isinstance(work, Prompt):
                 takes_context(work)
-        for name, second in (("check", "inputs"), ("grade", "expected")):
-            function = getattr(self, name)
-            if (function, name) != (None, "check") and not _accepts(function, 2):
-                raise InputError(f"{name} must be a function of (output, {second}).")
+        if self.check is not None and not _accepts(self.check, 2):
+            raise InputError("check must be a function of (output, inputs).")
+        inputs_signature(self.grade)
         if self.when is not None and not _accepts(self.when, 1):
             raise InputError("when must be a function of (inputs) that returns True or False.")
         if inspect.iscoroutinefunction(self.when):

@@ -1,7 +1,9 @@
-"""What a check says about an output."""
+"""What a check or grader says about an output, and what a grader asks to be given."""
 
+import inspect
 import re
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from numbers import Number
 from typing import Any
@@ -66,7 +68,63 @@ class Verdict:
 
 Decision = bool | Verdict
 Check = Callable[[Any, Any], Decision | Awaitable[Decision]]
-Grader = Callable[[Any, Any], Decision | Awaitable[Decision]]
+Grader = Callable[..., Decision | Awaitable[Decision]]
+"""A function of (output, expected), (output, expected, inputs) or (output, inputs)."""
+
+
+@dataclass(frozen=True)
+class InputsSignature:
+    """The parameters of a grader that takes the step's inputs. It may have none for the expected answer."""
+
+    signature: inspect.Signature
+    output: str
+    expected: str | None
+    inputs: str
+
+    def bound(self, output: Any, expected: Any, inputs: Any) -> inspect.BoundArguments:
+        arguments = self.signature.bind_partial()
+        arguments.arguments.update({self.output: output, self.inputs: inputs})
+        if self.expected:
+            arguments.arguments[self.expected] = expected
+        return arguments
+
+
+def _with_inputs(signature: inspect.Signature) -> InputsSignature | None:
+    """Raises TypeError if the grader cannot be called, or its names say that it expects another order."""
+    parameters = [
+        parameter
+        for parameter in signature.parameters.values()
+        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    ]
+    names = [parameter.name for parameter in parameters]
+    required = [parameter.name for parameter in parameters if parameter.default is parameter.empty]
+    if "inputs" not in names and len(required) < 3:
+        signature.bind("output", "expected")
+        return None
+    if names[0] in ("inputs", "expected") or "output" in names[1:]:
+        raise TypeError("the output comes first")
+    expected: str | None = names[1]
+    if expected == "inputs":
+        expected = next((name for name in names[2:] if name in (*required, "expected")), None)
+    taken = InputsSignature(signature, names[0], expected, "inputs" if "inputs" in names else names[2])
+    if taken.inputs == "expected":
+        raise TypeError("the expected answer comes second")
+    trial = taken.bound("output", "expected", "inputs")
+    signature.bind(*trial.args, **trial.kwargs)
+    return taken
+
+
+def inputs_signature(grader: Grader) -> InputsSignature | None:
+    """None for a grader of (output, expected). Refuses what is no grader."""
+    try:
+        with suppress(ValueError):  # Some built-ins have no signature.
+            return _with_inputs(inspect.signature(grader))
+    except TypeError:
+        raise InputError(
+            "grade must be a function of (output, expected), (output, expected, inputs) or "
+            f"(output, inputs), and {redacted(repr(grader)):.80} is not."
+        ) from None
+    return None
 
 
 class PendingVerdict(Coroutine[Any, Any, Decision]):

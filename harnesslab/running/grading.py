@@ -2,18 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from harnesslab.data.cases import ESCALATE, Case
 from harnesslab.data.keys import redacted
 from harnesslab.graders.common import is_common
 from harnesslab.graders.forms import Graded, require_fitting_grader
-from harnesslab.graders.judge import seeing
+from harnesslab.graders.seeing import seeing, takes_inputs
 from harnesslab.harness.attempt import UNGRADED, Attempt, Job, decide
 from harnesslab.harness.exact import default_grader, exact
+from harnesslab.harness.meter import is_async
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.step import Step
-from harnesslab.harness.verdict import Decision
+from harnesslab.harness.verdict import Decision, Grader, Verdict
 from harnesslab.models.base import Reply
 from harnesslab.running.answers import (
     answer_for,
@@ -45,6 +47,10 @@ def _traces_to_unwrap(step: Step, output: Any, label: Any) -> list[Trace]:
     return [element for element in elements if isinstance(element, Trace)]
 
 
+def _grade_with_inputs(grader: Grader, output: Any, expected: Any, inputs: Mapping[str, Any]) -> Any:
+    return seeing(grader, inputs)(output, expected)
+
+
 class Grading:
     def __init__(self, pipeline: Pipeline, cases: Sequence[Case], gateway: Gateway) -> None:
         self.pipeline, self.gateway = pipeline, gateway
@@ -54,6 +60,20 @@ class Grading:
             if step.grade is default_grader
         }
         """The first outputs of each step that has the default grader, by case."""
+        self._sync_with_inputs: dict[str, Grader] = {
+            step.name: partial(_grade_with_inputs, step.grade)
+            for step in pipeline.steps
+            if takes_inputs(step.grade) and not is_async(step.grade)
+        }
+        """One function a step, and not one an attempt, since an executor pickles and keeps each."""
+
+    async def _decide(
+        self, attempt: Attempt, job: Job, output: Any, expected: Any
+    ) -> tuple[Verdict | str, list[Reply]]:
+        place = replace(attempt.place, step=f"{job.step.name}: grader")
+        if grade := self._sync_with_inputs.get(job.step.name):
+            return await decide(self.gateway, place, grade, output, expected, dict(job.inputs))
+        return await decide(self.gateway, place, seeing(job.step.grade, job.inputs), output, expected)
 
     async def grade(self, attempt: Attempt, job: Job, label: Any, case: Case) -> Row:
         step = job.step
@@ -71,8 +91,7 @@ class Grading:
         if step.grade in (exact, default_grader) and type(output) is type(expected) is str:
             verdict, replies = exact(output, expected), list[Reply]()  # Not worth a thread.
         else:
-            place, grade = replace(attempt.place, step=f"{step.name}: grader"), seeing(step.grade, job.inputs)
-            verdict, replies = await decide(self.gateway, place, grade, output, expected)
+            verdict, replies = await self._decide(attempt, job, output, expected)
         if isinstance(verdict, str):
             return {"error": attempt.error or redacted(f"grader crashed: {verdict}")}
         if job.repeat == attempt.place.attempt == 1 and case.id in self._by_default.get(step.name, ()):

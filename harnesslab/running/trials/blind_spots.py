@@ -17,8 +17,8 @@ from harnesslab.data.parsing import structure
 from harnesslab.data.values import as_text, plain
 from harnesslab.errors import InputError
 from harnesslab.files.golden import Golden
-from harnesslab.graders.common import right_output
-from harnesslab.graders.judge import seeing
+from harnesslab.graders.common import needs_answer, right_output
+from harnesslab.graders.seeing import seeing
 from harnesslab.harness.attempt import decide
 from harnesslab.harness.inputs import Inputs, copied
 from harnesslab.harness.pipeline import Pipeline, as_pipeline
@@ -107,6 +107,9 @@ class _Mutator:
                 continue
             if is_skipped or (label := labels.get(step.name, ESCALATE)) is ESCALATE:
                 self.left_out[case.id] = "the golden answers lead to no output of this step"
+                return None
+            if label is None and not needs_answer(step.grade):
+                self.left_out[case.id] = f"it has no expected answer for {step.name!r}"
                 return None
             answer, read = right_output(step.grade, label), await self._reader(step, case.id, label, inputs)
             if step.name != self.step.name:
