@@ -1,23 +1,29 @@
 """The workbook in which sampled outputs are labelled: one row an output."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
-from typing import Any
 
 from harnesslab.data import cells
 from harnesslab.data.cases import Case, escalating, inputs_from
-from harnesslab.data.disk import replacing
 from harnesslab.data.values import fold
 from harnesslab.errors import InputError
-from harnesslab.files.rows import ABSENT, ParsedTable
+from harnesslab.files.rows import ParsedTable
+from harnesslab.files.sample_sheet import (
+    CELL,
+    SheetLayout,
+    count_in,
+    put,
+    read_rows,
+    require_no_deleted,
+    require_version,
+    save,
+    write_rows,
+)
 from harnesslab.files.table import TableSource, read_table
 
 VERSION_COLUMN, VERSION = "harnesslab_labels", "1"
-CELL = 4000
-"""Longer texts go on in further columns. A cell holds 32,767 characters, and an escape takes 7."""
 _SHOWN = {"task": 6, "step": 14, "input": 60, "output": 60, "correct": 10, "expected": 40}
 _HIDDEN = ["case", "repeat", "attempt", "pool", "pool_size", "fingerprint", VERSION_COLUMN]
 _OPTIONAL = ["visit", "cluster", "should_escalate"]
@@ -26,7 +32,15 @@ _HELP = (
     "Under “correct”, say yes or no for each output. If it is wrong, put the right answer under “expected”. "
     "Work from the top, and delete no row. You may stop at any point."
 )
-_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+_LAYOUT = SheetLayout(
+    title="Labels",
+    instructions=_HELP,
+    widths=_SHOWN,
+    hidden=[*_HIDDEN, *_OPTIONAL],
+    long=["input", "output"],
+    to_fill=["correct", "expected"],
+    choices=["yes", "no"],
+)
 
 
 @dataclass(frozen=True)
@@ -61,56 +75,8 @@ class Label:
         return self.expected or (self.output if self.correct else "")
 
 
-def _put(sheet: Any, row: int, column: int, value: str | int) -> Any:
-    cell = sheet.cell(row, column)
-    if isinstance(value, str):
-        cell.value = _UNSAFE.sub(lambda unsafe: f"_x{ord(unsafe[0]):04X}_", value) or None
-        cell.data_type, cell.number_format = "s" if value else "n", "@"  # Never a formula, also when typed.
-    else:
-        cell.value = int(value)
-    return cell
-
-
-def _save(book: Any, path: Path) -> Path:
-    with replacing(path) as draft:
-        book.save(draft)
-    return path
-
-
 def write_sheet(path: Path, labels: Sequence[Label]) -> Path:
-    from openpyxl import Workbook
-    from openpyxl.styles import Alignment, Font, PatternFill
-    from openpyxl.worksheet.datavalidation import DataValidation
-
-    if path.suffix.lower() != ".xlsx":
-        raise InputError(f"{path}: a sample is a workbook, whose name ends in .xlsx.")
-    if path.exists():
-        raise InputError(f"{path} exists already, and may hold labels. Choose another name.")
-    longest = {name: max(len(getattr(label, name)) for label in labels) for name in ("input", "output")}
-    columns = [(name, 0) for name in (*_SHOWN, *_HIDDEN, *_OPTIONAL)]
-    columns += [(name, start) for name, size in longest.items() for start in range(CELL, size, CELL)]
-    book = Workbook()
-    sheet: Any = book.active
-    sheet.title, sheet.freeze_panes = "Labels", "A3"
-    _put(sheet, 1, 1, _HELP).font = Font(italic=True)
-    for column, (name, start) in enumerate(columns, start=1):
-        head = _put(sheet, 2, column, f"{name} {start // CELL + 1}" if start else name)
-        head.font, size = Font(bold=True), sheet.column_dimensions[head.column_letter]
-        size.width, size.hidden = _SHOWN.get(name, 10), name not in _SHOWN
-        for row, label in enumerate(labels, start=3):
-            value = (vars(label) | {VERSION_COLUMN: VERSION, "correct": ""})[name]
-            cell = _put(sheet, row, column, value[start : start + CELL] if name in longest else value)
-            cell.alignment = Alignment(wrap_text=name in _SHOWN, vertical="top")
-            if name in ("correct", "expected"):
-                cell.fill = PatternFill("solid", fgColor="FFF8E1")
-    for row, label in enumerate(labels, start=3):
-        lines = max(
-            sum(len(line) // _SHOWN[name] + 1 for line in getattr(label, name).split("\n"))
-            for name in longest
-        )
-        sheet.row_dimensions[row].height = min(15 * lines + 20, 409)  # Excel's limit.
-    sheet.add_data_validation(DataValidation("list", '"yes,no"', sqref=f"E3:E{len(labels) + 2}"))
-    return _save(book, path)
+    return write_rows(path, _LAYOUT, [vars(label) | {VERSION_COLUMN: VERSION} for label in labels])
 
 
 def save_label(path: Path, label: Label) -> None:
@@ -127,9 +93,9 @@ def save_label(path: Path, label: Label) -> None:
     for sheet in book:
         for header in sheet.iter_rows(max_row=rows[0] - 1):
             if VERSION_COLUMN in (places := {fold(cell.value): cell.column or 0 for cell in header}):
-                _put(sheet, rows[0], places["correct"], {True: "yes", False: "no", None: ""}[label.correct])
-                _put(sheet, rows[0], places["expected"], label.expected)
-    _save(book, path)
+                put(sheet, rows[0], places["correct"], {True: "yes", False: "no", None: ""}[label.correct])
+                put(sheet, rows[0], places["expected"], label.expected)
+    save(book, path)
 
 
 def is_sheet(columns: Sequence[str]) -> bool:
@@ -141,12 +107,11 @@ def _table(source: TableSource) -> ParsedTable:
 
 
 def _label(row: dict[str, str], where: str) -> Label:
-    if row[VERSION_COLUMN] != VERSION:
-        raise ValueError("this row is not of the sample, or needs a newer harnesslab")
+    require_version(row[VERSION_COLUMN], VERSION)
     texts = {name: row[name] for name in ("case", "step", "pool", "fingerprint")}
     for name in ("input", "output"):
         texts[name] = row[name] + "".join(row.get(f"{name} {n}", "") for n in range(2, len(row)))
-    counts = {name: int(row[name]) for name in ("task", "repeat", "attempt", "pool_size")}
+    counts = {name: count_in(row, name) for name in ("task", "repeat", "attempt", "pool_size")}
     optional = {
         "visit": int(row.get("visit") or 1),
         "cluster": row.get("cluster", ""),
@@ -163,16 +128,7 @@ def _label(row: dict[str, str], where: str) -> Label:
 
 def _labels(table: ParsedTable) -> dict[int, Label]:
     """By their line."""
-    keys, labels = list(map(fold, table.columns)), {}
-    for name in (name for name in (*_SHOWN, *_HIDDEN) if name not in keys):
-        raise InputError(f"{table.name} is not a sample from hl.labels, or has lost its column {name!r}.")
-    for line, row in zip(table.lines, table.rows, strict=True):
-        texts = ["" if cell is None or cell is ABSENT else str(cell) for cell in row]
-        try:
-            labels[line] = _label(dict(zip(keys, texts, strict=True)), table.where(line))
-        except ValueError as error:
-            raise InputError(f"{table.where(line)}: {error}.") from None
-    return labels
+    return read_rows(table, "hl.labels.sample", [*_SHOWN, *_HIDDEN], _label)
 
 
 def labels_in(table: ParsedTable) -> list[Label]:
@@ -182,11 +138,7 @@ def labels_in(table: ParsedTable) -> list[Label]:
         if label.key in seen:
             raise InputError(f"{label.where}: this output is there twice.")
         seen.add(label.key)
-    if missing := set(range(1, labels[-1].task)) - {label.task for label in labels}:
-        raise InputError(
-            f"{table.name}: task {min(missing)} was deleted, so the rest are no random sample. "
-            "Put it back; it may stay unlabelled."
-        )
+    require_no_deleted(table, {label.task for label in labels}, labels[-1].task)
     return labels
 
 
