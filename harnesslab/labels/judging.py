@@ -10,7 +10,7 @@ from harnesslab.graders.common import needs_answer
 from harnesslab.graders.judge import judges_in
 from harnesslab.harness.step import Step
 from harnesslab.harness.verdict import Grader
-from harnesslab.labels.sampling import Steps, unlabelled, with_inputs
+from harnesslab.labels.sampling import Steps, in_one_mode, unlabelled, with_inputs
 from harnesslab.running.measure import measure
 
 _OUTPUT = "(logged output)"
@@ -31,12 +31,14 @@ def _id_of(row: Mapping[Any, Any]) -> str:
 def judge(attempts: Attempts, by: Grader, *, steps: Steps = None, **options: Any) -> Attempts:
     """The attempts with the judge's verdict on each output that has no grade. No step is run again.
 
-    The `options` are those of `measure`, such as `model`, `store` and `max_cost`.
+    The `options` are those of `measure`, such as `model`, `store` and `max_cost`. Of several modes, only the
+    rows of the steps alone are judged and returned, or else those of the whole tasks.
     """
     if not any(judges_in(by)):
         raise InputError(
             "judge takes the attempts and an hl.graders.Judge, or a grader that has one as a part."
         )
+    attempts = in_one_mode(attempts)
     is_open, frame = unlabelled(attempts, steps), attempts.frame.copy()
     rows = with_inputs(frame)[is_open]
     if needs_answer(by) and rows["expected"].isna().any():

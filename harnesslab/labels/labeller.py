@@ -14,7 +14,7 @@ from harnesslab.data.cases import inputs_from
 from harnesslab.data.disk import expanded
 from harnesslab.data.values import as_text
 from harnesslab.files.label_sheet import read_sheet, save_label
-from harnesslab.labels.sampling import Steps, sample
+from harnesslab.labels.sampling import Steps, in_one_mode, sample
 from harnesslab.labels.weighting import apply, rows_of
 from harnesslab.views.html import render
 from harnesslab.views.widgets.interactive import Interactive
@@ -102,4 +102,4 @@ def widget(
     """Label a `sample` in the notebook. Each click is saved to `path`, and an existing file is continued."""
     if not expanded(path).exists():
         sample(attempts, path, tasks, rejected=rejected, steps=steps, seed=seed)
-    return Labeller(attempts, expanded(path))
+    return Labeller(in_one_mode(attempts), expanded(path))

@@ -15,13 +15,22 @@ from harnesslab.files.label_sheet import Label, read_sheet, write_sheet
 Steps = str | Sequence[str] | None
 
 
-def unlabelled(attempts: Attempts, steps: Steps) -> "pd.Series[bool]":
-    """The attempts of those steps that have no grade, or only a judge's."""
+def require_attempts(attempts: Attempts) -> None:
     if not isinstance(attempts, Attempts):
         raise InputError("Labels are for attempts, as from hl.read_attempts or hl.measure.")
+    if attempts.frame["variant"].nunique() > 1:
+        raise InputError("These attempts hold several variants. Label each by itself.")
+
+
+def in_one_mode(attempts: Attempts) -> Attempts:
+    """Of several modes, the steps alone are labelled; or if there are none, the whole tasks."""
+    require_attempts(attempts)
+    return attempts.of_steps()
+
+
+def unlabelled(attempts: Attempts, steps: Steps) -> "pd.Series[bool]":
+    """The attempts of those steps that have no grade, or only a judge's."""
     frame = attempts.frame
-    if frame["variant"].nunique() > 1 or frame["mode"].nunique() > 1:
-        raise InputError("These attempts hold several variants or modes. Label each by itself.")
     if frame["weight"].notna().any():
         raise InputError("These attempts are weighted already. Use them as they were read or measured.")
     known = list(frame["step"].unique())
@@ -97,6 +106,7 @@ def sample(
         require_share("rejected", rejected)
         if rejected in (0, 1):
             raise InputError("rejected must be above 0 and below 1, so that both kinds are labelled.")
+    attempts = in_one_mode(attempts)
     is_open, frame = unlabelled(attempts, steps), attempts.frame
     pool = pools(frame, is_open, by_check=rejected is not None)
     if pool.nunique() == 1:

@@ -8,7 +8,7 @@ import pandas as pd
 from harnesslab.data.attempts import Attempts
 from harnesslab.errors import InputError
 from harnesslab.files.label_sheet import Label, reached, read_sheet
-from harnesslab.labels.sampling import fingerprint, pools, unlabelled
+from harnesslab.labels.sampling import fingerprint, in_one_mode, pools, unlabelled
 
 _IDENTITY = ["case", "step", "repeat", "visit", "attempt"]
 
@@ -48,9 +48,10 @@ def apply(attempts: Attempts, path: str | PathLike[str]) -> Attempts:
     """The attempts with the labels of a `sample` as their truth, weighted to stand for all the tasks.
 
     A judge's verdicts move to the column `judged`, and the estimates are then corrected for its errors.
-    Labelling may stop anywhere. A task that was skipped on the way counts as unknown.
+    Labelling may stop anywhere. A task that was skipped on the way counts as unknown. Of several modes,
+    only the one that was sampled is returned.
     """
-    labels = read_sheet(path)
+    attempts, labels = in_one_mode(attempts), read_sheet(path)
     rows, pool = rows_of(attempts, labels, path)
     frame = attempts.frame.copy()
     is_open = unlabelled(attempts, list(dict.fromkeys(label.step for label in labels)))
