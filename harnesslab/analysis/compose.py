@@ -9,13 +9,14 @@ import pandas as pd
 
 from harnesslab.analysis.cases.mix import Mix, with_mix
 from harnesslab.analysis.designs.design import Design
+from harnesslab.analysis.designs.followed import Followed
 from harnesslab.analysis.designs.modes import layout_of, require_no_hidden_branches
 from harnesslab.analysis.designs.steps_alone import StepsAlone
 from harnesslab.analysis.designs.whole_tasks import WholeTasks
 from harnesslab.analysis.origins import is_logged
 from harnesslab.analysis.steps.assumed import Assumed
 from harnesslab.analysis.task import Task
-from harnesslab.data.attempts import Attempts
+from harnesslab.data.attempts import END_TO_END, ISOLATED, PATCHED, Attempts
 from harnesslab.data.provenance import setup_in
 from harnesslab.errors import InputError, require_known
 from harnesslab.stats.episodes import Episodes
@@ -39,16 +40,17 @@ def compose(
 ) -> Task:
     """Each step's rates, and the outcomes of the whole task.
 
-    Steps that were measured alone are multiplied, which assumes that a wrong step spoils the task
-    and that no later check catches it. Tasks that were run end to end are counted.
+    Whole tasks are counted. With only steps that were measured alone, those are multiplied, which assumes
+    that a wrong step spoils the task and that no later check catches it.
 
     Parameters
     ----------
     parts
-        Attempts, or a list of attempts and `Assumed` steps in the task's order.
+        Attempts, or a list of attempts and `Assumed` steps in the task's order. Of attempts that have both,
+        a list uses the steps alone and not the whole tasks.
     results
         The steps that a whole task is judged by. The default is those that the table marks as results,
-        or else every graded step.
+        or else every graded step. For steps alone they set `best_case`, by default to the last step.
     shared_cases
         Steps with the same case ids are multiplied case by case, so hard cases that fail several
         steps count once. False says that the ids are unrelated. So does the default, of ids that are
@@ -67,23 +69,36 @@ def compose(
     >>> round(task.correct.value, 4), round(task.silent_wrong.value, 4)
     (0.919, 0.0749)
     """
-    precision, listed, read = Precision(level, draws, seed), as_parts(parts), _Steps(shared_cases)
+    precision, listed = Precision(level, draws, seed), as_parts(parts)
     if variant is not None:
         require_known("variant", variant, variants_in(listed))
-    for part in listed:
+    names = None if results is None else [results] if isinstance(results, str) else list(results)
+    if isinstance(parts, Attempts):
+        parts = parts if names is None else _judged_by(parts, names)
+        is_followed = len(parts.modes) > 1 or PATCHED in parts.modes
+        task = (_followed if is_followed else _composed)(parts, shared_cases, variant, precision)
+    else:
+        alone = [part.of_steps() if isinstance(part, Attempts) else part for part in listed]
+        if names is not None and len(alone) == 1 and isinstance(alone[0], Attempts):
+            alone = [_judged_by(alone[0], names)]
+        task = _composed(alone, shared_cases, variant, precision)
+        _require_results(names, task.parts)
+    if mix is None:
+        return replace(task, named_results=names)
+    design = with_mix(task.design, mix)
+    steps = {**task.parts, **{step.name: step for step in design.steps.values()}}
+    return replace(task, parts=steps, design=design, mix=dict(mix), named_results=names)
+
+
+def _composed(parts: Parts, shared_cases: bool | None, variant: str | None, precision: Precision) -> Task:
+    """Of parts that each have one mode."""
+    read = _Steps(shared_cases)
+    for part in as_parts(parts):
         if isinstance(part, Assumed):
             read.steps[read.unique(part.name or f"step {len(read.steps) + 1}")] = part
         else:
-            read.add(part.frame if results is None else _judged_by(part.frame, results), variant)
+            read.add(part.frame, variant)
     design = read.design(precision)
-    if results is not None and not read.are_whole_tasks:
-        raise InputError(
-            "results= says how whole tasks are judged. These steps were measured alone or assumed, so "
-            "nothing shows whether a later step survives a mistake. Measure with end_to_end=True, or leave "
-            "results out."
-        )
-    if mix is not None:
-        design = with_mix(design, mix)
     steps = read.steps | {step.name: step for step in design.steps.values()}
     notes = read.notes + [
         f"The variant {variant!r} has no step {name!r}, which others have."
@@ -95,22 +110,79 @@ def compose(
         attempts = Attempts(pd.concat(read.tables, ignore_index=True))
     logged = None
     if read.logged:
-        mode = "end_to_end" if read.are_whole_tasks else "isolated"
+        mode = END_TO_END if read.are_whole_tasks else ISOLATED
         regressions = [Attempts(table.assign(mode=mode)) for table in read.logged]
-        logged = compose(regressions, shared_cases=shared_cases, level=level, draws=draws, seed=seed)
-    return Task(steps, design, attempts, notes, dict(mix or {}), shared_cases is not False, logged=logged)
+        logged = _composed(regressions, shared_cases, None, precision)
+    return Task(steps, design, attempts, notes, shared_cases=shared_cases is not False, logged=logged)
 
 
-def _judged_by(frame: pd.DataFrame, results: Sequence[str]) -> pd.DataFrame:
-    """Naming results also says that a table with no mode holds whole tasks."""
-    names = [results] if isinstance(results, str) else list(results)
-    if not names:
+def _followed(
+    attempts: Attempts, shared_cases: bool | None, variant: str | None, precision: Precision
+) -> Task:
+    """Whole tasks with their steps alone, their patched reruns, or both."""
+    frame = attempts.frame
+    if variant is not None:
+        attempts = Attempts(frame := frame[frame["variant"].isna() | (frame["variant"] == variant)])
+    _require_one_mode_a_row(frame)
+    if attempts.modes in ([ISOLATED], [END_TO_END]):
+        return _composed(attempts, shared_cases, None, precision)
+    if END_TO_END not in attempts.modes:
+        raise InputError("Patched reruns need the whole tasks that they patch, with the mode end_to_end.")
+    _require_one_variant(set(frame["variant"].array.dropna().unique()))
+    whole = _composed(attempts.only(END_TO_END), shared_cases, None, precision)
+    assert isinstance(whole.design, WholeTasks)
+    names = list(dict.fromkeys([*whole.parts, *frame["step"].unique()]))
+    alone = None
+    if ISOLATED in attempts.modes:
+        alone = _composed(_steps_alone(attempts, names), shared_cases, None, precision).design
+    assert isinstance(alone, StepsAlone | None)
+    design = Followed(names, whole.design, lambda: alone, frame[frame["mode"] == PATCHED])
+    steps = {step.name: step for step in design.steps.values()}
+    return replace(whole, parts=steps, design=design, attempts=Attempts(frame.reset_index(drop=True)))
+
+
+def _steps_alone(attempts: Attempts, names: Sequence[str]) -> Attempts:
+    """In that order. The first step always has right inputs, so its rows in whole tasks can stand in."""
+    frame = attempts.frame
+    is_alone = frame["mode"] == ISOLATED
+    if not (frame["step"][is_alone] == names[0]).any():
+        is_alone |= (frame["mode"] == END_TO_END) & (frame["step"] == names[0]) & (frame["visit"] == 1)
+    frame = frame[is_alone].assign(mode=ISOLATED)
+    if missing := [name for name in names if name not in set(frame["step"].unique())]:
+        raise InputError(
+            f"Some steps were measured alone, but not {missing[0]!r}. Add its rows of mode isolated, or "
+            "compose attempts.only('end_to_end')."
+        )
+    order = frame["step"].map({name: position for position, name in enumerate(names)}).argsort(kind="stable")
+    return Attempts(frame.iloc[order].reset_index(drop=True))
+
+
+def _require_one_mode_a_row(frame: pd.DataFrame) -> None:
+    if 0 < frame["mode"].count() < len(frame):
+        raise InputError("Some attempts have a mode and some have none. Give each isolated or end_to_end.")
+
+
+def _require_one_variant(variants: set[str]) -> None:
+    if len(variants) > 1:
+        raise InputError(
+            f"The attempts hold several variants: {', '.join(sorted(variants))}. "
+            "Pick one with variant=NAME, or --variant NAME."
+        )
+
+
+def _require_results(names: Sequence[str] | None, steps: Iterable[str]) -> None:
+    if names == []:
         raise InputError("results must name at least one step.")
-    for name in names:
-        require_known("step", name, frame["step"].unique())
-    return frame.assign(
-        result=frame["step"].isin(names).astype("boolean"), mode=frame["mode"].fillna("end_to_end")
-    )
+    for name in names or ():
+        require_known("step", name, steps)
+
+
+def _judged_by(attempts: Attempts, names: Sequence[str]) -> Attempts:
+    """Naming results also says that a table with no mode holds whole tasks."""
+    frame = attempts.frame
+    _require_results(names, frame["step"].unique())
+    is_result = frame["step"].isin(names).astype("boolean")
+    return Attempts(frame.assign(result=is_result, mode=frame["mode"].fillna(END_TO_END)))
 
 
 def _with_numbering(step: Episodes, table: int) -> Episodes:
@@ -167,14 +239,9 @@ class _Steps:
             counted = frame[~chosen_for_failing | chosen_for_failing.groupby(frame["step"]).transform("all")]
         table, variants = Table(counted), set(frame["variant"].array.dropna().unique())
         for name in table.steps:
-            if len(seen := self.variants.get(name, set()) | variants) > 1:
-                raise InputError(
-                    f"The attempts hold several variants: {', '.join(sorted(seen))}. "
-                    "Pick one with variant=NAME, or --variant NAME."
-                )
-            self.variants[name] = seen
-        if len(modes) > 1:
-            raise InputError("The attempts mix isolated and end_to_end rows. Compose each mode by itself.")
+            self.variants[name] = self.variants.get(name, set()) | variants
+            _require_one_variant(self.variants[name])
+        _require_one_mode_a_row(frame)
 
         layout = layout_of(
             table, None if pd.isna(modes[0]) else modes[0], may_be_log=self.shared_cases is not False

@@ -9,22 +9,27 @@ import pandas as pd
 
 from harnesslab.analysis.cases.correlation import Correlation
 from harnesslab.analysis.cases.tags import Slices, tags_of
+from harnesslab.analysis.designs.best_case import if_only_results_count
 from harnesslab.analysis.designs.design import Design
+from harnesslab.analysis.designs.followed import Followed
 from harnesslab.analysis.designs.steps_alone import StepsAlone
 from harnesslab.analysis.designs.whole_tasks import WholeTasks
 from harnesslab.analysis.origins import Origin, origins_of
 from harnesslab.analysis.steps.assumed import Assumed
 from harnesslab.analysis.steps.estimating import assumed_step, changed_step, measured_step
+from harnesslab.analysis.steps.fates import association, fates_in, patched_impact
 from harnesslab.analysis.steps.judges import Agreement
 from harnesslab.analysis.steps.repeats import Repeats
-from harnesslab.analysis.steps.step import RATES, StepResult
-from harnesslab.data.attempts import Attempts
+from harnesslab.analysis.steps.step import RATES, Fates, StepResult
+from harnesslab.data.attempts import ISOLATED, Attempts
 from harnesslab.errors import InputError, require_known
 from harnesslab.stats.change import Change
 from harnesslab.stats.cohort import Node
+from harnesslab.stats.difference import Difference
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate
 from harnesslab.stats.flow import Flow
+from harnesslab.stats.paths import Paths
 from harnesslab.stats.quantities import OUTCOMES, Quantities
 from harnesslab.stats.sample import Precision
 
@@ -45,6 +50,8 @@ class Reliability(Quantities):
         For a what-if: the task as it is, whose `attempts` these are, and what is changed about its steps.
     logged
         The same for the cases that were added for having failed, which are in none of the other figures.
+    named_results
+        The steps that `compose` was told to judge a task by.
     """
 
     parts: Mapping[str, Episodes | Assumed]
@@ -56,6 +63,7 @@ class Reliability(Quantities):
     base: Self | None = None
     changes: Mapping[str, Change] = field(default_factory=dict)
     logged: Self | None = None
+    named_results: Sequence[str] | None = None
 
     @property
     def flow(self) -> Flow:
@@ -86,6 +94,7 @@ class Reliability(Quantities):
             self._results[name] = replace(
                 self._result(position, name),
                 _reached=partial(self.design.reached, position),
+                _fates=partial(self._fates, position, name),
                 is_conditional=self.design.is_conditional(position),
             )
         return self._results[name]
@@ -98,6 +107,75 @@ class Reliability(Quantities):
             return changed_step(self.base[name], change, self.precision) if change else self.base[name]
         needs_truth, is_alone = self.design.needs_truth(position), self.design.is_alone(position)
         return measured_step(part, self.precision, needs_truth=needs_truth, is_alone=is_alone)
+
+    def _fates(self, position: int, name: str) -> Fates:
+        design, whole = self.design, self.whole_tasks
+        if self.base:
+            return Fates()
+        if whole is None or len(self.parts) == 1:
+            return Fates(impact=self._predicted_impact(name))
+        place = design.place(position) if isinstance(design, Followed) else position
+        if place is None or not self.can_blame(name):
+            return Fates()
+        fates = fates_in(whole, place)
+        if not isinstance(design, Followed):
+            return fates._replace(impact=association(whole, place))
+        sequel = design.sequel(position) if design.can_change(position) else None
+        return fates._replace(impact=patched_impact(whole, place, sequel) if sequel else None)
+
+    def can_blame(self, step: str) -> bool:
+        """Whether the step is graded, and some other step is too: a final answer alone blames nobody."""
+        graded = {part.name for part in self.measured if part.is_graded}
+        return step in graded and len(graded) > 1
+
+    def _predicted_impact(self, step: str) -> Estimate | None:
+        """The value is the product's, and the range holds under both readings."""
+        if self[step].accuracy is None or not self.design.can_change(self.position(step)):
+            return None
+        change = Change(errors_removed=1)
+        gains = [
+            Difference(task.design.changeable().flow, task.changed(step, change).flow, True).correct
+            for task in self.readings
+        ]
+        return replace(
+            gains[0], _limits=lambda: (min(each.low for each in gains), max(each.high for each in gains))
+        )
+
+    @cached_property
+    def predicted(self) -> Self | None:
+        """The product of the steps alone, in which every mistake spoils the task. None without them."""
+        alone = self.design.alone
+        if alone is None or alone is self.design:
+            return self if alone else None
+        attempts = self.require_attempts().only(ISOLATED)
+        return replace(
+            self, design=alone, attempts=attempts, base=self.base and self.base.predicted, logged=None
+        )
+
+    @cached_property
+    def _best_reading(self) -> Self:
+        results = [self.position(name) for name in self.named_results or ()]
+        return replace(self, design=StepsAlone(if_only_results_count(self.flow, results or None)))
+
+    @property
+    def best_case(self) -> Estimate | None:
+        """The share correct if only the result steps' own mistakes counted. None without steps alone."""
+        return self.predicted._best_reading.correct if self.predicted else None
+
+    @property
+    def is_product(self) -> bool:
+        """Whether it multiplies measured steps, and so may overstate what their mistakes cost."""
+        return self.design.alone is self.design and len(self.parts) > 1 and bool(self.cases)
+
+    @property
+    def readings(self) -> list[Self]:
+        """The task; and beside a product, the same with later steps surviving every mistake."""
+        return [self, self._best_reading] if self.is_product else [self]
+
+    @property
+    def whole_tasks(self) -> WholeTasks | None:
+        design = self.design.whole if isinstance(self.design, Followed) else self.design
+        return design if isinstance(design, WholeTasks) else None
 
     def position(self, step: str) -> int:
         require_known("step", step, self.parts)
@@ -146,7 +224,7 @@ class Reliability(Quantities):
     @property
     def results(self) -> list[str]:
         """The steps that a task is judged by."""
-        return self.design.results if isinstance(self.design, WholeTasks) else list(self.parts)
+        return self.whole_tasks.results if self.whole_tasks else list(self.parts)
 
     @cached_property
     def origins(self) -> Sequence[Origin]:
@@ -170,7 +248,8 @@ class Reliability(Quantities):
         """US dollars over all the attempts whose cost is known, probes aside."""
         if self.attempts is None or self.base:
             return None
-        costs = self.attempts.frame["cost"][~self.attempts.frame["probe"]].dropna()
+        rows = self.attempts.without_copies()
+        costs = rows["cost"][~rows["probe"]].dropna()
         return round(float(costs.sum()), 12) if (costs > 0).any() or self.cost else None
 
     @cached_property
@@ -206,7 +285,7 @@ class Reliability(Quantities):
         tasks = self.design.tasks
         if tasks is None or len(tasks.case) == self.cases:
             return None
-        return Repeats("task", tasks, self.measured, self.precision)
+        return Repeats("task", tasks, list(self.design.groups[0].values()), self.precision)
 
     @cached_property
     def correlation(self) -> Correlation | None:
@@ -221,7 +300,7 @@ class Reliability(Quantities):
         """For each step whose judge was checked against labels, how well the two agree."""
         if self.attempts is None or Origin("corrected judge") not in self.origins:
             return {}
-        steps = self.attempts.frame.groupby("step", sort=False)
+        steps = self.attempts.of_steps().frame.groupby("step", sort=False)
         agreements = {str(name): Agreement.of(str(name), rows, self.precision) for name, rows in steps}
         return {name: agreement for name, agreement in agreements.items() if agreement}
 
@@ -232,6 +311,8 @@ class Reliability(Quantities):
             (step.name, name, getattr(step, name)) for step in self.steps for name in RATES + OUTCOMES
         ]
         estimates += [(step.name, "reached", step.reached) for step in self.steps if step.is_conditional]
+        if self.is_end_to_end and len(self.parts) > 1:
+            estimates += [(step.name, *fate) for step in self.steps for fate in step.fates._asdict().items()]
         estimates += [("", name, getattr(self, name)) for name in self.quantity_names]
         rows = [
             {"step": step, "quantity": name, **estimate.to_dict()}
@@ -251,15 +332,11 @@ class Reliability(Quantities):
 
     def retries(self, step: str) -> int:
         """How many the step's policy allows, a fallback aside."""
-        position, part = self.position(step), self.parts[step]
-        if isinstance(part, Assumed):
+        require_known("step", step, self.parts)
+        if isinstance(part := self.parts[step], Assumed):
             return part.retries
-        paths, changed = (
-            self.design.changeable().flow.nodes[position].paths,
-            self.changes.get(step, Change()).retries,
-        )
-        assert paths is not None
-        return paths.retries if changed is None else changed
+        changed = self.changes.get(step, Change()).retries
+        return Paths(part, part.sample).retries if changed is None else changed
 
     def unchanged(self) -> Self:
         """The task as it is, if this is a what-if."""
@@ -267,25 +344,23 @@ class Reliability(Quantities):
 
     def changed(self, step: str, change: Change) -> Self:
         """The what-if with a further change to one step."""
-        position, flow, part = self.position(step), self.design.changeable().flow, self.parts[step]
+        position, design, part = self.position(step), self.design.changeable(), self.parts[step]
         if not change:
             return self
         if isinstance(part, Assumed):
             part = part.changed(change)
-            flow, change = (
-                flow.replaced(position, Node.constant(part.quantities)),
-                self.changes.get(step, Change()).then(change),
-            )
+            design = StepsAlone(design.flow.replaced(position, Node.constant(part.quantities)))
+            change = self.changes.get(step, Change()).then(change)
         else:
-            flow = flow.changed(position, change)
-            change = flow.changes[position].change if position in flow.changes else Change()
+            design = design.changed(position, change)
+            change = design.flow.changes[position].change if position in design.flow.changes else Change()
         changes = {
             name: each for name in self.parts if (each := change if name == step else self.changes.get(name))
         }
         return replace(
             self,
             parts={**self.parts, step: part},
-            design=StepsAlone(flow),
+            design=design,
             base=self.base or self,
             changes=changes,
         )
@@ -293,6 +368,7 @@ class Reliability(Quantities):
     def what_if(self, step: str, **changes: Any) -> Self:
         """The task as it would be with one step changed. `compare(task, changed)` gives the gain.
 
+        Where mistakes were followed, it uses what became of them.
         Where the result depends on retries that were never run, it has limits and no value.
 
         Parameters

@@ -1,17 +1,20 @@
 """The task that users hold: its numbers, what to do with them, and how it shows itself."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from harnesslab.analysis import wording
+from harnesslab.analysis.bridge import Bridge
 from harnesslab.analysis.fixes.break_even import BreakEven
 from harnesslab.analysis.fixes.ranking import Ranking, goal_of
 from harnesslab.analysis.reliability import Reliability
 from harnesslab.analysis.steps.step import rates_table
+from harnesslab.stats.estimate import as_dict
 from harnesslab.views import charts
 from harnesslab.views.formats import OUTCOME_NAMES, full, joined
 from harnesslab.views.html import render
-from harnesslab.views.sheet import Displayed
+from harnesslab.views.sheet import Displayed, Sheet
 
 if TYPE_CHECKING:
     from harnesslab.analysis.fixes.explorer import Explorer
@@ -29,6 +32,9 @@ class Task(Displayed, Reliability):
         How tasks end. The three values add up to 1.
     rightly_escalated, workload
         The part of `correct` that should go to a person and does; and that together with `escalated`.
+    predicted, best_case
+        From the steps measured alone: the task if every mistake spoils it, and the share correct if only
+        the result steps' own mistakes count.
     calls, cost
         Model calls and US dollars a task. `cost` is None if any call's cost is unknown.
     """
@@ -37,6 +43,22 @@ class Task(Displayed, Reliability):
     def notes(self) -> list[str]:
         """The assumptions behind these numbers, in plain sentences."""
         return wording.notes(self)
+
+    @cached_property
+    def bridge(self) -> Bridge | None:
+        """From the product of the steps' accuracies to the task's outcomes. None without steps alone."""
+        return Bridge.of(self)
+
+    def following(self) -> list[Sheet]:
+        """For whole tasks, the bridge and what becomes of each step's mistakes, as far as those are known."""
+        if not self.is_end_to_end:
+            return []
+        return list(filter(None, [self.bridge.table() if self.bridge else None, wording.fates(self)]))
+
+    @property
+    def can_rank_fixes(self) -> bool:
+        """False for whole runs with no reruns, which do not show what a change would do."""
+        return any(map(self.design.can_change, range(len(self.parts))))
 
     def rank_fixes(
         self,
@@ -78,7 +100,9 @@ class Task(Displayed, Reliability):
         """The failures one by one: the request, the output against the expected one, and each verdict."""
         from harnesslab.views.widgets.browser import Browser
 
-        return Browser(self.require_attempts(), list(self.parts), wording.source(self.base or self))
+        return Browser(
+            self.require_attempts().of_steps(), list(self.parts), wording.source(self.base or self)
+        )
 
     def plot(self, volume: int = 1000) -> "charts.Chart":
         """A chart of where reliability is lost, step by step."""
@@ -98,6 +122,13 @@ class Task(Displayed, Reliability):
                 "errors": self.errors,
                 "correct_bounds": self.correct_bounds and list(self.correct_bounds),
             },
+            "predicted": self.predicted and self.predicted.flow.to_dict(),
+            "best_case": as_dict(self.best_case),
+            "bridge": self.bridge and self.bridge.to_dict(),
+            "fates": {
+                step.name: {name: as_dict(fate) for name, fate in step.fates._asdict().items()}
+                for step in (self.steps if self.is_end_to_end and len(self.parts) > 1 else ())
+            },
             "tags": self.by_tag.to_dict(),
             "judges": {name: judge.to_dict() for name, judge in self.judges.items()},
             "logged_failures": self.logged and {"cases": self.logged.cases, **self.logged.flow.to_dict()},
@@ -113,7 +144,10 @@ class Task(Displayed, Reliability):
         lines += [f"  {label:<18}{full(getattr(self, name))}" for name, label in OUTCOME_NAMES.items()]
         if self.has_hand_offs:
             lines[-1] += ", without need"
-        lines += [*wording.workload(self), wording.spending(self, 1000), *wording.pointers(self)]
+        lines += [*wording.bracket(self), *wording.workload(self), wording.spending(self, 1000)]
+        lines += wording.pointers(self)
+        for sheet in self.following():
+            lines += ["", f"{sheet.columns[0]}:", *sheet.lines()]
         for step in self.steps:
             lines += ["", *step.rate_lines()]
         if self.by_tag.tags:
@@ -126,7 +160,13 @@ class Task(Displayed, Reliability):
             source=joined(wording.source(self), wording.basis(self)),
             outcomes=self.flow,
             gaps=wording.gaps(self),
-            summary=joined(*wording.workload(self), wording.spending(self, 1000), *wording.pointers(self)),
+            summary=joined(
+                *wording.bracket(self),
+                *wording.workload(self),
+                wording.spending(self, 1000),
+                *wording.pointers(self),
+            ),
+            following=self.following(),
             steps=rates_table(self.steps),
             assumptions=wording.assumptions(self),
         )
@@ -136,7 +176,8 @@ class Task(Displayed, Reliability):
         if self.base:
             sources.insert(0, "what-if")
         errors = f"; {self.errors} errors" if self.errors else ""
-        return f"Task(correct {full(self.correct)}{errors}; {', '.join(sources)})"
+        condition = " if every mistake spoils it" if self.is_product else ""
+        return f"Task(correct {full(self.correct)}{condition}{errors}; {', '.join(sources)})"
 
 
 def side_by_side(tasks: Mapping[str, Task]) -> "charts.Chart":

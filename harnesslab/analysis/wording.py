@@ -13,7 +13,9 @@ from harnesslab.stats.cohort import Cohort
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.paths import Imputation
 from harnesslab.stats.policy import ChangedStep
+from harnesslab.views import formats
 from harnesslab.views.formats import bill, dollars, full, joined, listed, number, percent, plural
+from harnesslab.views.sheet import Cell, Sheet
 
 FEW_CLUSTERS = 10
 
@@ -43,7 +45,56 @@ def basis(task: Reliability) -> str:
     judged = ""
     if task.is_end_to_end and len(task.parts) > 1:
         judged = f", judged by {listed((f'“{name}”' for name in task.results), 6)}"
+    if task.is_product:
+        judged = ", assuming that every mistake spoils the task"
     return f"{how} {size(task)}{mixed}{judged}. Ranges are {level} intervals{stopped}."
+
+
+def bracket(task: Reliability) -> list[str]:
+    """The product with its condition, and the best case beside it."""
+    if not task.is_product or task.best_case is None or task.correct.value is None:
+        return []
+    product = f"If every mistake spoils the task, {formats.value(task.correct)} end correct"
+    if task.best_case.value is not None and task.best_case.value - task.correct.value < 1e-9:
+        return [f"{product}. That is the best case too: no mistake was seen that a later step could survive."]
+    return [f"{product}; at best, if later steps survive all that they can, {full(task.best_case)}."]
+
+
+def fates(task: Reliability) -> Sheet | None:
+    """What became of each step's mistakes in whole tasks."""
+    steps = [step for step in task.steps if any(step.fates)] if len(task.parts) > 1 else []
+    if not steps:
+        return None
+    rows: dict[str, list[Cell]] = {
+        step.name: [
+            *(
+                step.fates[:-1]
+                if step.delivered
+                else ["none got past its check" if step.has_check else "none", "", ""]
+            ),
+            step.impact or "not known",
+        ]
+        for step in steps
+    }
+    notes = [
+        "The shares are of the wrong outputs that a step passed on, in tasks that were right until then."
+    ]
+    if any(step.impact and step.impact.method == "association" for step in steps):
+        last = "Association\nwith failed tasks"
+        notes.append(
+            "The association is how many more tasks would end correct if those in which the step was wrong "
+            "did as well as the others. It is not what a fix would gain: it also blames a step for hard "
+            "cases, and for mistakes that it was handed."
+        )
+    else:
+        last = "Impact\nif always right"
+        notes.append(
+            "The impact is the gain in correct tasks when the step's wrong output was replaced by the right "
+            "one, and the rest of the task ran again. Impacts need not add up: a task can need two fixes."
+        )
+    return Sheet(
+        "", "", ["What becomes of its mistakes", "Survived", "Caught later", "Delivered", last], rows, notes
+    )
 
 
 def _unknown(step: StepResult) -> str:
@@ -82,6 +133,8 @@ def gaps(task: Reliability) -> list[str]:
         gaps.append(
             f"In cases that should go to a person: {plural(task.unknown_hand_offs, 'error')} with no verdict."
         )
+    if task.design.alone and task.is_end_to_end and task.errors:
+        gaps.append(f"{plural(task.errors, 'whole task')} had an error with no verdict.")
     if gaps and not any(step.accuracy for step in task.steps):
         gaps = ["No output is graded, so it is not known how many are right."]
         if failed := sum(int(step.attempts.errored.sum()) for step in task.measured):
@@ -135,7 +188,7 @@ def spending(task: Reliability, volume: int) -> str:
 def weakest(task: Reliability) -> str:
     """The step that fails most by itself, and whether that is beyond doubt. A branch counts by its share."""
     lost: dict[str, tuple[float, float, float]] = {}
-    for step in task.steps if not task.is_end_to_end else ():
+    for step in task.steps if task.design.alone is task.design else ():
         share = step.reached.value if step.is_conditional else 1
         if step.correct and step.correct.value is not None and share is not None:
             correct = step.correct
@@ -157,6 +210,16 @@ def weakest(task: Reliability) -> str:
     return f"{text}. Its range overlaps with: {', '.join(rivals)}." if rivals else f"{text}."
 
 
+def final_answers_only(task: Reliability) -> str:
+    graded = [step for step in task.steps if step.accuracy]
+    if not (task.is_end_to_end and len(graded) == 1 < len(task.parts)) or task.correct.value in (None, 1):
+        return ""
+    return (
+        f"Only “{graded[0].name}” is graded, so its rates include the mistakes that it was handed, and no "
+        "step can be blamed. hl.labels.sample_failures makes a workbook for marking where failures began."
+    )
+
+
 def logged(task: Reliability) -> str:
     if not task.logged:
         return ""
@@ -175,7 +238,17 @@ def pointers(task: Reliability) -> list[str]:
         for name, judge in task.judges.items()
     ]
     return list(
-        filter(None, [weakest(task), task.by_tag.warning, *over_repeats(task), logged(task), *judges])
+        filter(
+            None,
+            [
+                weakest(task),
+                final_answers_only(task),
+                task.by_tag.warning,
+                *over_repeats(task),
+                logged(task),
+                *judges,
+            ],
+        )
     )
 
 
@@ -225,6 +298,11 @@ def notes(task: Reliability, *, with_tags: bool = True) -> list[str]:
         for step in task.flow.changes.values()
         if (assumed := list(_what_if_notes(step)))
     ]
+    if task.base and task.base.is_end_to_end and len(task.parts) > 1:
+        what_ifs.append(
+            "A mistake that is fixed gains what its patched rerun did, and a new one fares like the step's "
+            "others. A real fix also changes outputs that were right already, so measure it."
+        )
     mix = []
     if task.mix:
         shares = ", ".join(f"{100 * share:g}% {tag}" for tag, share in task.mix.items())

@@ -129,13 +129,12 @@ class Attempts:
     def only(self, mode: str) -> Attempts:
         """The rows of one mode: "isolated" for the steps alone, or "end_to_end" for the whole tasks."""
         if mode not in self.modes:
-            raise InputError(
-                f"These attempts have no rows of mode {mode!r}. They have: {', '.join(self.modes) or 'no mode'}."
-            )
+            known = ", ".join(self.modes) or "no mode"
+            raise InputError(f"These attempts have no rows of mode {mode!r}. They have: {known}.")
         return Attempts(self.frame[self.frame["mode"] == mode].reset_index(drop=True))
 
     def of_steps(self) -> Attempts:
-        """Of several modes, the one that shows each step's own mistakes best: alone, or else in whole tasks."""
+        """Of several modes, the one that shows the steps' own mistakes best: alone, or else whole tasks."""
         return self.only(modes[0]) if len(modes := self.modes) > 1 else self
 
     def without_copies(self) -> pd.DataFrame:

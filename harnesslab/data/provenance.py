@@ -105,7 +105,7 @@ def stale_replies(attempts: Attempts) -> int:
 
     The model behind a name can change, so they say little about today's.
     """
-    frame = attempts.of_steps().frame
+    frame = attempts.without_copies()
     reused = frame.loc[(frame["source"] == "live") & (frame["reused"] > 0), ["step", "replied_at"]]
     if reused.empty:
         return 0

@@ -9,7 +9,7 @@ from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
 from harnesslab.analysis.compose import compose
 from harnesslab.analysis.task import Task
-from harnesslab.data.attempts import Attempts
+from harnesslab.data.attempts import END_TO_END, ISOLATED, Attempts
 from harnesslab.data.disk import file_hash, write_file
 from harnesslab.data.provenance import Record
 from harnesslab.errors import InputError
@@ -82,7 +82,8 @@ def task_of(folder: Path) -> Task:
             f"{folder}: its attempts alone do not give its summary, because it has assumed steps. "
             f"To use the measured steps only, name {folder / 'attempts.csv'}."
         )
-    attempts = Attempts(attempts.frame.assign(mode="end_to_end" if summary.end_to_end else "isolated"))
+    mode = END_TO_END if summary.end_to_end else ISOLATED
+    attempts = Attempts(attempts.frame.assign(mode=attempts.frame["mode"].fillna(mode)))
     task = compose(attempts, mix=summary.mix or None, level=summary.level)
     if (bounds := summary.task.correct_bounds) != task.correct_bounds:  # It was told which cases are shared.
         return compose(attempts, shared_cases=bounds is None, mix=summary.mix or None, level=summary.level)

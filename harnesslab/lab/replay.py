@@ -8,7 +8,7 @@ from typing import Any
 
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.files.text import read_text
-from harnesslab.lab.folders import RunFile
+from harnesslab.lab.folders import RunFile, task_of
 from harnesslab.lab.launch import execute, output_folder
 
 # These come from random draws or are prose, so another version may give others for the same replies.
@@ -43,6 +43,9 @@ def replay(original: Path, out: Path | None) -> Path:
     except InputError as error:
         raise InputError(f"{error}{since} Replay from the folder where the run was started.") from None
     old, new = (json.loads(read_text(run_folder / "summary.json")) for run_folder in (original, folder))
+    if "predicted" not in old and not old["end_to_end"] and new["end_to_end"]:
+        # Before summaries had that key, `measure` ran only the steps alone by default.
+        new = json.loads(json.dumps((task_of(folder).predicted or task_of(folder)).to_dict()))
     if differences := list(_differences(old, new)):
         first = sorted(differences, key=lambda difference: not difference.startswith("task"))[:3]
         raise RunStopped(f"The replay in {folder} gives another summary: {'; '.join(first)}.{since}")

@@ -24,6 +24,10 @@ ASK_FOR_VERDICT = (
 _ASK_FOR_VERDICT_1 = 'Start your reply with "yes" or "no", and then give your reason in one sentence.'
 
 
+class NotRecorded(InputError):
+    """A recording, or the store of a run that is replayed, has no reply to a request."""
+
+
 def wordings(call: Call) -> list[Call]:
     """The call, and for a judge's also the call that format 1 made in its place."""
     match call.request.get("messages"):
@@ -95,7 +99,7 @@ class Replay(Model):
                 break
         where = f"step {call.place.step!r}, case {call.place.case!r}"
         if not matches:
-            raise InputError(
+            raise NotRecorded(
                 f"{self.name} has no reply for {where} (repeat {call.place.repeat}, attempt "
                 f"{call.place.attempt}). "
                 "A changed prompt, input or check, or more repeats, need a live model."

@@ -234,7 +234,7 @@ def cheapest(variants: Variants, target: float) -> Frontier:
     Policy({'step 1': Setting(variant='', retries=2, votes=1, fallback=None)})
     """
     require_share("target", target)
-    tasks = named_tasks(variants)
+    tasks = {name: task.predicted or task for name, task in named_tasks(variants).items()}
     first = next(iter(tasks.values()))
     names = list(first.parts)
     for variant, task in tasks.items():

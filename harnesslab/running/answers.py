@@ -174,12 +174,21 @@ def _require_no_typed_escalate(cases: Sequence[Case], pipeline: Pipeline) -> Non
                 )
 
 
-def cases_for(pipeline: Pipeline, golden: Golden, *, end_to_end: bool) -> list[Case]:
-    """The golden set's cases, if they have the inputs and the answers that the pipeline needs."""
+def cases_in(pipeline: Pipeline, golden: Golden, *, end_to_end: bool) -> list[Case]:
     graded = pipeline.steps[-1:] if end_to_end else pipeline.steps
     may_skip_all = all(step.when for step in pipeline.steps)
     needs_answers = any(needs_answer(step.grade) for step in graded) and not may_skip_all
-    cases = as_cases(golden, needs_answers=needs_answers)
+    return as_cases(golden, needs_answers=needs_answers)
+
+
+def cases_for(pipeline: Pipeline, golden: Golden, *, end_to_end: bool) -> list[Case]:
+    """The golden set's cases, if they have the inputs and the answers that the pipeline needs."""
+    cases = cases_in(pipeline, golden, end_to_end=end_to_end)
+    require_usable(pipeline, cases, golden, end_to_end=end_to_end)
+    return cases
+
+
+def require_usable(pipeline: Pipeline, cases: Sequence[Case], golden: Golden, *, end_to_end: bool) -> None:
     origin = f" in {golden}" if isinstance(golden, str | PathLike) else ""
     for names, case in {tuple(case.inputs): case for case in reversed(cases)}.items():
         pipeline.require_inputs(names, f"case {case.id!r}{origin}")
@@ -190,7 +199,6 @@ def cases_for(pipeline: Pipeline, golden: Golden, *, end_to_end: bool) -> list[C
     _require_no_typed_escalate(cases, pipeline)
     if any(step.when for step in pipeline.steps):
         _require_routes(cases, pipeline, end_to_end=end_to_end)
-    return cases
 
 
 def answer_for(output: Any, label: Any, case: Case, step: Step, *, alone: bool) -> Any:

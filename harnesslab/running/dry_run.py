@@ -20,14 +20,16 @@ from harnesslab.harness.pipeline import Pipeline, as_pipeline
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
 from harnesslab.harness.verdict import Check
+from harnesslab.harness.walk import Turn
 from harnesslab.models import tokens
 from harnesslab.models.base import Call, Model, Place, Reply
 from harnesslab.models.replay import Replay, wordings
 from harnesslab.models.transport import NoAnswer
-from harnesslab.running.answers import cases_for, labels_of
+from harnesslab.running.answers import labels_of
 from harnesslab.running.blocking import block_on
 from harnesslab.running.calls.gateway import Gateway, no_model
 from harnesslab.running.calls.store import Store, default_store, key_of
+from harnesslab.running.modes import Modes, planned
 from harnesslab.running.rehearsal import rehearse
 
 
@@ -43,12 +45,15 @@ class DryRun:
         The first attempts' calls that the store already holds.
     unknown
         The steps that are not in these figures.
+    following
+        Of the most calls, those that whole tasks and patched reruns make only after a mistake.
     """
 
     calls: tuple[int, int]
     cost: tuple[float, float] | None
     stored: int
     unknown: list[str]
+    following: int = 0
 
     def __repr__(self) -> str:
         if not (self.calls[1] or self.stored or self.unknown):
@@ -56,6 +61,11 @@ class DryRun:
         calls = " to ".join(dict.fromkeys(f"{count:,}" for count in self.calls))
         cost = "of unknown cost" if self.cost is None else "roughly ${:,.4f} to ${:,.4f}".format(*self.cost)
         said = [f"Dry run: {calls} new calls, {cost}."]
+        if self.following:
+            said.append(
+                f"Of the most calls, {self.following:,} follow mistakes to the end of the task. "
+                "All of those would be made only if every step were always wrong."
+            )
         if self.stored:
             said.append(f"{self.stored:,} replies are stored already.")
         if self.unknown:
@@ -71,10 +81,11 @@ def _cost(model: Model, given: int, written: int) -> float:
 class _Counting(Gateway):
     """Notes each call, and answers none."""
 
-    def __init__(self, model: Model | None, *, blind: bool) -> None:
+    def __init__(self, model: Model | None, modes: Modes, *, blind: bool) -> None:
         super().__init__(model, None, concurrency=8, measuring=True)
         self._blind, self._asked = blind, list[tuple[Model, Call]]()
         self._calls, self._cost, self._stored = [0, 0], [0.0, 0.0], 0
+        self._modes, self._following = modes, 0
         self._unknown: dict[str, None] = {}
 
     async def reply(self, model: Model | None, call: Call) -> Reply:
@@ -92,17 +103,29 @@ class _Counting(Gateway):
                     step, answer = turn.step, labels.get(turn.step.name, "")
                     if turn.failure or not is_certain:
                         self._unknown[step.name] = None
-                    if turn.failure or not is_certain or turn.is_skipped:
+                    runs = self._runs(turn)
+                    if turn.failure or not is_certain or runs == (0, 0):
                         continue
                     if answer is ESCALATE:
                         answer = ""
                     for repeat in range(1, repeats + 1):
                         await self._first_attempt(step, turn.inputs, case, repeat, answer)
-                        self._add(step, answer, store)
+                        self._add(step, answer, store, *runs)
         (fewest, most), (low, high) = self._calls, self._cost
-        return DryRun(
-            (fewest, most), None if math.isnan(high) else (low, high), self._stored, list(self._unknown)
-        )
+        cost = None if math.isnan(high) else (low, high)
+        return DryRun((fewest, most), cost, self._stored, list(self._unknown), self._following)
+
+    def _runs(self, turn: Turn) -> tuple[int, int]:
+        """The step's episodes if all goes well, and the most that mistakes before it can add.
+
+        A whole task can give it other inputs or another route, and so can the rerun of each earlier step.
+        """
+        modes, earlier, usual = self._modes, len(turn.inputs.outputs), int(not turn.is_skipped)
+        is_reachable = usual or not turn.read.isdisjoint(turn.inputs.outputs)
+        if not (modes.whole and earlier and is_reachable):
+            return usual, 0
+        in_whole_task = 1 if modes.alone or not usual else 0
+        return usual, in_whole_task + (earlier if modes.patched else 0)
 
     async def _first_attempt(
         self, step: Step, inputs: Mapping[str, Any], case: Case, repeat: int, answer: Any
@@ -127,8 +150,8 @@ class _Counting(Gateway):
         elif any(judges_in(check)):  # It is asked about pairs of elements, until they match.
             self._unknown[f"{step.name}'s judge"] = None
 
-    def _add(self, step: Step, answer: Any, store: Store | None) -> None:
-        """Count the calls of that first attempt, and the retries that may follow each."""
+    def _add(self, step: Step, answer: Any, store: Store | None, usual: int, further: int) -> None:
+        """Count the calls of that first attempt, and of the retries and episodes that may follow."""
         asked, self._asked = self._asked, []
         items = max(1, sum(call.place.step == step.name for _, call in asked) // step.votes)
         shortest = tokens.tokens_in(answer) // items + 1
@@ -136,14 +159,18 @@ class _Counting(Gateway):
             is_stored = bool(store and store.get([key_of(model, worded) for worded in wordings(call)]))
             given = tokens.input_tokens(call.request)
             longest = tokens.reply_limit(model, call.request) or shortest + tokens.LONG_REPLY
-            again = [model] * step.retries
-            if self._blind and step.can_reject:
-                again.append(model)
+            retries = [model] * step.retries
             if step.fallback is not None:
-                again.append(step.fallback if isinstance(step.fallback, Model) else model)
-            self._stored += is_stored
+                retries.append(step.fallback if isinstance(step.fallback, Model) else model)
+            probes = [model] if self._blind and step.can_reject else []
+            after_mistakes = [model, *retries] * further
+            again = [*retries, *probes] * usual + after_mistakes
+            self._following += len(after_mistakes)
             self._calls[1] += len(again)
             self._cost[1] += sum(_cost(other, given + longest, longest) for other in again)
+            if not usual:
+                continue
+            self._stored += is_stored
             for bound, written in enumerate(() if is_stored else (min(shortest, longest), longest)):
                 self._calls[bound] += 1
                 self._cost[bound] += _cost(model, given, written)
@@ -155,7 +182,7 @@ def dry_run(
     *,
     model: Model | None = None,
     repeats: int = 1,
-    end_to_end: bool = False,
+    end_to_end: bool | None = None,
     blind: bool = False,
     store: str | PathLike[str] | None = None,
 ) -> DryRun:
@@ -166,5 +193,5 @@ def dry_run(
     """
     require_count("repeats", repeats, 1)
     pipeline, path = as_pipeline(work), expanded(store or default_store())
-    cases = cases_for(pipeline, golden, end_to_end=end_to_end)
-    return block_on(lambda: _Counting(model, blind=blind).count(pipeline, cases, repeats, path))
+    modes, cases = planned(pipeline, golden, end_to_end)
+    return block_on(lambda: _Counting(model, modes, blind=blind).count(pipeline, cases, repeats, path))

@@ -94,7 +94,8 @@ class Grading:
             verdict, replies = await self._decide(attempt, job, output, expected)
         if isinstance(verdict, str):
             return {"error": attempt.error or redacted(f"grader crashed: {verdict}")}
-        if job.repeat == attempt.place.attempt == 1 and case.id in self._by_default.get(step.name, ()):
+        is_unseen = self._by_default.get(step.name, {}).get(case.id, True) is None
+        if job.repeat == attempt.place.attempt == 1 and is_unseen:
             self._by_default[step.name][case.id] = Graded(output, expected, job.inputs, bool(verdict))
         return {"correct": bool(verdict), "truth_from": "judge" if replies else "grader"}
 

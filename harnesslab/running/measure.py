@@ -4,23 +4,24 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any
 
-from harnesslab.data.attempts import Attempts
+from harnesslab.data.attempts import PATCHED, Attempts
 from harnesslab.data.values import digest
 from harnesslab.errors import InputError, RunStopped, require_count
 from harnesslab.files.golden import Golden
 from harnesslab.harness.pipeline import Pipeline, as_pipeline
 from harnesslab.harness.step import Step
 from harnesslab.models.base import Model
-from harnesslab.running.answers import cases_for
 from harnesslab.running.blocking import block_on
 from harnesslab.running.calls.gateway import Gateway
 from harnesslab.running.calls.spending import Allowance
 from harnesslab.running.calls.store import default_store
 from harnesslab.running.measurement import Measurement
+from harnesslab.running.modes import planned
 from harnesslab.running.progress import Progress
 from harnesslab.running.rows import frame_of
 from harnesslab.running.setups import setups_of
 from harnesslab.running.stopping import StopAt, Stopping
+from harnesslab.views.formats import joined
 
 
 def harmless(step: Step) -> Step:
@@ -41,7 +42,7 @@ def measure(
     *,
     model: Model | None = None,
     repeats: int = 1,
-    end_to_end: bool = False,
+    end_to_end: bool | None = None,
     blind: bool = False,
     concurrency: int = 8,
     max_cost: float | Allowance | None = None,
@@ -60,7 +61,7 @@ def measure(
     Parameters
     ----------
     work
-        A step, or a pipeline. Its steps are each measured alone, on golden upstream values.
+        A step, or a pipeline.
     golden
         A path, a DataFrame or a list of cases. They run in a random order, set by `seed`; with
         `stop_at`, a cluster at a time.
@@ -69,7 +70,10 @@ def measure(
     repeats
         Independent episodes of each case.
     end_to_end
-        Runs whole tasks, with real outputs feeding later steps.
+        By default each step runs alone, on golden inputs; each task runs whole, on real outputs; and
+        wherever a step went wrong, the rest of the task runs again on its golden answer. What has the same
+        inputs in two of these is made once. With only final answers, the default is whole tasks.
+        False measures only the steps alone, and True only whole tasks.
     blind
         After a rejected first attempt, also asks again unchanged. This probe shows what the
         feedback adds, and never counts towards an outcome or the task's cost.
@@ -94,7 +98,8 @@ def measure(
     variant
         A name for this set-up, for the table's `variant` column.
     allow_side_effects
-        Runs steps with side effects for real, and not through their doubles.
+        Runs steps with side effects for real, and not through their doubles. Each then runs once a case,
+        so the default measures only the steps alone.
 
     Examples
     --------
@@ -110,10 +115,10 @@ def measure(
     pipeline = as_pipeline(work)
     if not allow_side_effects:
         pipeline = Pipeline(map(harmless, pipeline.steps), results=pipeline.results)
+    modes, cases = planned(pipeline, golden, end_to_end)
     stopping = None
     if stop_at is not None:
-        stopping = Stopping(stop_at, list(pipeline.upstream), repeats=repeats, end_to_end=end_to_end)
-    cases = cases_for(pipeline, golden, end_to_end=end_to_end)
+        stopping = Stopping(stop_at, list(pipeline.upstream), repeats=repeats, has_steps_alone=modes.alone)
     gateway = Gateway(
         model,
         store or default_store(),
@@ -129,29 +134,27 @@ def measure(
     cases = sorted(cases, key=lambda case: digest([seed, case.id]))
     if stopping:
         cases = stopping.in_order(cases, seed)
-    run = Measurement(
-        pipeline, cases, gateway, repeats=repeats, end_to_end=end_to_end, blind=blind, stopping=stopping
-    )
+    run = Measurement(pipeline, cases, gateway, repeats=repeats, modes=modes, blind=blind, stopping=stopping)
     display = Progress(gateway, len(cases)) if progress else None
     block_on(lambda: run.run(concurrency), lambda: display.show(run.done) if display else None)
     stopped = f"{run.capped}; run again to go on" if run.capped else ""
     settled = ""
-    if stopping and stopping.verdict:
-        stopped, settled = "", f"stopped, since after {stopping.cases:,} cases {stopping.verdict}"
+    if run.stopping and run.stopping.verdict:
+        stopped, settled = "", f"stopped, since after {run.stopping.cases:,} cases {run.stopping.verdict}"
     if display:
-        display.show(run.done, last=stopped or settled)
+        display.show(run.done, last="; ".join(filter(None, [stopped or settled, run.modes.note])))
     if not (rows := run.take_rows()):
         raise RunStopped(f"No case was finished: {stopped}.")
 
     frame = frame_of(rows, pipeline.steps)
     rows.clear()  # A large run should not be held twice.
-    frame = frame.assign(
-        variant=variant, partial=bool(stopped), mode="end_to_end" if end_to_end else "isolated"
-    )
+    frame = frame.assign(variant=variant, partial=bool(stopped))
     # A run that could have stopped, and did not, chose its size too.
     frame["sequential"] = stopping is not None
-    frame["note"] = (
-        frame["case"].drop_duplicates().map({case.id: case.note for case in cases}).drop_duplicates()
-    )
-    frame["setup"] = frame["step"].drop_duplicates().map(setups_of(run, golden, cases, seed))
+    notes = frame["case"].drop_duplicates().map({case.id: case.note for case in cases}).drop_duplicates()
+    frame["note"] = notes.astype("str")
+    if run.modes.note:
+        frame.loc[0, "note"] = joined(*frame["note"][:1].dropna(), run.modes.note)
+    firsts = frame[["mode", "step"]].drop_duplicates()
+    frame["setup"] = firsts["step"][firsts["mode"] != PATCHED].map(setups_of(run, golden, cases, seed))
     return Attempts.of(frame)

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from harnesslab.data.attempts import MODES
 from harnesslab.data.cells import FREE_TEXT, cleaned
 from harnesslab.data.keys import known_keys, redacted, without
 from harnesslab.data.values import as_text
@@ -86,6 +87,12 @@ def skipped_row(step: Step, case: str, repeat: int) -> Row:
     }
 
 
+def patched_row(step: Step, case: str, repeat: int, answer: Any) -> Row:
+    """In place of the step's attempts: its golden answer, which is accepted and costs nothing."""
+    given = {"skipped": False, "correct": True, "check_passed": True, "output": as_text(answer)}
+    return skipped_row(step, case, repeat) | given
+
+
 def input_shown(episode: Episode, *, is_whole: bool) -> str:
     """The inputs that a step looked at, for a person who reads its failures; or all, for one who labels."""
     job = episode.job
@@ -119,9 +126,12 @@ def transcript(attempt: Attempt) -> str:
 def frame_of(rows: list[Row], steps: Sequence[Step]) -> pd.DataFrame:
     """The rows in order, without keys. A step that nothing can reject has no `check_passed`."""
     order = {step.name: index for index, step in enumerate(steps)}
-    rows = sorted(
-        rows, key=lambda row: (order[row["step"]], row["case"], row["repeat"], row["attempt"], row["probe"])
-    )
+
+    def place(row: Row) -> tuple[Any, ...]:
+        run = MODES.index(row["mode"]), order.get(row.get("patched", ""), -1)
+        return *run, order[row["step"]], row["case"], row["repeat"], row["attempt"], row["probe"]
+
+    rows = sorted(rows, key=place)
     frame = cleaned(pd.DataFrame(rows, dtype=object), FREE_TEXT)
     rejecting = {step.name for step in steps if step.can_reject} | {
         r["step"] for r in rows if r["rejected_by"]

@@ -143,7 +143,7 @@ def run(
         return None
 
     escalation = block_on(steps)
-    frame = frame_of(rows, pipeline.steps).assign(correct=None, mode="end_to_end")
+    frame = frame_of([row | {"correct": None, "mode": "end_to_end"} for row in rows], pipeline.steps)
     frame.loc[frame["skipped"].astype(bool).idxmin(), "input"] = encodable(
         without(known_keys(), as_text(inputs))
     )

@@ -88,7 +88,7 @@ def setups_of(run: Measurement, golden: object, cases: Sequence[Case], seed: int
     damaged = [[name for name, value in case.inputs.items() if _is_damaged(value)] for case in cases]
     for step in run.pipeline.steps:
         upstream = [name for name in run.pipeline.upstream if name in run.pipeline.upstream[step.name]]
-        read = run.names_read(step.name)
+        read = run.runner.names_read(step.name)
         reads = [name for name in given + upstream if name in read or EVERYTHING in read]
         texts = [step.run.system, step.run.template] if isinstance(step.run, Prompt) else []
         setup = Setup(

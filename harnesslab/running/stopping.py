@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from harnesslab.data.attempts import END_TO_END, ISOLATED
 from harnesslab.data.cases import LOGGED, Case
 from harnesslab.data.values import digest
 from harnesslab.errors import InputError, choices, require_share
@@ -26,7 +27,8 @@ def _is_correct(last: Sequence[Row], steps: int, *, should_escalate: bool) -> bo
     if should_escalate:
         has_broken_off = any(row["error"] and not row["error"].startswith("grader") for row in last)
         return None if has_broken_off else False
-    results = [row for row in last if row.get("result", True) and (row["misrouted"] or not row["skipped"])]
+    judged = (row for row in last if row["mode"] == ISOLATED or row["result"])
+    results = [row for row in judged if row["misrouted"] or not row["skipped"]]
     if not results and len(last) == steps and any(row["skipped"] for row in last):
         results = [row for row in last if not row["skipped"]][-1:]  # A route with no result step.
     if any(row["correct"] is False and not row["error"] for row in results):
@@ -38,17 +40,18 @@ def _is_correct(last: Sequence[Row], steps: int, *, should_escalate: bool) -> bo
 class Stopping:
     """Takes finished cases in their random order. An unknown outcome counts against either verdict.
 
+    A target for the task goes by whole tasks, if those are run.
     It judges only between clusters. A cluster adds its counts divided by the size of the largest, so
     that it never adds more than one case would.
     """
 
-    def __init__(self, stop_at: StopAt, steps: Sequence[str], *, repeats: int, end_to_end: bool) -> None:
+    def __init__(self, stop_at: StopAt, steps: Sequence[str], *, repeats: int, has_steps_alone: bool) -> None:
         if repeats > 1:
             raise InputError("stop_at judges one episode a case, so it needs repeats=1.")
         self.targets: dict[tuple[str, ...], float]
         if not isinstance(stop_at, Mapping):
             self.targets = {tuple(steps): stop_at}
-        elif stop_at and not end_to_end:
+        elif stop_at and has_steps_alone:
             self.targets = {(name,): target for name, target in stop_at.items()}
         else:
             raise InputError(
@@ -75,7 +78,9 @@ class Stopping:
     def add(self, case: Case, rows: Sequence[Row]) -> None:
         self.cases += 1
         self._left[case.unit] -= 1
-        last = {row["step"]: row for row in rows if not row["probe"]}
+        has_whole_task = any(row["mode"] == END_TO_END for row in rows)
+        mode = END_TO_END if has_whole_task and not self._is_by_step else ISOLATED
+        last = {row["step"]: row for row in rows if row["mode"] == mode and not row["probe"]}
         for names, counts in () if _is_logged(case) else self._counts.items():
             counted = [last[name] for name in names if name in last]
             if not self._is_by_step:

@@ -117,6 +117,8 @@ class Cohort:
         For an assumed step that only some tasks reach, the kinds that do.
     origin
         The cohort as it was run, if some of these nodes are changed.
+    fates
+        For a step, the shares of its silent mistakes that later steps survive, and that they catch; by case.
     """
 
     sample: Sample | None
@@ -124,6 +126,7 @@ class Cohort:
     origin: "Cohort | None" = None
     shares: Array = field(default_factory=lambda: np.ones(1))
     routes: Mapping[int, Mask] = field(default_factory=dict)
+    fates: Mapping[int, Array] = field(default_factory=dict)
     cached: Cache = field(default_factory=Cache, init=False)
 
     @classmethod
@@ -186,11 +189,17 @@ class Cohort:
         reached = total = np.ones(1)
         columns, spent = list[Array](), np.zeros(1)
         for position, step in zip(self.nodes, steps, strict=True):
+            correct, escalated = step[CORRECT], step[ESCALATED]
+            if quantity < CALLS and position in self.fates:
+                fates = self.fates[position]
+                survived, caught = fates.mean(axis=1) if is_pseudo else fates
+                silent = 1 - correct - escalated
+                correct, escalated = correct + times(silent, survived), escalated + times(silent, caught)
             if quantity < CALLS:
-                total = times(total, step[CORRECT])
+                total = times(total, correct)
             else:
                 spent = spent + times(reached, step[quantity])
-            reached = times(reached, 1 - step[ESCALATED])
+            reached = times(reached, 1 - escalated)
             if quantity >= CALLS and position in self.stretch_ends:
                 columns, spent = [*columns, spent, reached], np.zeros(1)
         if quantity < CALLS and (should := self.should_escalate) is not None:
@@ -262,7 +271,8 @@ class Cohort:
                 np.vstack([table[:COST], table[COST] * step.paths.pseudo_sizes + table[FLAT_COST]]),
             )
 
-        return Cohort(self.sample, {**self.nodes, **{n: node(step) for n, step in steps.items()}}, self)
+        nodes = {**self.nodes, **{n: node(step) for n, step in steps.items()}}
+        return Cohort(self.sample, nodes, self, fates=self.fates)
 
     def before(self, position: int) -> "Cohort":
         nodes = {n: node for n, node in self.nodes.items() if n < position}

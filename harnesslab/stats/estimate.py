@@ -68,6 +68,9 @@ class Estimate:
         value = None if self.value is None else 1 - self.value
         return Estimate(value, lambda: (1 - self.high, 1 - self.low), self.method, self.level)
 
+    def within(self, least: float, most: float) -> "Estimate":
+        return replace(self, _limits=lambda: (max(self.low, least), min(self.high, most)))
+
     def settled(self) -> "Estimate":
         """With its limits computed, so that it no longer keeps the cases in memory."""
         interval = self._interval

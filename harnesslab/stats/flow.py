@@ -5,6 +5,7 @@
     calls, cost = the sum of what each step spends, times the chance that no earlier step escalated
 
 A task that should go to a person is correct if it is escalated, and otherwise silently wrong.
+A step's silent mistake spoils the task, unless its cohort gives it another fate.
 Within a cohort the products are taken case by case. Cohorts are taken to be independent.
 """
 
@@ -75,17 +76,17 @@ class Flow(Quantities):
         outcomes = [quantity for quantity in worth if quantity < CALLS]
         spending = [quantity for quantity in worth if quantity >= CALLS]
         request = _Request(
-            weights, self._imputation(weights), [CORRECT, *spending] if outcomes else spending, {}
+            weights, self.imputation(weights), [CORRECT, *spending] if outcomes else spending, {}
         )
         total = np.zeros(1)
         if outcomes:
             chances = self._chances(request)
-            total = total + sum(worth[outcome] * self._share(chances, outcome) for outcome in outcomes)
+            total = total + sum(worth[outcome] * self.share(chances, outcome) for outcome in outcomes)
         for quantity in spending:
             total = total + worth[quantity] * self._spent(quantity, request)
         return total
 
-    def _share(self, chances: Chances, outcome: int) -> Array:
+    def share(self, chances: Chances, outcome: int) -> Array:
         if not self.is_finished and outcome in (CORRECT, SILENT):
             chances = chances._replace(answered=chances.ordinary_and_answered)
         return chances.share(outcome)
@@ -144,7 +145,7 @@ class Flow(Quantities):
     def _lacks_donors(self) -> bool:
         return any(np.isnan(step.paths.by_case(None)[:CALLS]).any() for step in self.changes.values())
 
-    def _imputation(self, weights: Weights) -> Imputation:
+    def imputation(self, weights: Weights) -> Imputation:
         order = None
         # With nothing to impute from, a what-if has a value only where the unknown outcomes do not matter.
         if (weights.side or self._lacks_donors) and any(cohort.has_unknowns for cohort in self.measured):
@@ -195,9 +196,7 @@ class Flow(Quantities):
         elif step in request.tables:
             table = request.tables[step]
         else:
-            sample = paths.sample
-            one_case = sample.unseen_weight / sample.weights.sum() / sample.case_worth(self.precision.level)
-            table = request.tables[step] = step.table(shares, outlook, one_case, needed)
+            table = request.tables[step] = step.drawn(shares, outlook, needed, self.precision)
         means = weights.mean(context.columns(quantity, imputation)).copy()
         for (moving, column), by_path in zip(slopes.terms, sloped, strict=True):
             row = needed.index(moving)
@@ -209,7 +208,7 @@ class Flow(Quantities):
         """An outcome's share in each case of a cohort, as it was run. The default is the only cohort."""
         cohort = cohort or self.cohorts[0]
         columns = cohort.composed(cohort.by_case(Imputation(adverse(outcome, side))), CORRECT)
-        return self._share(Chances.of(columns), outcome)
+        return self.share(Chances.of(columns), outcome)
 
     def _exact_limits(self, quantity: int) -> tuple[float, float] | None:
         cohort, sample = self.cohorts[0], self.cohorts[0].sample
@@ -221,7 +220,7 @@ class Flow(Quantities):
 
         if (limits := exact_share_limits(sample, counts, self.precision.level)) is None:
             return None
-        can_happen = self._share(
+        can_happen = self.share(
             Chances.of(cohort.composed(cohort.pseudo, CORRECT, is_pseudo=True)), quantity
         ).any()
         return round(limits[0], 14), round(limits[1], 14) if can_happen else 0.0
@@ -260,6 +259,13 @@ class Flow(Quantities):
         ]
         overlap = tuple(flow.replaced(position, node) for flow in self.overlap)
         return Flow(cohorts, self.precision, self.changes, overlap)
+
+    def with_fates(self, fate: Callable[[Cohort, int], Array]) -> "Flow":
+        """Where later steps survive or catch some mistakes. `fate` gives a step's `Cohort.fates`."""
+        cohorts = [
+            replace(cohort, fates={n: fate(cohort, n) for n in cohort.nodes}) for cohort in self.cohorts
+        ]
+        return replace(self, cohorts=cohorts, overlap=tuple(flow.with_fates(fate) for flow in self.overlap))
 
     def _cut(self, position: int, cut: Callable[[Cohort, int], Cohort]) -> "Flow":
         cohorts = [part for cohort in self.cohorts if (part := cut(cohort, position)).nodes]

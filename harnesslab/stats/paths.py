@@ -29,12 +29,12 @@ ACCEPTED, REJECTED, FATAL = range(3)
 
 
 class Path(NamedTuple):
-    """With `needs_person`, no attempt could be right. It then has no part in the step's rates."""
+    """It `cannot_be_right` if a person is needed, or it was handed a mistake. It is then in no rate."""
 
     grades: tuple[int, ...]
     verdict: int
     escalates: bool
-    needs_person: bool = False
+    cannot_be_right: bool = False
 
     @property
     def outcome(self) -> int:
@@ -57,10 +57,10 @@ class Imputation(NamedTuple):
 
 def _completed(facts: list[int], outcome: int, ungraded: int, most: int) -> Path:
     """The shortest path that fits an episode's facts. If its outcome is unknown, it ends in `outcome`."""
-    *made, passed, fatal, escalates, is_unknown, needs_person = facts
-    if needs_person:
+    *made, passed, fatal, escalates, is_unknown, cannot_be_right = facts
+    if cannot_be_right:
         path = _completed([*facts[:-1], False], outcome, ungraded, most)
-        return path._replace(grades=(WRONG,) * len(path.grades), needs_person=True)
+        return path._replace(grades=(WRONG,) * len(path.grades), cannot_be_right=True)
     *earlier, last = (grade for grade in made if grade != _NOT_MADE)
     grades, wanted = [ungraded if grade == _UNKNOWN else grade for grade in earlier], int(outcome == CORRECT)
     room = 0 if fatal else most - len(grades) - 1
@@ -83,6 +83,8 @@ class Paths:
 
     episodes: Episodes
     sample: Sample
+    cannot_be_right: Mask | None = None
+    """For each episode. By default, those of the cases that should be escalated."""
     _cached: Cache = field(default_factory=Cache, init=False)
 
     @cached_property
@@ -143,7 +145,8 @@ class Paths:
 
     def as_run(self, paths: list[Path]) -> Array:
         """The five quantities of each of those paths."""
-        outcomes, last = [path.outcome for path in paths], [len(path.grades) - 1 for path in paths]
+        outcomes = [path.outcome for path in paths]
+        last = [min(len(path.grades), self.episodes.max_attempts) - 1 for path in paths]
         return np.vstack([np.eye(3)[:, outcomes], self.spend.cumsum(axis=1)[:, last]])
 
     @cached_property
@@ -186,9 +189,8 @@ class Paths:
         grades[step.episode, step.number - 1] = np.nan_to_num(rows.right, nan=_UNKNOWN)
         passed = np.nan_to_num(step.passed, nan=_UNKNOWN).astype(np.int8)
         ending = [column[step.is_last] for column in (passed, rows.fatal, rows.escalates)]
-        kinds, kind = distinct(
-            np.column_stack([grades, *ending, step.outcomes.is_unknown, step.should_escalate])
-        )
+        cannot_be_right = step.should_escalate if self.cannot_be_right is None else self.cannot_be_right
+        kinds, kind = distinct(np.column_stack([grades, *ending, step.outcomes.is_unknown, cannot_be_right]))
         numbers, taken = {path: n for n, path in enumerate(self.extremes)}, {}
         for ungraded in (WRONG, RIGHT):
             paths = (
@@ -211,7 +213,7 @@ class Paths:
         """By attempt, first grade, grade, verdict and path: 1 where the path has such an attempt."""
         table = np.zeros((self.episodes.max_attempts, 2, 2, 3, len(self.listed)))
         for n, path in enumerate(self.listed):
-            for stage, (grade, verdict) in enumerate(() if path.needs_person else path.attempts):
+            for stage, (grade, verdict) in enumerate(() if path.cannot_be_right else path.attempts):
                 table[stage, path.grades[0], grade, verdict, n] = 1
         return table
 
@@ -220,9 +222,17 @@ class Paths:
         return self._cached(("shares", imputation), lambda: self._shares(imputation))
 
     def _shares(self, imputation: Imputation) -> Array:
-        step, (_, kind, taken) = self.episodes, self._taken
-        chances = np.where(self.has_path, step.outcomes.imputed(imputation.order)[:CALLS], 0.0)
-        cases = len(step.sample)
-        cells = taken[imputation.ungraded][:, kind] * cases + step.case
-        sums = np.bincount(cells.ravel(), chances.ravel(), len(self.listed) * cases).reshape(-1, cases)
+        step = self.episodes
+        sums = self._taken_in(imputation, step.case, len(step.sample))
         return np.asarray((sums / np.bincount(step.case))[:, self._chosen])
+
+    def by_episode(self, imputation: Imputation) -> Array:
+        """By path and episode, the chance that it took the path."""
+        return self._taken_in(imputation, np.arange(len(self.episodes)), len(self.episodes))
+
+    def _taken_in(self, imputation: Imputation, groups: Index, count: int) -> Array:
+        _, kind, taken = self._taken
+        chances = np.where(self.has_path, self.episodes.outcomes.imputed(imputation.order)[:CALLS], 0.0)
+        cells = taken[imputation.ungraded][:, kind] * count + groups
+        sums = np.bincount(cells.ravel(), chances.ravel(), len(self.listed) * count)
+        return np.asarray(sums.reshape(-1, count), dtype=float)

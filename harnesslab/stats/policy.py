@@ -14,7 +14,8 @@ import numpy as np
 from harnesslab.stats.arrays import CALLS, CORRECT, COST, ESCALATED, SILENT, Array
 from harnesslab.stats.cache import Cache
 from harnesslab.stats.change import Change, towards_one
-from harnesslab.stats.paths import ACCEPTED, FATAL, REJECTED, RIGHT, WRONG, Imputation, Paths
+from harnesslab.stats.paths import ACCEPTED, FATAL, REJECTED, RIGHT, WRONG, Imputation, Path, Paths
+from harnesslab.stats.sample import Precision
 
 FLAT_COST = 5
 """A sixth quantity: the given cost of a fallback, which does not grow with the size of the case."""
@@ -112,21 +113,26 @@ def _normalised(pool: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class ChangedStep:
-    """A measured step under a change."""
+    """A measured step under a change. The rates of its `paths` may be `applied_to` other episodes of it."""
 
     paths: Paths
     change: Change
+    applied_to: Paths | None = None
     _cached: Cache = field(default_factory=Cache, init=False)
+
+    @property
+    def _listed(self) -> list[Path]:
+        return (self.applied_to or self.paths).listed
 
     @cached_property
     def as_run(self) -> Array:
         """By quantity and path, with no change."""
-        return np.vstack([self.paths.as_run(self.paths.listed), np.zeros(len(self.paths.listed))])
+        return np.vstack([self.paths.as_run(self._listed), np.zeros(len(self._listed))])
 
     @cached_property
     def _starts(self) -> list[Start]:
         """Each path; and then any episode that starts wrong, and any that starts right."""
-        starts = [Start(path.grades[0], path.escalates, path.attempts) for path in self.paths.listed]
+        starts = [Start(path.grades[0], path.escalates, path.attempts) for path in self._listed]
         return [*starts, Start(WRONG, starts[0].escalates), Start(RIGHT, starts[0].escalates)]
 
     def _pseudo(self, stage: int, outlook: int) -> Array:
@@ -211,10 +217,18 @@ class ChangedStep:
             by_grade[RIGHT] / np.maximum(by_grade.sum(axis=0), 1e-300), change.accuracy, change.errors_removed
         )
         other = began_right, began_wrong
-        for n, path in enumerate(self.paths.listed):
-            if (share := moved[path.grades[0]]).any() and not path.needs_person:
+        for n, path in enumerate(self._listed):
+            if (share := moved[path.grades[0]]).any() and not path.cannot_be_right:
                 table[n] = table[n] + share * (other[path.grades[0]] - table[n])
         return table
+
+    def drawn(
+        self, shares: Array, outlook: int, quantities: Sequence[int], precision: Precision
+    ) -> list[Array]:
+        """The `table` for a limit, in which a pool's pseudo-observation counts as one case."""
+        sample = self.paths.sample
+        one_case = sample.unseen_weight / sample.weights.sum() / sample.case_worth(precision.level)
+        return self.table(shares, outlook, one_case, quantities)
 
     def observed(self, imputation: Imputation, outlook: int | None = None) -> Array:
         """By quantity and path, at the measured rates. With no `outlook`, the mean of all three."""

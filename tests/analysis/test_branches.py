@@ -161,8 +161,8 @@ def test_results_name_the_steps_that_a_task_is_judged_by(tmp_path):
     assert json.loads(printed)["task"]["correct"]["value"] == 0.75
     with pytest.raises(hl.InputError, match="sned"):
         hl.compose(hl.read_attempts(LOOP), results=["sned"])
-    with pytest.raises(hl.InputError, match="measured alone"):
-        hl.compose(hl.read_attempts(routed(), mode="isolated"), results=["tech"])
+    alone = hl.compose(hl.read_attempts(routed(), mode="isolated"), results=["tech"])
+    assert alone.correct.value < alone.best_case.value
 
 
 def test_a_route_that_needs_no_result_is_judged_by_its_router():

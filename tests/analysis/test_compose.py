@@ -136,8 +136,10 @@ def test_variants_and_modes_are_never_pooled():
     with pytest.raises(hl.InputError, match="Did you mean 'new'"):
         hl.compose(both, variant="neww")
     assert hl.compose(both, variant="new").correct.value == 1
-    with pytest.raises(hl.InputError, match="mix isolated and end_to_end"):
-        hl.compose(table(("isolated", "a", 0), ("end_to_end", "a", 1), columns="mode case correct"))
+    task = hl.compose(table(("isolated", "a", 0), ("end_to_end", "a", 1), columns="mode case correct"))
+    assert (task.predicted.correct.value, task.correct.value) == (0, 1)
+    with pytest.raises(hl.InputError, match="some have none"):
+        hl.compose(table((None, "a", 0), ("end_to_end", "a", 1), columns="mode case correct"))
 
 
 @pytest.mark.parametrize("bad", [[], "results.csv", pd.DataFrame(), [0.95], None])

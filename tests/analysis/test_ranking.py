@@ -44,7 +44,8 @@ def test_each_fix_gains_what_its_what_if_does():
 def test_few_cases_give_a_first_choice_and_the_cases_that_name_a_winner():
     def ranked(cases):
         return hl.compose(
-            [scored(cases * 8 // 10, cases, "a"), scored(cases * 9 // 10, cases, "b", "x")]
+            [scored(cases * 8 // 10, cases, "a"), scored(cases * 9 // 10, cases, "b", "x")],
+            results=["a", "b"],
         ).rank_fixes()
 
     few = ranked(30)

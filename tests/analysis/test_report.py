@@ -188,13 +188,16 @@ def test_whole_runs_name_the_step_that_fails_first():
 
 
 def test_a_prediction_that_whole_runs_contradict_says_so_first():
-    steps = measure(PIPELINE, CASES, model=hl.testing.SimulatedModel(1))
+    both = measure(PIPELINE, CASES, model=hl.testing.SimulatedModel(1))
+    steps = both.only("isolated")
     whole = measure(PIPELINE, CASES, model=hl.testing.SimulatedModel(0.5), end_to_end=True)
     text = words(hl.compose(steps), validation=hl.validate(steps, whole), target=0.9)
     assert "correct is missed" in text and "is met" not in text
     with pytest.raises(hl.InputError, match="neither"):
         words(hl.compose(scored(1, 2)), validation=hl.validate(steps, whole))
     assert "Contradicted by whole runs" in text.partition("Where reliability is lost")[0]
+    text = words(hl.compose(both), validation=hl.validate(both, whole))
+    assert "Contradicted by other whole runs" in text.partition("From the steps to the task")[0]
 
 
 def test_a_limit_is_never_shown_as_the_target_that_it_misses():

@@ -225,7 +225,7 @@ def test_bad_changes(task, step, change, message):
 
 def test_whole_runs_of_several_steps_are_refused():
     rows = [("end_to_end", step, n, True) for step, n in product("ab", range(5))]
-    with pytest.raises(hl.InputError, match="Measure each step alone"):
+    with pytest.raises(hl.InputError, match="measure without end_to_end"):
         hl.compose(table(*rows, columns="mode step case correct")).rank_fixes()
     one = hl.compose(table(*rows[:5], columns="mode step case correct"))
     assert one.what_if("a", accuracy=0.5).correct.value == pytest.approx(0.5)

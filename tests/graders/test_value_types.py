@@ -73,7 +73,7 @@ def test_a_later_step_and_the_simulation_get_one_of_the_accepted_answers():
         hl.Step("shout", lambda inputs: inputs["name"].upper()),
     ]
     cases = [hl.Case("a", {"text": "?"}, {"name": ["lift", "elevator"], "shout": "LIFT"})]
-    assert grades(measure(hl.Pipeline(steps), cases, model=hl.testing.SimulatedModel(1))) == [True, True]
+    assert grades(measure(hl.Pipeline(steps), cases, model=hl.testing.SimulatedModel(1))) == [True] * 4
 
 
 @pytest.mark.parametrize(

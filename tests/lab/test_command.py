@@ -221,7 +221,7 @@ def test_analyze_and_report_a_foreign_file():
     summary = json.loads(command("analyze", *columns, "--separate-cases", "--json").stdout)
     assert (summary["schema"], summary["level"], summary["task"]["correct"]["value"]) == (1, 0.95, 0.25)
     assert command("report", *columns, "-o", "r.html", "--volume", "50").exit_code == 0
-    assert "Of 50 tasks" in Path("r.html").read_text(encoding="utf-8")
+    assert "of 50 tasks" in Path("r.html").read_text(encoding="utf-8")
 
 
 def test_analyze_gives_published_figures():

@@ -89,7 +89,7 @@ def test_a_golden_file_says_so_in_a_column():
     cases = hl.read_golden("a.csv")
     assert [case.expected for case in cases[1:]] == [hl.ESCALATE, {"read": "fraud", "*": hl.ESCALATE}]
     assert list(cases[0].inputs) == ["text"]
-    assert rows_of(measure(PIPELINE, "a.csv"), "c") == [["read", False, True], ["reply", False, False]]
+    assert rows_of(measure(PIPELINE, "a.csv"), "c") == [["read", False, True], ["reply", False, False]] * 2
     assert not hl.golden.health("a.csv").findings
     Path("b.csv").write_text("text,should_escalate\nlegal,yes\n")
     assert hl.read_golden("b.csv", expected="should_escalate")[0].expected == "yes"
@@ -103,8 +103,8 @@ def test_stand_ins_and_dry_runs_take_such_cases(server):
     pipeline = hl.Pipeline([hl.Step("read", hl.Prompt("{text}")), hl.Step("reply", hl.Prompt("{read}"))])
     cases = [PLAIN, hl.Case("b", {"text": "legal"}, hl.ESCALATE)]
     attempts = measure(pipeline, cases, model=hl.testing.SimulatedModel(1, wrong=str.swapcase))
-    assert rows_of(attempts, "b") == [["read", False, None], ["reply", False, False]]
-    assert hl.plan.dry_run(pipeline, cases, model=server.model()).calls == (4, 4)
+    assert rows_of(attempts, "b") == [["read", False, None], ["reply", False, False]] * 2
+    assert hl.plan.dry_run(pipeline, cases, model=server.model(), end_to_end=False).calls == (4, 4)
     assert list(hl.checks.blind_spots(pipeline, cases, step="reply").left_out) == ["b"]
     trial = hl.checks.try_checks(PIPELINE, cases, lambda output, inputs: True, step="reply")
     assert trial.attempts.frame["case"].tolist() == ["a"]

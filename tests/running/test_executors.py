@@ -63,7 +63,7 @@ def test_a_function_that_overran_its_budget_holds_up_no_other_case():
     step = hl.Step("s", lambda inputs: release.wait(30), budget=hl.Budget(seconds=0.01))
     step_after = hl.Step("next", lambda inputs: release.is_set())
     cases = [hl.Case(n, {}, {"s": True, "next": False}) for n in range(3)]
-    frame = measure(hl.Pipeline([step, step_after]), cases, concurrency=1).frame
+    frame = measure(hl.Pipeline([step, step_after]), cases, concurrency=1, end_to_end=False).frame
     release.set()
     assert frame["correct"].tolist() == [False] * 3 + [True] * 3
 

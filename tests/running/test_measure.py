@@ -96,7 +96,10 @@ def test_steps_run_alone_on_golden_upstream_values():
     )
     golden = pd.DataFrame({"text": ["t"], "expected.bill": ['{"total": 4}'], "expected.double": ["8"]})
     attempts = measure(
-        hl.Pipeline([bill, hl.Step("double", double)]), golden, model=hl.testing.ScriptedModel('{"total": 1}')
+        hl.Pipeline([bill, hl.Step("double", double)]),
+        golden,
+        model=hl.testing.ScriptedModel('{"total": 1}'),
+        end_to_end=False,
     )
     assert attempts.frame[["step", "correct", "calls"]].to_numpy().tolist() == [
         ["bill", False, 1],
@@ -173,7 +176,7 @@ def test_sync_and_async_functions_reach_the_model_from_inside_a_running_loop():
         model = hl.testing.ScriptedModel(lambda call: str(call.place.turn))
         return measure(hl.Pipeline(steps), [hl.Case("a", {}, {"one": "1", "two": "12"})], model=model).frame
 
-    assert asyncio.run(cell())[["correct", "calls"]].to_numpy().tolist() == [[True, 1], [True, 2]]
+    assert asyncio.run(cell())[["correct", "calls"]].to_numpy().tolist() == [[True, 1], [True, 2]] * 2
 
 
 def test_sync_steps_run_at_once():
@@ -219,7 +222,11 @@ def test_the_simulated_model_has_its_stated_accuracy_and_hard_cases():
         (hl.Step("s", ECHO), {"model": "gpt-4o"}, "must be a model"),
         (hl.Step("s", ECHO), {"golden": echo_cases(1) * 2}, "duplicate id 'c0'"),
         (hl.Step("s", ECHO), {"golden": []}, "no cases"),
-        (hl.Pipeline([hl.Step("a", ECHO), hl.Step("b", ECHO)]), {}, "no expected answer for step 'a'"),
+        (
+            hl.Pipeline([hl.Step("a", ECHO), hl.Step("b", ECHO)]),
+            {"end_to_end": False},
+            "no expected answer for step 'a'",
+        ),
         (hl.Pipeline([hl.Step("text", ECHO), hl.Step("b", ECHO)]), {}, "an input named 'text', like a step"),
         ([hl.Step("s", ECHO)], {}, "a Step or a Pipeline"),
     ],
@@ -262,7 +269,7 @@ def test_text_labels_reach_later_steps_in_the_type_of_real_outputs(label, output
         hl.Step("b", lambda inputs: seen.append(inputs["a"])),
     ]
     measure(hl.Pipeline(steps), [hl.Case(n, {"n": n}, {"a": label, "b": "x"}) for n in range(2)])
-    assert seen == [output, output]
+    assert [value for value in seen if value != wrong] == [output, output] and wrong in seen
 
 
 def test_a_list_of_schema_outputs_in_one_cell():
@@ -271,12 +278,9 @@ def test_a_list_of_schema_outputs_in_one_cell():
         hl.Step("b", lambda inputs: inputs["a"][0].total),
     ]
     case = hl.Case("c", {"ns": [1]}, {"a": '[{"total": 2}]', "b": 2})
-    assert measure(hl.Pipeline(steps), [case], model=hl.testing.ScriptedModel("junk")).frame[
-        "correct"
-    ].tolist() == [
-        False,
-        True,
-    ]
+    assert measure(hl.Pipeline(steps), [case], model=hl.testing.ScriptedModel("junk")).frame.query(
+        "step == 'b'"
+    )["correct"].tolist() == [True, True]
 
 
 def test_a_grader_that_crashes_on_rejected_outputs_does_not_give_a_bare_100_percent():

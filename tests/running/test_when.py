@@ -55,7 +55,7 @@ def test_a_wrong_route_fails_the_result_that_ran_and_the_one_that_did_not():
 
 def test_alone_the_route_is_the_golden_one():
     spaced = hl.Case("t4", {"guess": "answer"}, {"route": "refund ", "refund": "money"})
-    attempts = measure(BRANCHES, [*tickets()[:4], spaced])
+    attempts = measure(BRANCHES, [*tickets()[:4], spaced], end_to_end=False)
     assert cells(attempts, "t4", "skipped", "misrouted", "correct") == {
         "route": [False, False, False],
         "refund": [False, False, True],
@@ -88,7 +88,7 @@ def test_a_file_leaves_skipped_steps_blank_and_a_cell_gets_its_step_s_type():
     Path("a.csv").write_text("id,n,expected.big,expected.half\na,8,True,4\nb,1,False,\n")
     big = hl.Step("big", lambda inputs: int(inputs["n"]) > 5)
     half = hl.Step("half", lambda inputs: int(inputs["n"]) // 2, when=lambda inputs: inputs["big"])
-    frame = measure(hl.Pipeline([big, half]), "a.csv").frame
+    frame = measure(hl.Pipeline([big, half]), "a.csv").only("isolated").frame
     assert (frame["skipped"].tolist(), frame["correct"].sum()) == ([False] * 3 + [True], 3)
 
 
@@ -164,7 +164,8 @@ def prompted():
 
 
 def test_a_dry_run_counts_only_the_steps_that_run(server):
-    assert hl.plan.dry_run(prompted(), tickets(), model=server.model()).calls == (10, 10)
+    assert hl.plan.dry_run(prompted(), tickets(), model=server.model(), end_to_end=False).calls == (10, 10)
+    assert hl.plan.dry_run(prompted(), tickets(), model=server.model()).calls == (10, 35)
     final_only = [replace(case, expected="words") for case in tickets()]
     planned = hl.plan.dry_run(prompted(), final_only, model=server.model(), end_to_end=True)
     assert (planned.calls, planned.unknown) == ((5, 5), ["refund", "answer"])

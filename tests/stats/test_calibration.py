@@ -10,6 +10,7 @@ import calibration
 import clusters
 import false_alarms
 import fixes
+import following
 import harnesslab as hl
 import populations
 import repeats
@@ -212,3 +213,39 @@ def test_a_population_s_truth_is_what_a_large_sample_gives():
         changed = task.what_if("s0", **fixes.CHANGES[change])
         for name, truth in population.truth(fixes.CHANGES[change]).items():
             assert getattr(changed, name).value == pytest.approx(truth, rel=0.1 if name in OUTCOMES else 0.04)
+
+
+CHAIN = following.Chain((0.25, 0.15, 0.1), (0.6, 0.6), 200, recall=0.85, is_noisy=True)
+
+
+@pytest.mark.slow
+def test_the_study_s_reruns_are_those_that_measure_makes():
+    chain = replace(CHAIN, cases=60)
+    luck = chain.luck(60, np.random.default_rng(0))
+
+    def step(j):
+        def run(inputs):
+            n, is_misled = inputs["n"], inputs.get(f"s{j - 1}") == "bad"
+            errs = luck.errs_on_wrong_input[j, n] or not luck.survives[j, n] if is_misled else luck.errs[j, n]
+            return "bad" if errs else "ok"
+
+        def check(output, inputs):
+            return output == "ok" or not luck.is_noticed[inputs["n"]]
+
+        return hl.Step(f"s{j}", run, check=check if j == 2 else None)
+
+    cases = [hl.Case(f"{n:06}", {"n": n}, {f"s{j}": "ok" for j in range(3)}) for n in range(60)]
+    measured = hl.measure(hl.Pipeline(map(step, range(3))), cases, progress=False)
+    columns = ["mode", "patched", "step", "case", "correct", "check_passed", "result"]
+    simulated = chain.attempts(np.random.default_rng(0))
+    pd.testing.assert_frame_equal(simulated.frame[columns], measured.frame[columns])
+
+
+@pytest.mark.slow
+def test_outcomes_and_impacts_are_covered_where_mistakes_are_survived_or_caught():
+    assert most_mistakes(following.coverage, CHAIN, runs=60) <= 7
+
+
+@pytest.mark.slow
+def test_the_step_that_costs_most_is_ranked_first():
+    assert most_mistakes(following.ranking, following.RANKED[1], runs=20) <= 3

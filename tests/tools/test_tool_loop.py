@@ -201,7 +201,7 @@ def test_a_loop_in_a_pipeline():
     pipeline = hl.Pipeline([agent, hl.Step("next", lambda inputs: inputs["agent"].answer)])
     cases = [hl.Case("a", {"text": "hi"}, {"agent": "hi", "next": "hi"})]
     right, wrong = hl.testing.ScriptedModel("hi"), hl.testing.ScriptedModel("no")
-    assert measure(pipeline, cases, model=right).frame["correct"].tolist() == [True, True]
+    assert measure(pipeline, cases, model=right).frame["correct"].tolist() == [True] * 4
     with pytest.raises(hl.InputError, match=r"expected\.agent is no Trace"):
         measure(pipeline, cases, model=wrong)
     hl.run(pipeline, {"text": "hi"}, model=right, workspace="w")

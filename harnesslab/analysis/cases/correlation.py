@@ -98,7 +98,7 @@ class Pair:
         )
 
 
-def _without_hand_offs(group: Group, sample: Sample) -> Group:
+def without_hand_offs(group: Group, sample: Sample) -> Group:
     return {
         n: step.only(~step.should_escalate) for n, step in group.items() if not step.should_escalate.all()
     }
@@ -113,11 +113,11 @@ class Correlation(Displayed):
     @classmethod
     def of(cls, design: Design) -> "Correlation | None":
         """None unless the flow composes several measured steps on the same cases."""
-        design = design.on_common_cases
+        design = (design.alone or design).on_common_cases
         if (
             design.tasks is None and design.flow.has_hand_offs
         ):  # Those are judged by whether any step escalates.
-            design = design.mapped(_without_hand_offs) or design
+            design = design.mapped(without_hand_offs) or design
         is_shared = design.groups and any(len(cohort.nodes) > 1 for cohort in design.flow.measured)
         return cls(design) if is_shared else None
 

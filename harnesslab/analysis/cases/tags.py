@@ -94,6 +94,10 @@ class Slices(Displayed):
         design = self.design.mapped(lambda group, sample: dict(self._subsets(group, tag, rest=rest)))
         return design.flow if design else None
 
+    @cached_property
+    def _of_steps_alone(self) -> "Slices":
+        return Slices(self.design.alone or self.design)
+
     def _by_step(self, tag: str) -> dict[str, Estimate | None]:
         correct = {
             position: step_flow(step.ordinary, self.design.flow.precision).correct.settled()
@@ -106,7 +110,7 @@ class Slices(Displayed):
     def __getitem__(self, tag: str) -> Slice:
         if fold(tag) not in map(fold, self.tags):
             raise InputError(f"No case has the tag {tag!r}. {choices(tag, self.tags)}")
-        flow, steps = self._only(tag), partial(self._by_step, tag)
+        flow, steps = self._only(tag), partial(self._of_steps_alone._by_step, tag)
         if flow is None:
             return Slice(0, None, None, None, steps)
         correct, silent_wrong, escalated = (getattr(flow, name).settled() for name in OUTCOMES)

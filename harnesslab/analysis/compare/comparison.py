@@ -12,7 +12,7 @@ import pandas as pd
 
 from harnesslab.analysis import wording
 from harnesslab.analysis.compare import pairs
-from harnesslab.analysis.compare.variants import on_cases, only_step
+from harnesslab.analysis.compare.variants import like_for_like, on_cases, only_step
 from harnesslab.analysis.steps.assumed import Assumed
 from harnesslab.analysis.task import SCHEMA, Task
 from harnesslab.data.cases import TUNE
@@ -52,7 +52,7 @@ def _are_alike(first: Task, second: Task) -> bool:
 
     def making(task: Task) -> list[object]:
         steps = [(name, part if isinstance(part, Assumed) else None) for name, part in task.parts.items()]
-        return [steps, task.mix, task.shared_cases, task.precision]
+        return [steps, task.results, task.mix, task.shared_cases, task.precision]
 
     if first is second or making(first) != making(second) or not (first.attempts and second.attempts):
         return first is second
@@ -97,7 +97,7 @@ class Comparison(Displayed, Difference):
             return cls(
                 before.design.changeable().flow, after.design.changeable().flow, True, before, after, given
             )
-        before, after = _on_common_cases(before, after)
+        before, after = _on_common_cases(*like_for_like(given))
         return cls(before.flow, after.flow, False, before, after, given)
 
     @cached_property
@@ -209,9 +209,14 @@ class Comparison(Displayed, Difference):
     def basis(self) -> str:
         if self.is_what_if or not (self.before.cases or self.after.cases):
             return ""
-        if not self.is_paired:
-            return "Compared as independent samples."
-        return f"Compared case by case, on {wording.size(self.after)}."
+        how = f"case by case, on {wording.size(self.after)}" if self.is_paired else "as independent samples"
+        if (
+            self.before.is_product
+            and self.after.is_product
+            and any(task.is_end_to_end for task in self._given)
+        ):
+            return f"Compared {how}. One side has no whole tasks, so both are the products of their steps."
+        return f"Compared {how}."
 
     def _settling(self) -> str:
         if self.verdict != "cannot_tell":

@@ -9,7 +9,7 @@ import pandas as pd
 
 from harnesslab.analysis import wording
 from harnesslab.analysis.compare.comparison import Comparison, corrected_note, quantities_of
-from harnesslab.analysis.compare.variants import on_cases
+from harnesslab.analysis.compare.variants import like_for_like, on_cases
 from harnesslab.analysis.task import SCHEMA, Task, side_by_side
 from harnesslab.data.cases import REPORT, TUNE
 from harnesslab.errors import InputError, choices
@@ -68,6 +68,7 @@ class Contest(Displayed):
     def of(cls, tasks: Mapping[str, Task]) -> "Contest":
         if len(tasks) < 2:
             raise InputError("compare takes two or more variants, as in compare(before, after).")
+        tasks = dict(zip(tasks, like_for_like(list(tasks.values())), strict=True))
         tune, report = _part(tasks, TUNE), _part(tasks, REPORT)
         if tune and report:
             return cls(report, _best(tune), is_held_out=True)

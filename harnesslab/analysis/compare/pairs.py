@@ -77,7 +77,8 @@ def new_calls(before: Attempts, after: Attempts) -> int:
     """An attempt is not new if the same one was answered in the same second, and as quickly."""
     same = ["step", "case", "repeat", "visit", "attempt", "probe", "replied_at", "seconds", "output"]
     known = before.frame.loc[before.frame["replied_at"].notna(), same].drop_duplicates()
-    rows = after.frame.loc[~after.frame["skipped"], [*same, "calls"]].merge(known, how="left", indicator=True)
+    made = after.without_copies()
+    rows = made.loc[~made["skipped"], [*same, "calls"]].merge(known, how="left", indicator=True)
     return round(float(rows["calls"].fillna(1)[rows["_merge"] == "left_only"].sum()))
 
 

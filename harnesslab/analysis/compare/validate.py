@@ -84,7 +84,7 @@ class Validation(Displayed):
         expected = dict(zip(self.predicted.after, -np.diff(np.array(still_right, dtype=float)), strict=True))
         rows = {}
         for name, state, visits, began_here in zip(
-            self.observed.parts, states, self.tasks.visits, is_first, strict=True
+            (step.name for step in self.tasks.measured), states, self.tasks.visits, is_first, strict=True
         ):
             passed_on = endings[began_here & (state == SILENT)]
             rows[name] = {
@@ -178,7 +178,7 @@ class Validation(Displayed):
         return f"Validation({self.verdict}: correct {full(self.difference.correct)})"
 
 
-def validate(steps: Parts | Task, whole: Attempts | Task) -> Validation:
+def validate(steps: Parts | Task, whole: Attempts | Task | None = None) -> Validation:
     """Test the prediction from single steps against tasks that were run end to end.
 
     Parameters
@@ -186,13 +186,14 @@ def validate(steps: Parts | Task, whole: Attempts | Task) -> Validation:
     steps
         Whatever `compose` takes, or its result.
     whole
-        Attempts from `measure(..., end_to_end=True)`. On the same cases as `steps` the two are
-        compared case by case; on other cases, as independent samples.
+        Attempts with whole tasks. The default is those that `steps` has, as a default `measure` gives both.
+        On the same cases the two are compared case by case; on other cases, as independent samples.
     """
-    predicted, observed = composed_alike(steps, whole)
-    if predicted.is_end_to_end or not isinstance(observed.design, WholeTasks):
+    tasks = composed_alike(steps) if whole is None else composed_alike(steps, whole)
+    predicted, observed = tasks[0].predicted, tasks[-1]
+    if predicted is None or observed.whole_tasks is None:
         raise InputError(
             "validate takes the steps measured alone, and then attempts from measure(..., end_to_end=True); "
             "in a file, those have the mode end_to_end."
         )
-    return Validation(predicted, observed, observed.design)
+    return Validation(predicted, observed, observed.whole_tasks)

@@ -33,7 +33,11 @@ def composed_alike(*sides: Parts | Task) -> list[Task]:
     def composed(parts: Parts) -> Task:
         listed = as_parts(parts)
         is_measured = any(isinstance(part, Attempts) for part in listed)
-        return compose(listed, mix=mix if mix and is_measured else None, **options)
+        return compose(
+            parts if isinstance(parts, Attempts) else listed,
+            mix=mix if mix and is_measured else None,
+            **options,
+        )
 
     tasks = [side if isinstance(side, Task) else composed(side) for side in sides]
     mixes = [task.mix for task in tasks if task.cases]
@@ -67,7 +71,15 @@ def named_tasks(variants: Variants) -> dict[str, Task]:
     if isinstance(variants, Task):
         return {variants.variant or "": variants}
     listed = as_parts(variants)
-    return {name: compose(listed, variant=name) for name in variants_in(listed)} or {"": compose(listed)}
+    parts = variants if isinstance(variants, Attempts) else listed
+    return {name: compose(parts, variant=name) for name in variants_in(listed)} or {"": compose(parts)}
+
+
+def like_for_like(tasks: Sequence[Task]) -> list[Task]:
+    """If one is only a product of its steps, the others' products too, since a count differs from it."""
+    if not any(task.is_product for task in tasks):
+        return list(tasks)
+    return [task.predicted or task for task in tasks]
 
 
 def on_cases(task: Task, cases: Sequence[pd.Index]) -> Task:
@@ -75,7 +87,8 @@ def on_cases(task: Task, cases: Sequence[pd.Index]) -> Task:
     wanted = dict(zip(map(min, task.design.groups), cases, strict=True))
 
     def only(group: Group, sample: Sample) -> Group:
-        kept = {n: wanted[min(group)].get_indexer(step.sample.cases) >= 0 for n, step in group.items()}
+        ids = wanted.get(min(group), cases[0])  # Beside whole tasks, the steps alone go by their cases.
+        kept = {n: ids.get_indexer(step.sample.cases) >= 0 for n, step in group.items()}
         return {n: step.subset(kept[n]) for n, step in group.items() if kept[n].any()}
 
     design = task.design.mapped(only)
@@ -98,7 +111,8 @@ def only_step(task: Task, name: str) -> Task:
     part = task[name].data
     attempts = None
     if task.attempts and isinstance(part, Episodes):
-        attempts = Attempts(task.attempts.frame[task.attempts.frame["step"] == name])
+        frame = task.attempts.of_steps().frame
+        attempts = Attempts(frame[frame["step"] == name])
     part = replace(part, reached=1) if isinstance(part, Assumed) else part
     return Task({name: part}, StepsAlone.of({0: part}, True, task.precision), attempts, mix=task.mix)
 

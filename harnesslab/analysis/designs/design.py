@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 
+from harnesslab.stats.change import Change
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate
 from harnesslab.stats.flow import Flow
@@ -14,7 +15,12 @@ Group = Mapping[int, Episodes]
 
 
 class Design(ABC):
-    """`StepsAlone` or `WholeTasks`. Nothing else has to ask which, except to say so."""
+    """`StepsAlone`, `WholeTasks`, or both as `Followed`. Nothing else has to ask which, except to say so."""
+
+    @property
+    def alone(self) -> "Design | None":
+        """The steps measured alone or assumed, if there are any."""
+        return None
 
     @property
     @abstractmethod
@@ -59,6 +65,13 @@ class Design(ABC):
     @abstractmethod
     def changeable(self) -> "Design":
         """The task as a flow through its steps, which a what-if can change."""
+
+    @abstractmethod
+    def changed(self, position: int, change: Change) -> "Design":
+        """With a further change to a measured step."""
+
+    def can_change(self, position: int) -> bool:
+        return True
 
     @abstractmethod
     def after(self, steps: int) -> Flow:

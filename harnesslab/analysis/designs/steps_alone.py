@@ -9,6 +9,7 @@ import pandas as pd
 
 from harnesslab.analysis.designs.design import Design, Group
 from harnesslab.analysis.steps.assumed import Assumed
+from harnesslab.stats.change import Change
 from harnesslab.stats.cohort import Cohort, Node
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate
@@ -144,6 +145,10 @@ class StepsAlone(Design):
         return self._on_common_cases or self
 
     @property
+    def alone(self) -> "StepsAlone":
+        return self
+
+    @property
     def flow(self) -> Flow:
         return self._flow
 
@@ -157,8 +162,8 @@ class StepsAlone(Design):
         if len(self.flow.nodes) > 1:
             notes.append(
                 "This is a prediction from single steps, which judges a task by every step that it runs. It "
-                "assumes that a wrong step spoils the task and that no later check catches it. Only a run "
-                "from end to end can test that."
+                "assumes that a wrong step spoils the task and that no later check catches it. Only whole "
+                "tasks can test that, and `measure` runs them by default."
             )
         if self.flow.overlap:
             notes.append(
@@ -201,6 +206,9 @@ class StepsAlone(Design):
 
     def changeable(self) -> "StepsAlone":
         return self
+
+    def changed(self, position: int, change: Change) -> "StepsAlone":
+        return StepsAlone(self.flow.changed(position, change))
 
     def after(self, steps: int) -> Flow:
         return self.flow if steps == len(self.flow.nodes) else self.flow.before(steps)

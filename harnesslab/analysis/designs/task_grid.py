@@ -7,9 +7,10 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from harnesslab.analysis.designs.steps_alone import shared_sample
-from harnesslab.stats.arrays import CORRECT, ESCALATED, Array, Index, Mask
+from harnesslab.stats.arrays import CORRECT, ESCALATED, SILENT, Array, Index, Mask
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.outcomes import Outcomes
 from harnesslab.stats.sample import Sample
@@ -91,6 +92,16 @@ class TaskGrid:
     def task_of(self) -> list[Index]:
         return self._keys[2]
 
+    def find(self, cases: "pd.Index | pd.Series[str]", repeats: ArrayLike) -> Index:
+        """The task with each of those case ids and repeats, or -1."""
+        wanted = [self.sample.cases.get_indexer(pd.Index(cases)), np.asarray(repeats, dtype=np.intp)]
+        return pd.MultiIndex.from_arrays([self.case, self.repeat]).get_indexer(
+            pd.MultiIndex.from_arrays(wanted)
+        )
+
+    def tasks_of(self, entries: Outcomes) -> Index:
+        return self.find(entries.sample.cases[entries.case], entries.repeat)
+
     def by_task(self, by_episode: Sequence[np.ndarray], absent: object) -> np.ndarray:
         table = np.empty((len(by_episode), *by_episode[0].shape[:-1], len(self.case)), by_episode[0].dtype)
         table[...] = absent
@@ -108,6 +119,16 @@ class TaskGrid:
         """An outcome, UNKNOWN or ABSENT. A skipped step is absent, unless it should have run."""
         states = self.by_task([states_of(step.outcomes) for step in self.episodes], ABSENT)
         return np.where((self.visits == 0) & (states == CORRECT), ABSENT, states)
+
+    def ran_as_it_should(self, place: int) -> Mask:
+        """The tasks that ran that step, and not by a wrong route."""
+        step, ran = self.episodes[place], self.visits[place] > 0
+        ran[self.task_of[place]] &= ~step.attempts.misrouted[step.is_first]
+        return np.asarray(ran)
+
+    def follows_mistake(self, place: int) -> Mask:
+        """The tasks in which a step before that one passed on a wrong output."""
+        return np.asarray((self.states[:place] == SILENT).any(axis=0))
 
     @cached_property
     def _moments(self) -> tuple[Array, Array] | None:

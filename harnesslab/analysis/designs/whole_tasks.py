@@ -5,7 +5,7 @@ produced are right. In a loop, each step's last visit counts.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +16,9 @@ from harnesslab.analysis.designs.task_endings import judged_by, reduced
 from harnesslab.analysis.designs.task_grid import ABSENT, UNKNOWN, TaskGrid, states_of
 from harnesslab.analysis.steps.rates import Share, share_of
 from harnesslab.errors import InputError
-from harnesslab.stats.arrays import CALLS, CORRECT, ESCALATED, SILENT, Index, Mask
+from harnesslab.stats.arrays import CALLS, CORRECT, ESCALATED, SILENT, Array, Index, Mask
+from harnesslab.stats.cache import Cache
+from harnesslab.stats.change import Change
 from harnesslab.stats.cohort import Cohort, Node, in_a_row
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate
@@ -29,6 +31,7 @@ from harnesslab.stats.sample import Precision, Sample
 @dataclass(frozen=True, eq=False)
 class WholeTasks(TaskGrid, Design):
     precision: Precision
+    _cached: Cache = field(default_factory=Cache, init=False)
 
     def _flow(self, tasks: Outcomes, steps: int) -> Flow:
         nodes = {n: Node.measured(Paths(step, step.sample)) for n, step in enumerate(self.episodes[:steps])}
@@ -101,7 +104,12 @@ class WholeTasks(TaskGrid, Design):
         ran = 1.0 * (self.visits[position] > 0)
         if position == 0 and ran.all():
             return Estimate.exact(1.0)
-        return share_of(self.tasks, Share.of_all(ran), self.precision)
+        return self.share(ran)
+
+    def share(self, event: Array, given: Mask | None = None) -> Estimate:
+        """Of the tasks, or of the `given` ones. The event is 1, 0 or NaN for each."""
+        share = Share.of_all(event) if given is None else Share(event, given.astype(float))
+        return share_of(self.tasks, share, self.precision)
 
     def is_conditional(self, position: int) -> bool:
         return bool(((self.visits[position] == 0) & self.went_through).any())
@@ -116,20 +124,27 @@ class WholeTasks(TaskGrid, Design):
         steps = change(marked, self.sample)
         return WholeTasks(list(steps.values()), self.precision) if steps else None
 
+    def can_change(self, position: int) -> bool:
+        return len(self.episodes) == 1 and self.visits.max() <= 1
+
     def changeable(self) -> StepsAlone:
-        if len(self.episodes) > 1 or self.visits.max() > 1:
+        if not self.can_change(0):
             raise InputError(
-                "Whole runs do not show what later steps would do if an earlier one went otherwise. "
-                "Measure each step alone, without end_to_end, and compose those attempts."
+                "Whole runs do not show what later steps would do if an earlier one went otherwise. Give the "
+                "steps golden answers, and measure without end_to_end. With final answers alone, "
+                "hl.labels.sample_failures helps to find where the failures begin."
             )
         return self._only_step
+
+    def changed(self, position: int, change: Change) -> Design:
+        return self.changeable().changed(position, change)
 
     @cached_property
     def _only_step(self) -> StepsAlone:
         return StepsAlone.of(self.steps, True, self.precision)
 
-    def _first_steps(self, steps: Sequence[Episodes]) -> Flow:
-        return self._flow(reduced(self, steps, np.zeros(len(self.endings), bool)), len(steps))
+    def _first_steps(self, steps: Sequence[Episodes]) -> Outcomes:
+        return reduced(self, steps, np.zeros(len(self.endings), bool))
 
     def after(self, steps: int) -> Flow:
         """As if the tasks ended with that step, and were judged by it."""
@@ -137,15 +152,21 @@ class WholeTasks(TaskGrid, Design):
             return self.flow
         counts = self.is_result[:steps].copy()
         counts[-1] |= self.episodes[steps - 1].is_graded
-        return self._first_steps(judged_by(self, counts))
+        return self._flow(self._first_steps(judged_by(self, counts)), steps)
 
     def so_far(self, steps: int) -> Flow | None:
         """A mistake counts from its step on, unless its task ended correct. Ungraded ones are not known."""
         if steps == len(self.episodes):
             return self.flow
-        return (
-            self._first_steps(self._unless_repaired[:steps]) if self.episodes[steps - 1].is_graded else None
-        )
+        if not self.episodes[steps - 1].is_graded:
+            return None
+        return self._cached(("flow", steps), lambda: self._flow(self.endings_so_far(steps), steps))
+
+    def endings_so_far(self, steps: int) -> Outcomes:
+        """How each task stands after that many steps. Those that should be escalated are not yet judged."""
+        if steps == len(self.episodes):
+            return self._as_they_ended
+        return self._cached(steps, lambda: self._first_steps(self._unless_repaired[:steps]))
 
     @cached_property
     def _unless_repaired(self) -> list[Episodes]:

@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 from harnesslab.analysis import wording
 from harnesslab.analysis.reliability import Reliability
 from harnesslab.analysis.steps.assumed import Assumed
+from harnesslab.errors import InputError
 from harnesslab.stats.arrays import CALLS, CORRECT, COST, ESCALATED, SILENT
 from harnesslab.stats.estimate import worst_and_best
 from harnesslab.stats.flow import Flow
@@ -64,6 +65,10 @@ class Explorer(Sliders, Generic[Explored]):
     """
 
     def __init__(self, start: Explored, static: Callable[[Explored], list[object]]) -> None:
+        if start.design.changeable().alone is None:
+            raise InputError(
+                "The explorer needs each step measured alone, and so golden answers for every step."
+            )
         self.start = self.task = start
         self._static = static
         super().__init__({name: _settings(start, name) for name in start.parts})
@@ -93,7 +98,8 @@ class Explorer(Sliders, Generic[Explored]):
                 _range(quantity, *_bounds(flow, quantity)),
                 span if task.cases else "",
             )
-        bars = {name: _bar(task.design.changeable().after(n)) for n, name in enumerate(task.parts, start=1)}
+        flows = (task.design.changeable().so_far(steps) for steps in range(1, len(task.parts) + 1))
+        bars = {name: _bar(flow) for name, flow in zip(task.parts, flows, strict=True) if flow}
         return render(
             "explorer.html", cards=cards, bars=bars, source=joined(wording.source(task), *wording.gaps(task))
         )

@@ -15,6 +15,7 @@ from harnesslab.stats.arrays import CALLS, CORRECT, COST, SILENT, WORKLOAD
 from harnesslab.stats.change import Change
 from harnesslab.stats.difference import Difference
 from harnesslab.stats.estimate import Estimate, limit
+from harnesslab.stats.flow import Flow
 from harnesslab.stats.power import cases_by_scaling
 from harnesslab.stats.quantities import NAMES
 from harnesslab.views import charts, fix_charts
@@ -22,6 +23,8 @@ from harnesslab.views.formats import OUTCOME_NAMES, full, joined, listed, span
 from harnesslab.views.sheet import Cell, Displayed, Sheet
 
 FIXES_CHARTED = 15
+_Doubt = list[tuple[float, float]]
+"""Under each reading, the least lead of the first fix over another, and its lower limit."""
 
 
 def goal_of(
@@ -57,8 +60,9 @@ class Ranking(Displayed):
     def of(cls, task: Reliability, goal: Goal, errors_removed: float, misses_caught: float) -> "Ranking":
         require_share("errors_removed", errors_removed)
         require_share("misses_caught", misses_caught)
-        flow, fixes = task.design.changeable().flow, []
-        for step in task.parts:
+        design = task.design.changeable()
+        flow, fixes = design.flow, []
+        for step in (name for position, name in enumerate(task.parts) if design.can_change(position)):
             changes: dict[Kind, Change] = {
                 "prompt": Change(errors_removed=errors_removed),
                 "check": Change(misses_caught=misses_caught),
@@ -67,6 +71,9 @@ class Ranking(Displayed):
             for kind, change in changes.items():
                 after = task.changed(step, change).design.changeable().flow
                 fixes.append(Fix(flow, after, True, task, step, kind, change, goal))
+
+        if not fixes:
+            raise InputError("No step has golden answers, so nothing shows what a fix would gain.")
 
         def rank(fix: Fix) -> tuple[float, bool, float]:
             return -round(fix.guess, 10), fix.gain.value is None, round(fix.silent_wrong.value or 0, 12)
@@ -93,20 +100,32 @@ class Ranking(Displayed):
         """The first fix's gain minus the second's."""
         return self._lead_over(self.fixes[1]).of_sum(self.goal.worth, self.goal.unit)
 
-    def _doubted(self) -> Iterator[tuple[Fix, tuple[float, float]]]:
-        """The fixes that the first is not clearly ahead of, each with the least lead and its lower limit."""
-        for fix in self.fixes[1:]:
-            lead = self._lead_over(fix)
-            least = low = lead.bounds(self.goal.worth)[0]
-            if least > NO_GAIN and self.task.cases:
-                low = min(
-                    least, limit(partial(lead.solve, worth=self.goal.worth), "low", self.task.precision)
-                )
-            if low <= NO_GAIN:
-                yield fix, (least, low)
+    def _least_lead(self, lead: Difference) -> tuple[float, float]:
+        """At worst on these cases, and its lower limit."""
+        least = low = lead.bounds(self.goal.worth)[0]
+        if least > NO_GAIN and self.task.cases:
+            low = min(least, limit(partial(lead.solve, worth=self.goal.worth), "low", self.task.precision))
+        return least, low
 
     @cached_property
-    def _doubts(self) -> dict[Fix, tuple[float, float]]:
+    def _first_at_best(self) -> Flow:
+        return self._at_best(self.first)
+
+    def _at_best(self, fix: Fix) -> Flow:
+        """The task with the fix, if later steps survive every mistake."""
+        return self.task.readings[-1].changed(fix.step, fix.change).flow
+
+    def _doubted(self) -> Iterator[tuple[Fix, _Doubt]]:
+        """The fixes that the first is not clearly ahead of, under either reading of a product."""
+        for fix in self.fixes[1:]:
+            leads = [self._least_lead(self._lead_over(fix))]
+            if self.task.is_product:
+                leads.append(self._least_lead(Difference(self._at_best(fix), self._first_at_best, True)))
+            if any(low <= NO_GAIN for _, low in leads):
+                yield fix, leads
+
+    @cached_property
+    def _doubts(self) -> dict[Fix, _Doubt]:
         return dict(self._doubted())
 
     @property
@@ -123,11 +142,17 @@ class Ranking(Displayed):
     def cases_needed(self) -> int | None:
         """Roughly the cases in all that would name a winner, if the rates stay as they are.
 
-        None if there is one, or if more cases cannot: in a tie, or where a retry has to be tried.
+        None if there is one, or if more cases cannot: in a tie, or where a retry or whole tasks must be run.
         """
         level, cases = self.task.precision.level, self.task.cases
-        needed = [cases_by_scaling(cases, least, low, level) for least, low in self._doubts.values()]
+        leads = (lead for doubt in self._doubts.values() for lead in doubt if lead[1] <= NO_GAIN)
+        needed = [cases_by_scaling(cases, least, low, level) for least, low in leads]
         return None if None in needed else max(filter(None, needed), default=None)
+
+    @property
+    def needs_whole_tasks(self) -> bool:
+        """Whether the first fix leads only if every mistake spoils the task."""
+        return any(doubt[0][0] > NO_GAIN >= doubt[-1][0] for doubt in self._doubts.values())
 
     def __len__(self) -> int:
         return len(self.fixes)
@@ -173,6 +198,8 @@ class Ranking(Displayed):
         """Why some gains have no value."""
         if any(step.first.is_graded_by_verdict for step in self.task.measured):
             return "rejected attempts that have no grade, or on retries that were never run"
+        if not self.task.design.alone and len(self.task.parts) > 1:
+            return "whether an ungraded step was at fault, or on retries that were never run"
         return "retries that were never run"
 
     @property
@@ -196,6 +223,8 @@ class Ranking(Displayed):
             return f"{choice} It ties with {rivals}."
         if self.cases_needed:
             settling = f"About {self.cases_needed:,} cases in all would settle it."
+        elif self.needs_whole_tasks:
+            settling = "It depends on how many mistakes later steps survive, which only whole tasks can show."
         elif any(fix.gain.value is None for fix in (first, *self.rivals)):
             settling = f"New cases would not settle it, since it depends on {self.unknowns}."
         else:
@@ -213,6 +242,8 @@ class Ranking(Displayed):
             f"attempts, and a check fix to catch {sizes['check']:g}% of the mistakes that now get through, "
             "with no new false alarms. The ranges do not cover these sizes."
         ]
+        if self.task.is_product:
+            notes.append("The gains assume that every mistake spoils the task.")
         if any(fix.gain.value is None for fix in self):
             notes.append(f"“Bounds only” depends on {self.unknowns}. Such a fix is ranked by its worst case.")
         columns = [

@@ -129,6 +129,8 @@ def _first_fix(ranking: Ranking, volume: int) -> str:
     )
     if not rivals:
         doubt = f"It is clearly ahead of the other {'measured fixes' if ranking.rivals else 'fixes'}."
+    elif ranking.needs_whole_tasks:
+        doubt = f"It is a best guess: if later steps survive mistakes, {rivals} may do better."
     elif ranking.task.cases:
         doubt = f"It is a best guess: {rivals} may do as well."
     else:
@@ -147,7 +149,8 @@ def _first_failure(tasks: WholeTasks) -> str:
         ungraded = [f"“{step.name}”" for step in tasks.episodes if np.isnan(step.first.right).any()]
         return (
             f"These runs cannot say where the failures began, since outputs of {listed(ungraded)} were not "
-            "graded. Add expected answers for them, or label a sample."
+            "graded. Add expected answers for them, or have someone mark the first wrong step in a sample of "
+            "the failures, with hl.labels.sample_failures."
         )
     share = f"at least {percent(shares[name])}" if unknown else percent(shares[name])
     return (
@@ -160,16 +163,24 @@ def _fix_first(subject: Subject) -> str:
     task = subject.task
     if ranking := subject.ranking:
         basis = "" if ranking.task is task else "This rests on the steps measured one by one."
+        if (
+            task.is_end_to_end
+            and not basis
+            and (impact := task[ranking.first.step].impact)
+            and len(task.steps) > 1
+        ):
+            gain = _moved(impact, subject.volume, _COUNTED["correct"])
+            basis = f"With that step's right answers put in, the tasks ran again and gave {gain}."
         return joined(_first_fix(ranking, subject.volume), basis)
-    if isinstance(task.design, WholeTasks) and task.correct.value is not None:
-        return _first_failure(task.design)
+    if task.whole_tasks and task.correct.value is not None:
+        return _first_failure(task.whole_tasks)
     return "Too few answers are graded to say. Label a sample of them first."
 
 
 def _doubts(subject: Subject) -> list[str]:
     """The assumptions behind the three outcomes that the data contradicts or cannot test."""
     task, validation, doubts = subject.task, subject.validation, []
-    if len(task.steps) > 1 and not task.is_end_to_end:
+    if len(task.steps) > 1 and task.design.alone is task.design:
         if validation is None:
             doubts.append(
                 "This assumes that any step's mistake spoils the task, which only whole runs can test."
@@ -179,6 +190,11 @@ def _doubts(subject: Subject) -> list[str]:
             doubts.append(
                 f"{'Contradicted by' if validation.differing else 'Tested on'} whole runs, which gave {gap}."
             )
+    elif validation and task.design.alone and validation.observed is not task:
+        between = Difference(task.flow, validation.observed.flow, False)
+        if between.differing:
+            gap = _changes(between, subject.volume, *between.differing)
+            doubts.append(f"Contradicted by other whole runs, which gave {gap}.")
     if bounds := task.correct_bounds:
         low, _, high = tallied(Estimate(None, lambda: bounds), subject.volume)
         doubts.append(
@@ -204,6 +220,11 @@ def headline(subject: Subject) -> Headline:
     task, volume, change = subject.task, subject.volume, subject.baseline
     right, wrong, sent = (_tally(getattr(task, name), volume) for name in OUTCOME_NAMES)
     answers = {"Fix first": _fix_first(subject), "Cost": wording.spending(task, volume)}
+    if task.is_product and task.best_case:
+        best = _tally(task.best_case, volume)
+        answers = {
+            "At best": f"If later steps survive all the mistakes that they can, {best} end correct."
+        } | answers
     if task.has_hand_offs:
         answers["Work for people"] = (
             f"{capitalised(_tally(task.workload, volume))} tasks in all. Of those, "
@@ -215,7 +236,8 @@ def headline(subject: Subject) -> Headline:
         answers["Since the baseline"] = f"{change.conclusion()}{shared}: {_changes(change, volume)}."
     if doubts := _doubts(subject):
         answers["Bear in mind"] = joined(*doubts)
-    lead = f"Of {plural(volume, 'task')}, {right} end correct, {wrong} are silently wrong, "
+    opening = "If every mistake spoils its task, then of" if task.is_product else "Of"
+    lead = f"{opening} {plural(volume, 'task')}, {right} end correct, {wrong} are silently wrong, "
     lead += f"and {sent} go to a person"
     if task.has_hand_offs:
         lead += f" without need. People handle {_tally(task.workload, volume)} in all"

@@ -35,7 +35,7 @@ def _losses(subject: Subject) -> Section:
             step.escalated if step.has_check else "no check",
         ]
     notes = [wording.weakest(task), wording.logged(task)]
-    if task.is_end_to_end and len(task.steps) > 1:
+    if not task.design.alone and len(task.steps) > 1:
         notes.append("In whole runs, a step also gets the blame for mistakes that it was handed.")
     if task.correlation:
         notes += [f"{pair} The figures allow for that." for pair in task.correlation.dependent[:3]]
@@ -50,6 +50,25 @@ def _losses(subject: Subject) -> Section:
     columns = ["Step", "Right first time", "Ends correct", "Silently wrong", "Sent to a person"]
     sheet = Sheet("", "", columns, rows, [*filter(None, notes)])
     return Section("Where reliability is lost", intro, [sheet], has_chart=has_chart)
+
+
+def _following(subject: Subject) -> Iterator[Section]:
+    task = subject.task
+    if task.is_end_to_end and task.bridge:
+        intro = (
+            "Each step was also tested alone, on right inputs. Multiplying those rates is not enough, and "
+            "each row adds one thing that the row above leaves out. In brackets is the change, in tasks of a "
+            "hundred."
+        )
+        yield Section("From the steps to the task", intro, [task.bridge.table()])
+    if task.is_end_to_end and (fates := wording.fates(task)):
+        intro = (
+            "A wrong output is survived if the task still ends correct, caught later if it goes to a person, "
+            "and delivered if it ends silently wrong. A point is one task in a hundred."
+        )
+        yield Section(
+            "What becomes of mistakes", intro, [replace(fates, columns=["Step", *fates.columns[1:]])]
+        )
 
 
 def _fixes(subject: Subject) -> Iterator[Section]:
@@ -199,6 +218,7 @@ def _method(subject: Subject) -> Section:
 
 def sections(subject: Subject) -> list[Section]:
     return [
+        *_following(subject),
         _losses(subject),
         *_fixes(subject),
         _checks(subject),

@@ -30,9 +30,9 @@ class Subject:
 
     @cached_property
     def ranking(self) -> Ranking | None:
-        """None without grades, and for whole runs of several steps unless a prediction from those holds."""
+        """None without grades, and for whole runs with no reruns unless a prediction of them holds."""
         task = self.task
-        if task.is_end_to_end and len(task.steps) > 1:
+        if not task.can_rank_fixes:
             if not self.validation or self.validation.differing:
                 return None
             task = self.validation.predicted

@@ -60,7 +60,10 @@ def report(
     require_goal(target, volume)
     if not isinstance(validation, Validation | None):
         raise InputError("validation takes the result of hl.validate(steps, whole).")
-    if validation and _face(task) not in map(_face, (validation.predicted, validation.observed)):
+    if validation and not (
+        _face(task) == _face(validation.observed)
+        or _face(task.predicted or task) == _face(validation.predicted)
+    ):
         raise InputError("The task is neither the prediction nor the whole runs of this validation.")
     comparisons = {} if comparisons is None else comparisons
     if not isinstance(comparisons, Mapping) or not all(

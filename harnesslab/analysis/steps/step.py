@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from harnesslab.analysis.origins import Origin, source_of
 from harnesslab.analysis.steps.assumed import Assumed
@@ -47,6 +47,15 @@ _CHANGES = {
 }
 
 
+class Fates(NamedTuple):
+    """What becomes of a step's mistakes."""
+
+    survived: Estimate | None = None
+    caught_later: Estimate | None = None
+    delivered: Estimate | None = None
+    impact: Estimate | None = None
+
+
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class StepResult(Displayed):
     """A step's rates, each an `Estimate`, or None where it was not measured.
@@ -71,6 +80,12 @@ class StepResult(Displayed):
         First attempts, and first retries, that are accepted, right or not.
     correct, silent_wrong, escalated
         How episodes end.
+    survived, caught_later, delivered
+        In whole tasks, the shares of its own accepted mistakes whose task ended correct, went to a person,
+        and ended silently wrong.
+    impact
+        The gain in correct tasks if the step were always right, from its patched reruns. Whole tasks with no
+        reruns give only an association, and steps alone a range from the best case to the product.
     rejections, flaws
         Counts of first attempts, by what rejected them and by what was amiss with the reply.
     crashes
@@ -89,6 +104,7 @@ class StepResult(Displayed):
     data: Episodes | Assumed
     has_check: bool
     _reached: Callable[[], Estimate] = lambda: Estimate.exact(1.0)
+    _fates: Callable[[], Fates] = Fates
     is_conditional: bool = False
     left_out: Sequence[str] = ()
     """Sentences on the episodes that are in the task's figures, and not in these rates."""
@@ -117,6 +133,26 @@ class StepResult(Displayed):
     @cached_property
     def reached(self) -> Estimate:
         return self._reached()
+
+    @cached_property
+    def fates(self) -> Fates:
+        return self._fates()
+
+    @property
+    def survived(self) -> Estimate | None:
+        return self.fates.survived
+
+    @property
+    def caught_later(self) -> Estimate | None:
+        return self.fates.caught_later
+
+    @property
+    def delivered(self) -> Estimate | None:
+        return self.fates.delivered
+
+    @property
+    def impact(self) -> Estimate | None:
+        return self.fates.impact
 
     @property
     def retry_verdict(self) -> Conclusion | None:

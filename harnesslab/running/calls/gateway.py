@@ -6,20 +6,22 @@ import json
 import os
 import sys
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from typing import Any, ClassVar
 
 from harnesslab.data.disk import require_writable
 from harnesslab.data.keys import redacted
+from harnesslab.data.values import digest
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
 from harnesslab.models.base import Call, Model, Reply, Request
-from harnesslab.models.replay import Replay, wordings
+from harnesslab.models.replay import NotRecorded, Replay, wordings
 from harnesslab.models.tokens import LIMITS
 from harnesslab.models.transport import NoAnswer
 from harnesslab.running.calls.commits import Commits
@@ -79,6 +81,7 @@ class Gateway:
         self._sender = Sender(concurrency, self.spending, self._stack)
         self._tasks: set[asyncio.Task[Any]] = set()
         self._closed = False
+        self._shared: dict[tuple[str, int], dict[object, Reply]] = {}
 
     async def in_thread(self, function: Callable[..., Any], *arguments: Any) -> Any:
         job = self._threads.submit(contextvars.copy_context().run, function, *arguments)
@@ -126,9 +129,29 @@ class Gateway:
                     task.cancel()
                 await asyncio.gather(*pending, return_exceptions=True)
 
+    @contextmanager
+    def sharing(self, case: str, repeat: int) -> Iterator[None]:
+        """Meanwhile, a request that is made again in the same place of that task gets the same reply."""
+        self._shared[case, repeat] = {}
+        try:
+            yield
+        finally:
+            del self._shared[case, repeat]
+
     async def reply(self, model: Model | None, call: Call) -> Reply:
         if self._closed:
             raise RunStopped("The run has ended.")
+        if (shared := self._shared.get((call.place.case, call.place.repeat))) is None:
+            return await self._answer(model, call)
+        key = call.place, digest([call.request, model and [model.name, model.endpoint, dict(model.settings)]])
+        if key in shared:
+            return replace(shared[key], reused=True)
+        reply = await self._answer(model, call)
+        if reply.source != "simulated":  # That also depends on whether the earlier steps were right.
+            shared[key] = reply
+        return reply
+
+    async def _answer(self, model: Model | None, call: Call) -> Reply:
         model = model or self.model
         if model is None:
             raise no_model(call.place.step)
@@ -193,7 +216,7 @@ class Gateway:
                 return CapReached("the replayed run stopped here, at its limit")
             case str(reason):
                 return NoAnswer(reason)
-        return InputError(
+        return NotRecorded(
             f"The run has no stored reply for step {call.place.step!r}, case {call.place.case!r}, and a "
             "replay calls no model."
         )

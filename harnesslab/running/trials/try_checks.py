@@ -14,6 +14,7 @@ from harnesslab.data.cases import ESCALATE
 from harnesslab.data.keys import redacted
 from harnesslab.errors import InputError, require_count
 from harnesslab.files.golden import Golden
+from harnesslab.graders.common import needs_answer
 from harnesslab.harness.attempt import decide
 from harnesslab.harness.episode import Episode
 from harnesslab.harness.inputs import Inputs, copied
@@ -114,7 +115,7 @@ def try_checks(
                 rejected[name] = np.nan if isinstance(verdict, str) else not verdict
                 if isinstance(verdict, str):
                     crashes[job.case, job.repeat, name] = redacted(verdict)
-        if correct is False and expected is not ESCALATE:
+        if correct is False and expected is not ESCALATE and needs_answer(target.grade):
             faults.extend(
                 (job.case, job.repeat, *difference) for difference in differences(attempt.output, expected)
             )
