@@ -1,9 +1,17 @@
 """What a call's tokens cost at the list prices of genai-prices."""
 
+import ipaddress
+import re
 import time
 from bisect import bisect_left
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+_BEDROCK_ID = re.compile(r"(^|/)([a-z-]+\.){1,2}[a-z]")
+_CLOSED_MAKERS = {"anthropic", "google", "openai", "x-ai"}
 
 
 class Tokens(NamedTuple):
@@ -31,11 +39,12 @@ class ListPrice:
     So it is asked for a few token counts, which give the rates: within a tier, a cost is linear.
     """
 
-    def __init__(self, name: str, url: str | None, tier: str | None) -> None:
+    def __init__(self, name: str, url: str | None, tier: str | None, provider: str | None = None) -> None:
         import genai_prices
 
         self._options: Any = {
             "provider_api_url": url,
+            "provider_id": provider,
             "price_context": {"service_tier": tier} if tier else None,
         }
         self._name, self._rates = name, dict[int, list[float]]()
@@ -43,6 +52,11 @@ class ListPrice:
         self.name = (
             f"{self._entry.provider.id}/{self._entry.model.id}, genai-prices {genai_prices.__version__}"
         )
+        self.context_window: int | None = self._entry.model.context_window
+
+    def is_closed(self) -> bool:
+        """Whether its maker keeps the weights to itself."""
+        return self._entry.provider.id in _CLOSED_MAKERS and not self._entry.model.id.startswith("gpt-oss")
 
     def _ask(self, *counts: int) -> Any:
         import genai_prices
@@ -69,16 +83,35 @@ class ListPrice:
         return round(fixed + sum(rate * count for rate, count in zip(rates, counts, strict=True)), 15)
 
 
+def _is_local(endpoint: str) -> bool:
+    """Whether it is this machine, or one on its own network."""
+    host = urlsplit(endpoint).hostname or ""
+    try:
+        return not ipaddress.ip_address(host).is_global
+    except ValueError:
+        return "." not in host or host.endswith((".localhost", ".local", ".internal", ".lan"))
+
+
+def _first(
+    names: Iterable[str], url: str | None, tier: str | None, provider: str | None = None
+) -> ListPrice | None:
+    for name in names:
+        with suppress(LookupError, ValueError):
+            return ListPrice(name, url, tier, provider)
+    return None
+
+
 @lru_cache(256)
 def _listed(names: tuple[str, str], endpoint: str | None, tier: str | None, minute: int) -> ListPrice | None:
-    """The endpoint's own rates come first; behind an unknown proxy the model's maker sets them."""
-    for url in (endpoint, None):
-        for name in names:
-            try:
-                return ListPrice(name, url, tier)
-            except (LookupError, ValueError):
-                continue
-    return None
+    """The endpoint's own rates come first; behind an unknown proxy Bedrock or the model's maker sets them.
+
+    A local server may run an open-weight model itself, so there such a model has no price.
+    """
+    own = _first(names, endpoint, tier) if endpoint else None
+    if listed := own or _first(filter(_BEDROCK_ID.search, names), None, tier, "aws"):
+        return listed
+    makers = _first(names, None, tier)
+    return None if makers and endpoint and _is_local(endpoint) and not makers.is_closed() else makers
 
 
 def list_price(

@@ -48,7 +48,7 @@ class Reply:
     text: str
     model: str
     flaw: str | None = None
-    """'empty', 'refused' or 'cut off'."""
+    """'empty', 'refused', 'cut off', or 'malformed' if the provider could not parse it."""
     input_tokens: int | None = None
     cached_tokens: int | None = None
     cache_write_tokens: int | None = None
@@ -70,6 +70,8 @@ class Reply:
     """In the form of Chat Completions."""
     provider: str | None = None
     """Who served it, where a router says so."""
+    billed: float | None = None
+    """What it cost in US dollars, where a router says so."""
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,10 @@ class Model:
 
     def has_price(self) -> bool:
         return True
+
+    def context_window(self) -> int | None:
+        """The most tokens that it takes in one call, if that is known."""
+        return None
 
     async def send(self, call: Call) -> Reply:
         raise NotImplementedError

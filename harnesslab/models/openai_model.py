@@ -15,8 +15,9 @@ from harnesslab.models.base import Call, Limits, Reply, Request, Send
 from harnesslab.models.client_options import CLIENT_OPTIONS, pop_client_options, pop_mappings
 from harnesslab.models.prices import Price
 from harnesslab.models.responses import read_response, request_of
-from harnesslab.models.served import ServedModel, address, read_body, read_chat
+from harnesslab.models.served import ServedModel, address, models_mistake, read_body, read_chat
 from harnesslab.models.tokens import reply_limit
+from harnesslab.models.transport import BadAnswer
 
 OPENAI = "https://api.openai.com/v1"
 _KEY_HEADER = r"(?i)auth|key|token|secret|cookie"
@@ -190,6 +191,11 @@ class OpenAIModel(ServedModel):
                             "another server pass api_key=, or name a variable in a notebook's api_key_env."
                         )
                     return read(read_body(response), self.name)
+                except BadAnswer as error:
+                    if models_mistake(response.status_code, response.content):
+                        return Reply(str(error.body.get("failed_generation", "")), self.name, "malformed")
+                    redact(error, key)
+                    raise
                 except Exception as error:
                     redact(error, key)
                     raise

@@ -1,4 +1,4 @@
-"""What a reply cost: from the user's own prices, or else from genai-prices."""
+"""What a reply cost: from the user's own prices, or the provider's bill, or else genai-prices."""
 
 from dataclasses import dataclass, replace
 
@@ -32,11 +32,13 @@ class Price:
 
 
 def with_cost(reply: Reply, *, asked_for: str, endpoint: str | None, price: Price | None) -> Reply:
-    """The reply with its cost, which is None without a price, or token counts that add up."""
+    """The reply with its cost, which is None without a bill, or a price and token counts that add up."""
     tokens = tokens_of(reply.input_tokens, reply.cached_tokens, reply.cache_write_tokens, reply.output_tokens)
     if tokens and price:
         cost = price.of(tokens.input, tokens.cached, tokens.output)
         return replace(reply, cost=cost, priced_as=repr(price))
+    if reply.billed is not None:
+        return replace(reply, cost=reply.billed, priced_as="billed")
     if tokens and (listed := list_price((reply.model, asked_for), endpoint, reply.service_tier)):
         return replace(reply, cost=listed.of(*tokens), priced_as=listed.name)
     return replace(reply, cost=None, priced_as=None)

@@ -1,12 +1,15 @@
 """What every model behind an OpenAI-style server has in common: its address, answers and prices."""
 
 import json
+import math
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
+from harnesslab.data.list_prices import list_price
 from harnesslab.errors import InputError
 from harnesslab.models.base import Model, Reply
+from harnesslab.models.blame import blame_in
 from harnesslab.models.prices import Price, with_cost
 from harnesslab.models.tokens import cost_of
 from harnesslab.models.transport import BadAnswer
@@ -20,12 +23,20 @@ def address(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2].lower()}{parts.path.rstrip('/')}"
 
 
+def _parsed(content: bytes | str) -> Any:
+    try:
+        body = json.loads(content)
+    except (ValueError, RecursionError):
+        return None
+    match body:
+        case [{"error": _} as inner]:  # Gemini puts a list around it.
+            return inner
+    return body
+
+
 def read_body(response: Any) -> dict[str, Any]:
     """The JSON object of an HTTP response. One with status 200 may be an error page, or hold an error."""
-    try:
-        body = json.loads(response.content)
-    except (ValueError, RecursionError):
-        body = None
+    body = _parsed(response.content)
     error = body.get("error") if isinstance(body, dict) else f"it is not a JSON object: {response.text[:300]}"
     if response.is_success and not error:
         return dict(body)
@@ -33,13 +44,37 @@ def read_body(response: Any) -> dict[str, Any]:
         detail = error
     else:
         detail = {"message": error or response.text[:1000]} | (body if isinstance(body, dict) else {})
+    message = str(detail.get("message"))
+    for name, value in response.headers.items():
+        if name.lower() == "x-amzn-errortype":
+            detail["type"] = value.partition(":")[0]
+            message = f"{detail['type']}: {message}"
+    match detail:
+        case {"metadata": {"raw": upstream}}:  # OpenRouter's own message says only that there was an error.
+            message += f": {upstream}"
     status = int(code) if (code := str(detail.get("code"))).isdecimal() else 502
     raise BadAnswer(
-        str(detail.get("message")),
-        status if response.is_success else response.status_code,
-        detail,
-        response.headers,
+        message, status if response.is_success else response.status_code, detail, response.headers
     )
+
+
+def models_mistake(status: int, body: Any) -> bool:
+    """Whether a response says that the provider could not parse what the model wrote, such as a tool call.
+
+    That is a wrong answer, to be kept and never sent again. `body` is the response's bytes, text or JSON.
+    """
+    if status >= 400:
+        return blame_in(str(body)) == "model"
+    match _parsed(body) if isinstance(body, bytes | str) else body:
+        case {"error": error} if error:
+            said = error
+        case {"choices": [dict(choice), *_]}:
+            said = [choice.get(name) for name in ("finish_reason", "native_finish_reason", "error")]
+        case {"candidates": [{"finishReason": reason}, *_]} | {"stopReason": reason}:
+            said = reason
+        case _:
+            return False
+    return blame_in(str(said)) == "model"
 
 
 def _count(holder: Any, *names: str) -> int | None:
@@ -49,6 +84,16 @@ def _count(holder: Any, *names: str) -> int | None:
 
 def _text(value: Any) -> str | None:
     return value if isinstance(value, str) else None
+
+
+def _billed(usage: dict[str, Any]) -> float | None:
+    """OpenRouter's charge. With a key of the user's own that is a fee, and the provider bills the rest."""
+    parts = [usage.get("cost")]
+    if usage.get("is_byok"):
+        details = usage.get("cost_details")
+        parts.append(details.get("upstream_inference_cost") if isinstance(details, dict) else None)
+    amounts = [part for part in parts if isinstance(part, int | float) and 0 <= part < math.inf]
+    return float(sum(amounts)) if amounts == parts else None
 
 
 def read_usage(
@@ -61,6 +106,12 @@ def read_usage(
     """A reply with the token counts of a Chat Completions or Responses body."""
     usage = body["usage"] if isinstance(body.get("usage"), dict) else {}
     details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details")
+    written = _count(usage, "completion_tokens", "output_tokens")
+    given, total = _count(usage, "prompt_tokens"), _count(usage, "total_tokens")
+    if (
+        given and total and total - given > (written or 0)
+    ):  # Gemini and Grok count thinking only in the total.
+        written = total - given
     return Reply(
         # JSON can hold half a surrogate pair, which could not be sent back with a retry.
         text=text.encode(errors="replace").decode(),
@@ -69,7 +120,8 @@ def read_usage(
         input_tokens=_count(usage, "prompt_tokens", "input_tokens"),
         cached_tokens=_count(details, "cached_tokens"),
         cache_write_tokens=_count(details, "cache_write_tokens"),
-        output_tokens=_count(usage, "completion_tokens", "output_tokens"),
+        output_tokens=written,
+        billed=_billed(usage),
         service_tier=_text(body.get("service_tier")),
         provider=_text(body.get("provider")),
         fingerprint=body.get("system_fingerprint"),
@@ -101,6 +153,8 @@ def read_chat(body: dict[str, Any], asked_for: str) -> Reply:
         empty = not text.strip() and not message.get("tool_calls")
     except (LookupError, TypeError, AttributeError):
         raise BadAnswer("the response holds no message") from None
+    if (finish != "stop" or empty) and models_mistake(200, body):
+        return read_usage(body, asked_for, text, "malformed")
     if finish == "error" or choice.get("error"):
         raise BadAnswer("the provider failed during the reply")
     flaw = None
@@ -128,3 +182,7 @@ class ServedModel(Model):
 
     def has_price(self) -> bool:
         return cost_of(self, 1, 1) is not None
+
+    def context_window(self) -> int | None:
+        listed = list_price((self.name, self.name), self.endpoint)
+        return listed.context_window if listed else None

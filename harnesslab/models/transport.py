@@ -2,14 +2,16 @@
 
 import asyncio
 import random
+import re
 import time
 import traceback
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any, TypeVar
 
-from harnesslab.data.keys import redact
+from harnesslab.data.keys import redact, redacted
 from harnesslab.errors import InputError, RunStopped
+from harnesslab.models.blame import blame_in
 from harnesslab.models.loop_faults import is_from_another_loop, refusal_for
 
 T = TypeVar("T")
@@ -25,14 +27,22 @@ INTERRUPTIONS = (TimeoutError, ConnectionError)
 _DROPPED = {"APIConnectionError", "TransportError", "ClientConnectionError", "ClientPayloadError"}
 _DROPPED |= {"ReadTimeout", "IncompleteRead", "CallTimeout"}
 _DROPPED |= {"ConnectionResetError", "ConnectionAbortedError", "ConnectionRefusedError"}
+_DROPPED |= {"ConnectionClosedError", "ResponseStreamingError", "ModelConnectionError", "ModelRequestTimeout"}
 # Any code may raise these. They are a provider's fault only if they come out of a network library.
 _AMBIGUOUS = {"TimeoutError", "ConnectionError"}
 _NETWORK = {"socket", "ssl", "http", "urllib", "urllib3", "requests", "aiohttp", "botocore", "grpc"}
 _NETWORK |= {"httpx", "httpx2", "httpcore", "httpcore2", "websockets", "openai", "anthropic"}
 _UNREACHABLE = {"ConnectError", "ClientConnectorError", "ConnectionRefusedError", "gaierror"}
-_TOO_LONG = {"context_length_exceeded", "exceed_context_size_error"}
-_SPENT = {"insufficient_quota", "credit_balance_exhausted", "billing_not_active"}
-_SPENT |= {f"{scope}_spend_limit_exceeded" for scope in ("organization", "project", "api_key")}
+_UNREACHABLE |= {"EndpointConnectionError"}
+_NO_CREDENTIALS = {"NoCredentialsError", "PartialCredentialsError", "DefaultCredentialsError"}
+_NO_CREDENTIALS |= {"TokenRetrievalError", "SSOTokenLoadError", "UnauthorizedSSOTokenError"}
+_SDK_ERROR = re.compile(r"(openai|anthropic|groq|google\.genai)\b.*\.APIError|.*\.(BadAnswer|ModelHTTPError)")
+_BEDROCK_ERROR = re.compile(r"An error occurred \(\w+\) when calling the (Converse|InvokeModel)")
+_ONE_CASE = {
+    "too long": "the input is longer than the model's context",
+    "blocked": "the provider's filter blocked the input",
+    "unreadable": "the provider cannot read an image or a file in the input",
+}
 
 
 class NoAnswer(Exception):
@@ -59,8 +69,9 @@ def causes(error: BaseException) -> Iterator[BaseException]:
         if not waiting:
             return
         yield (cause := waiting.pop())
-        if cause.__cause__ is not None:
-            waiting.append(cause.__cause__)
+        is_litellm = type(cause).__module__.startswith("litellm")  # It raises its own without `from`.
+        if (behind := cause.__cause__ or (cause.__context__ if is_litellm else None)) is not None:
+            waiting.append(behind)
         if isinstance(cause, BaseExceptionGroup):
             waiting += cause.exceptions
 
@@ -75,10 +86,31 @@ def _kinds(error: BaseException) -> set[str]:
     return {kind.__name__ for cause in causes(error) for kind in type(cause).__mro__}
 
 
+def _full_names(error: BaseException) -> list[str]:
+    return [f"{kind.__module__}.{kind.__name__}" for kind in type(error).__mro__]
+
+
+def _aws_metadata(error: BaseException) -> Mapping[str, Any]:
+    response = getattr(error, "response", None)
+    return response.get("ResponseMetadata", {}) if isinstance(response, dict) else {}
+
+
 def status_of(error: BaseException) -> int | None:
     holders = (error, getattr(error, "response", None))
-    statuses = (getattr(holder, name, None) for holder in holders for name in ("status_code", "status"))
+    statuses = [getattr(holder, name, None) for holder in holders for name in ("status_code", "status")]
+    statuses.append(_aws_metadata(error).get("HTTPStatusCode"))
+    if any(name.startswith("google.") for name in _full_names(error)):
+        statuses.append(getattr(error, "code", None))
     return next((status for status in statuses if isinstance(status, int) and status >= 400), None)
+
+
+def _is_from_a_provider(error: BaseException) -> bool:
+    """Whether a model's API raised it. Another service's 404 is the step's own exception."""
+    return any(map(_SDK_ERROR.fullmatch, _full_names(error))) or bool(_BEDROCK_ERROR.match(str(error)))
+
+
+def _text_of(error: BaseException) -> str:
+    return " ".join(map(str, [error, *(getattr(error, name, "") for name in ("code", "type", "body"))]))
 
 
 def is_timeout(error: Exception) -> bool:
@@ -86,7 +118,18 @@ def is_timeout(error: Exception) -> bool:
 
 
 def headers_of(error: BaseException) -> Mapping[str, Any]:
-    return getattr(getattr(error, "response", error), "headers", None) or {}
+    """The headers of the response behind an error, with their names in lower case."""
+    holders = (getattr(error, "response", None), error)
+    found = [
+        *(getattr(holder, "headers", None) for holder in holders),
+        _aws_metadata(error).get("HTTPHeaders"),
+    ]
+    return {
+        name.lower(): value
+        for headers in found
+        if hasattr(headers, "items")
+        for name, value in headers.items()
+    }
 
 
 def asked_wait(error: BaseException) -> float | None:
@@ -97,7 +140,8 @@ def asked_wait(error: BaseException) -> float | None:
             return float(value) * unit
         if date := parsedate_tz(value):
             return max(0.0, mktime_tz(date) - time.time())
-    return None
+    delay = re.search(r"retryDelay\W+(\d+(?:\.\d+)?)s", _text_of(error))  # Gemini's, in the body.
+    return float(delay[1]) if delay else None
 
 
 def _least_wait(error: Exception, transient: tuple[type[Exception], ...]) -> float | None:
@@ -105,31 +149,58 @@ def _least_wait(error: Exception, transient: tuple[type[Exception], ...]) -> flo
     for cause in causes(error):
         if isinstance(cause, NoAnswer | InputError | RunStopped):
             return None
-        status, wait = status_of(cause), asked_wait(cause)
-        codes = {str(getattr(cause, name, None)) for name in ("code", "type")}
-        if codes & _SPENT or (status == 402 and wait is None):
-            raise RunStopped(f"The provider's quota is spent: {cause}. Top it up, then resume.") from None
-        advice = headers_of(cause).get("x-should-retry")
-        if status is not None and (advice == "true" or status in (402, 408, 409, 429) or status >= 500):
-            if advice == "false":
-                raise NoAnswer(f"status {status}, and the server says not to send it again") from None
-            if wait is not None and wait > LONGEST_WAIT:
-                raise RunStopped(f"The provider asks for a wait of {wait:,.0f} s. Resume later.") from None
-            return wait or 0.0
-        if isinstance(cause, transient):
+        if (status := status_of(cause)) or _is_from_a_provider(cause):
+            # What a framework drops from its own error is still in the one behind it.
+            blamed = blame_in(" ".join(map(_text_of, causes(cause))))
+            if blamed == "model" or type(cause).__name__ == "JSONSchemaValidationError":
+                return None
+            if (wait := _wait_after(cause, status, blamed, isinstance(cause, transient))) is not None:
+                return wait
+        elif isinstance(cause, transient):
             return 0.0
-        if status == 401:
-            raise InputError(f"The server refused the key: {cause}") from None
-        if codes & _TOO_LONG or (status == 400 and "maximum context length" in str(cause)):
-            raise NoAnswer("the input is longer than the model's context") from None
-        if "content_filter" in codes or "flagged_input" in str(getattr(cause, "body", "")):
-            raise NoAnswer("the provider's filter blocked the input") from None
-        if isinstance(cause, BadAnswer) or "APIStatusError" in _kinds(cause):
-            code = getattr(cause, "status_code", status)
-            raise InputError(
-                f"The server refused the request with status {code}: {str(cause)[:1000]}"
-            ) from None
+        elif type(cause).__name__ in _NO_CREDENTIALS:
+            raise InputError(f"The client has no valid credentials: {redacted(str(cause))}") from None
     return 0.0 if is_dropped(error) or is_from_another_loop(error) else None
+
+
+def _wait_after(
+    error: BaseException, status: int | None, blamed: str | None, is_transient: bool
+) -> float | None:
+    """The least wait after a server's error. Raises if sending again cannot help."""
+    said, advice = redacted(str(error))[:1000], headers_of(error).get("x-should-retry")
+    wait = next((wait for wait in map(asked_wait, causes(error)) if wait is not None), None)
+    if blamed == "quota" or (status == 402 and wait is None):
+        raise RunStopped(f"The provider's quota is spent: {said}. Top it up, then resume.") from None
+    is_refused = status == 401 or blamed == "key"
+    one_case = None if status == 429 else _ONE_CASE.get("too long" if status == 413 else blamed or "")
+    code = status or getattr(error, "status_code", None) or 200  # An error can come inside a 200's stream.
+    is_passing = blamed == "passing" or code in (200, 402, 408, 409, 429) or code >= 500
+    if advice == "true" or (is_passing and not (is_refused or one_case)):
+        if advice == "false":
+            raise NoAnswer(f"status {code}, and the server says not to send it again") from None
+        if wait is not None and wait > LONGEST_WAIT:
+            raise RunStopped(f"The provider asks for a wait of {wait:,.0f} s. Resume later.") from None
+        return wait or 0.0
+    if is_transient:
+        return 0.0
+    if is_refused:
+        raise InputError(f"The server refused the key: {said}") from None
+    if one_case and (_is_from_a_provider(error) or status != 413):
+        raise NoAnswer(one_case) from None
+    if _is_from_a_provider(error):
+        raise InputError(f"The server refused the request with status {code}: {said}") from None
+    return None
+
+
+def _refuse_untrusted(error: Exception, endpoint: str | None) -> None:
+    found = re.search(r"certificate verify failed[^(\]'\"]*", " ".join(map(str, causes(error))))
+    if found and endpoint:
+        raise InputError(
+            f"The certificate of {endpoint} is not trusted ({found[0].strip()}). If your own authority "
+            "signed it, name that authority's file in SSL_CERT_FILE, or for AWS in AWS_CA_BUNDLE."
+        ) from None
+    if found:
+        raise NoAnswer(f"the server's certificate is not trusted ({found[0].strip()})") from None
 
 
 def is_dropped(error: Exception) -> bool:
@@ -166,10 +237,11 @@ async def deliver(
                 raise refusal from None
             if wait is None:
                 raise
+            _refuse_untrusted(error, endpoint)
             if endpoint and _kinds(error) & _UNREACHABLE and sent >= (sends if patient else 2):
                 raise InputError(f"Cannot connect to {endpoint}. Is the server running there?") from None
             if sent == sends:
-                status = status_of(error)
+                status = next(filter(None, map(status_of, causes(error))), None)
                 fault = f"status {status}" if status else type(error).__name__
                 raise NoAnswer(f"{fault} after {sends} {'sends' if sends > 1 else 'send'}") from None
             if is_from_another_loop(error):  # The client has dropped that connection, and makes a new one.
