@@ -11,6 +11,7 @@ from harnesslab.analysis.cases.mix import Mix, with_mix
 from harnesslab.analysis.designs.design import Design
 from harnesslab.analysis.designs.followed import Followed
 from harnesslab.analysis.designs.modes import layout_of, require_no_hidden_branches
+from harnesslab.analysis.designs.reruns import require_reruns_fit
 from harnesslab.analysis.designs.steps_alone import StepsAlone
 from harnesslab.analysis.designs.whole_tasks import WholeTasks
 from harnesslab.analysis.origins import is_logged
@@ -132,6 +133,7 @@ def _followed(
     whole = _composed(attempts.only(END_TO_END), shared_cases, None, precision)
     assert isinstance(whole.design, WholeTasks)
     names = list(dict.fromkeys([*whole.parts, *frame["step"].unique()]))
+    require_reruns_fit(frame, names)
     alone = None
     if ISOLATED in attempts.modes:
         alone = _composed(_steps_alone(attempts, names), shared_cases, None, precision).design

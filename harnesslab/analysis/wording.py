@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from harnesslab.analysis.designs.followed import Followed
 from harnesslab.analysis.origins import described
 from harnesslab.analysis.reliability import Reliability
 from harnesslab.analysis.steps.step import StepResult, what_if_sentence
@@ -65,20 +66,19 @@ def fates(task: Reliability) -> Sheet | None:
     steps = [step for step in task.steps if any(step.fates)] if len(task.parts) > 1 else []
     if not steps:
         return None
-    rows: dict[str, list[Cell]] = {
-        step.name: [
-            *(
-                step.fates[:-1]
-                if step.delivered
-                else ["none got past its check" if step.has_check else "none", "", ""]
-            ),
-            step.impact or "not known",
-        ]
-        for step in steps
-    }
+    rows: dict[str, list[Cell]] = {}
+    for step in steps:
+        if step.delivered:
+            rows[step.name] = [*step.fates[:-1], step.impact or "not known"]
+        else:
+            rows[f"{step.name}\n(passed on no mistake of its own)"] = ["", "", "", step.impact or "not known"]
     notes = [
         "The shares are of the wrong outputs that a step passed on, in tasks that were right until then."
     ]
+    if early := [
+        f"“{step.name}”" for step in task.steps[:-1] if step.delivered and step.name in task.results
+    ]:
+        notes.append(f"A task is judged by {listed(early)} too, so a mistake there cannot be survived.")
     if any(step.impact and step.impact.method == "association" for step in steps):
         last = "Association\nwith failed tasks"
         notes.append(
@@ -90,7 +90,8 @@ def fates(task: Reliability) -> Sheet | None:
         last = "Impact\nif always right"
         notes.append(
             "The impact is the gain in correct tasks when the step's wrong output was replaced by the right "
-            "one, and the rest of the task ran again. Impacts need not add up: a task can need two fixes."
+            "one, and the rest of the task ran again. It assumes that the step's check accepts that output. "
+            "Impacts need not add up: a task can need two fixes."
         )
     return Sheet(
         "", "", ["What becomes of its mistakes", "Survived", "Caught later", "Delivered", last], rows, notes
@@ -220,6 +221,19 @@ def final_answers_only(task: Reliability) -> str:
     )
 
 
+def unlike_golden(task: Reliability) -> list[str]:
+    """The steps that do clearly worse on real inputs that were graded right than on the golden ones."""
+    design = task.design
+    if not (isinstance(design, Followed) and design.alone):
+        return []
+    return [
+        f"“{name}” failed in {plural(count, 'whole task')} whose earlier steps were graded right, although "
+        "it is right there on the golden answers. Their real outputs differ from those in a way that matters."
+        for position, name in enumerate(task.parts)
+        if (count := design.failures_on_real_inputs(position))
+    ]
+
+
 def logged(task: Reliability) -> str:
     if not task.logged:
         return ""
@@ -243,6 +257,7 @@ def pointers(task: Reliability) -> list[str]:
             [
                 weakest(task),
                 final_answers_only(task),
+                *unlike_golden(task),
                 task.by_tag.warning,
                 *over_repeats(task),
                 logged(task),

@@ -120,8 +120,9 @@ def _by_answer(cases: Sequence[Case]) -> Iterator[Finding]:
 
 def _always_failed(runs: Sequence[Attempts], ids: set[str]) -> Iterator[Finding]:
     """The cases that each variant got wrong, and that no attempt got right."""
+    frames = (run.of_steps().frame for run in runs)
     frame = pd.concat(
-        run.frame.assign(variant=f"{n} " + run.frame["variant"].fillna("")) for n, run in enumerate(runs)
+        rows.assign(variant=f"{n} " + rows["variant"].fillna("")) for n, rows in enumerate(frames)
     )
     frame = frame[frame["correct"].notna() & frame["error"].isna() & frame["case"].isin(ids)]
     frame = frame[~frame["should_escalate"] & ~frame["misrouted"]]

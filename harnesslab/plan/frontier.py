@@ -20,6 +20,7 @@ from harnesslab.plan.options import Candidate, Setting, assumed_candidates, meas
 from harnesslab.plan.search import Search, undominated
 from harnesslab.stats.arrays import CALLS, CORRECT, COST
 from harnesslab.stats.cohort import Cohort, times
+from harnesslab.stats.difference import Difference
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate
 from harnesslab.stats.flow import Flow
@@ -70,6 +71,8 @@ class Frontier(Displayed):
         The step that does worst under its best setting, and the share of tasks that it then does not lose.
     is_complete
         Whether the search was sure to find the best policy.
+    counted
+        The variants' whole tasks, where those were run. A verdict that they cast doubt on is left open.
     """
 
     tasks: Mapping[str, Task]
@@ -80,6 +83,15 @@ class Frontier(Displayed):
     ceiling: str
     ceiling_correct: Estimate
     is_complete: bool
+    counted: Mapping[str, Task]
+
+    @cached_property
+    def _gaps(self) -> list[Estimate]:
+        """Whole tasks minus the product, for each variant in which they clearly differ."""
+        gaps = (
+            Difference(self.tasks[name].flow, task.flow, False).correct for name, task in self.counted.items()
+        )
+        return [gap for gap in gaps if gap.excludes(0)]
 
     def _meets(self, policy: Policy) -> bool:
         """Its lower limit is moved down by Bonferroni's factor, since the luckiest of many looks too good."""
@@ -93,6 +105,8 @@ class Frontier(Displayed):
     @cached_property
     def cheapest(self) -> Policy | None:
         """The cheapest policy that meets the target beyond chance."""
+        if any(gap.high < 0 for gap in self._gaps):
+            return None
         return next(filter(self._meets, self.policies), None)
 
     @property
@@ -105,7 +119,8 @@ class Frontier(Displayed):
         if self.cheapest:
             return "met"
         best = self.policies[-1].correct if self.is_complete else self.ceiling_correct
-        return "out_of_reach" if best.high < self.target else "undecided"
+        is_too_low = any(gap.low > 0 for gap in self._gaps)
+        return "out_of_reach" if best.high < self.target and not is_too_low else "undecided"
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -130,6 +145,13 @@ class Frontier(Displayed):
         target = f"{100 * self.target:g}% correct"
         if self.cheapest:
             return f"The cheapest policy that clearly reaches {target} is this: {self.cheapest.label}."
+        if self._gaps:
+            counts = ", ".join(full(task.correct) for task in self.counted.values())
+            guess = (self.likely or self.policies[-1]).label
+            return (
+                f"Cannot tell which policy reaches {target}: these figures multiply the steps, and whole "
+                f"tasks clearly differ from that, at {counts}. The best guess is this: {guess}. Measure it."
+            )
         if self.likely:
             return (
                 f"No policy clearly reaches {target}. The cheapest that seems to is this: "
@@ -146,6 +168,7 @@ class Frontier(Displayed):
         )
 
     def describe(self) -> Sheet:
+        is_product = any(task.is_product for task in self.tasks.values())
         every, marked = (
             math.ceil(len(self.policies) / POLICIES_SHOWN),
             (self.cheapest, self.likely, self.policies[-1]),
@@ -158,7 +181,12 @@ class Frontier(Displayed):
             for policy in shown
         }
         notes = [
-            "Only retries that were run or assumed count, and only votes that a case's repeats can show."
+            *(
+                ["The steps are multiplied, so every mistake is taken to spoil the task."]
+                if is_product
+                else []
+            ),
+            "Only retries that were run or assumed count, and only votes that a case's repeats can show.",
         ]
         if self.by == "calls":
             notes.append(
@@ -234,7 +262,8 @@ def cheapest(variants: Variants, target: float) -> Frontier:
     Policy({'step 1': Setting(variant='', retries=2, votes=1, fallback=None)})
     """
     require_share("target", target)
-    tasks = {name: task.predicted or task for name, task in named_tasks(variants).items()}
+    given = named_tasks(variants)
+    tasks = {name: task.predicted or task for name, task in given.items()}
     first = next(iter(tasks.values()))
     names = list(first.parts)
     for variant, task in tasks.items():
@@ -305,4 +334,5 @@ def cheapest(variants: Variants, target: float) -> Frontier:
         worst,
         ceilings[worst],
         search.is_complete,
+        {name: task for name, task in given.items() if task is not tasks[name]},
     )

@@ -64,7 +64,7 @@ class DryRun:
         if self.following:
             said.append(
                 f"Of the most calls, {self.following:,} follow mistakes to the end of the task. "
-                "All of those would be made only if every step were always wrong."
+                "They are made only where an output differs from its golden answer, so expect far fewer."
             )
         if self.stored:
             said.append(f"{self.stored:,} replies are stored already.")

@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from harnesslab.graders.common import needs_answer
 from harnesslab.harness.episode import Episode
 from harnesslab.harness.inputs import EVERYTHING
 from harnesslab.harness.pipeline import Pipeline
@@ -48,7 +49,7 @@ class Results:
             self._always_read[name] = self._always_read.get(name, read) & read
 
     def of(self, task: TaskReads) -> set[str]:
-        """The graded steps that no graded step built on in this task.
+        """The graded steps that no step with an expected answer built on in this task.
 
         Where the task broke off, the remaining steps count as reading what they read in every other task.
         A skipped step counts as read by a step that reads it in any task.
@@ -60,7 +61,8 @@ class Results:
         used: set[str] = set()
         for step in reversed(self.pipeline.steps):
             name = step.name
-            if name not in answered and name not in used:
+            # A grader that goes by the step's inputs cannot tell that it survived a mistake in them.
+            if not (name in answered and needs_answer(step.grade)) and name not in used:
                 continue
             names = self._always_read.get(name, self.read[name]).union(task.read.get(name, ()))
             if EVERYTHING in names:  # Taking all the inputs at once does not show that it builds on any one.

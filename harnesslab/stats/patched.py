@@ -6,9 +6,10 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from harnesslab.stats.arrays import CALLS, SILENT, Array
+from harnesslab.stats.arrays import CALLS, CORRECT, ESCALATED, SILENT, Array
 from harnesslab.stats.estimate import Estimate, Weights, worst_and_best
 from harnesslab.stats.flow import Flow
+from harnesslab.stats.policy import ChangedStep
 from harnesslab.stats.quantities import Worth
 from harnesslab.stats.sequel import Sequel
 
@@ -17,8 +18,9 @@ from harnesslab.stats.sequel import Sequel
 class PatchedFlow(Flow):
     """`sequels` has those of the changed steps that any task reached.
 
-    A rerun patches one step, so none shows what several changes add to each other, as in a task that needs
-    two fixes. That part is taken from `alone`: the steps measured alone, with the fates of their mistakes.
+    A rerun patches one step, so several changes are composed in `alone`: the steps measured alone, with the
+    fates of their mistakes. That is corrected by how far it is from the count, and from each change's own
+    reruns. All such gaps come from mistakes that steps pass on, so they shrink with those.
     """
 
     counted: Flow
@@ -26,42 +28,54 @@ class PatchedFlow(Flow):
     alone: Flow | None = None
 
     @cached_property
-    def _interaction(self) -> list[tuple[int, Flow]]:
-        """Flows with their factors: all the changes together, less each by itself."""
-        if self.alone is None or len(self.changes) < 2:
-            return []
-        singly = [(-1, replace(self.alone, changes={n: step})) for n, step in self.changes.items()]
-        return [(1, replace(self.alone, changes=self.changes)), (len(singly) - 1, self.alone), *singly]
+    def _changed_alone(self) -> dict[int | None, Flow]:
+        """With each change by itself; and under None, with all."""
+        assert self.alone is not None
+        singly = {n: replace(self.alone, changes={n: step}) for n, step in self.changes.items()}
+        return {None: replace(self.alone, changes=self.changes)} | singly
 
     @cached_property
-    def _handed_on(self) -> dict[int, float]:
-        """By changed step, the factor by which the changes before it multiply the mistakes that it gets."""
-        factors = dict.fromkeys(self.changes, 1.0)
-        if self.alone is None:
-            return factors
-        as_run = Flow([replace(cohort, fates={}) for cohort in self.alone.cohorts], self.precision)
-        for position in sorted(self.changes)[1:]:
-            before, after = (
-                np.mean(worst_and_best(partial(flow.before(position).solve, worth={SILENT: 1})))
-                for flow in (as_run, replace(as_run, changes=self.changes))
+    def _gaps_left(self) -> dict[int | None, float]:
+        """The share of a change's gap that the changes before it leave; and under None, of all the gaps."""
+        assert self.alone is not None
+        product = Flow([replace(cohort, fates={}) for cohort in self.alone.cohorts], self.precision)
+
+        def passed_on(position: int, changes: Mapping[int, ChangedStep]) -> float:
+            flow = replace(product, changes=changes).before(position)
+            return (
+                float(np.mean(worst_and_best(partial(flow.solve, worth={SILENT: 1})))) if flow.cohorts else 0
             )
-            factors[position] = float(after / before) if before else 1.0
-        return factors
+
+        def ratio(after: float, before: float) -> float:
+            return after / before if before > 1e-12 else 1.0
+
+        last = max(product.nodes)
+        fewest = min(passed_on(last, {n: step}) for n, step in self.changes.items())
+        left = {n: ratio(passed_on(n, self.changes), passed_on(n, {})) for n in self.changes}
+        return {None: min(1.0, ratio(passed_on(last, self.changes), fewest))} | left
+
+    def _amount(self, weights: Weights, quantity: int) -> Array:
+        counted = self.counted.solve(weights, {quantity: 1})
+        effects = {n: sequel.effect(self.changes[n], quantity, weights) for n, sequel in self.sequels.items()}
+        if self.alone is None:
+            return sum(effects.values(), start=counted)
+        as_run = self.alone.solve(weights, {quantity: 1})
+        changed = {n: flow.solve(weights, {quantity: 1}) for n, flow in self._changed_alone.items()}
+        gaps = (self._gaps_left[n] * (effect - (changed[n] - as_run)) for n, effect in effects.items())
+        return np.asarray(changed[None] + self._gaps_left[None] * sum(gaps, start=counted - as_run))
+
+    def _value(self, weights: Weights, quantity: int) -> Array:
+        """A correction can overshoot. In a limit that stays: it is what an unseen failure could gain."""
+        if quantity not in (CORRECT, SILENT, ESCALATED):
+            return np.maximum(self._amount(weights, quantity), 0)
+        shares = [np.maximum(self._amount(weights, outcome), 0) for outcome in (CORRECT, SILENT, ESCALATED)]
+        return np.asarray(shares[quantity] / sum(shares))
 
     def solve(self, weights: Weights, worth: Worth) -> Array:
-        total = np.zeros(1)
-        for quantity, price in worth.items():
-            amount = self.counted.solve(weights, {quantity: 1})
-            for position, sequel in self.sequels.items():
-                amount = amount + sequel.effect(
-                    self.changes[position], quantity, weights, handed_on=self._handed_on[position]
-                )
-            for factor, flow in self._interaction:
-                amount = amount + factor * flow.solve(weights, {quantity: 1})
-            if weights.side is None:  # In a limit, that would hide what an unseen failure could gain.
-                amount = np.clip(amount, 0, 1 if quantity < CALLS else np.inf)
-            total = total + price * amount
-        return total
+        amount = self._amount if weights.side or self.alone is None else self._value
+        return sum(
+            (price * amount(weights, quantity) for quantity, price in worth.items()), start=np.zeros(1)
+        )
 
     def estimate(self, quantity: int) -> Estimate:
         return self._cached(

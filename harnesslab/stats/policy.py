@@ -27,6 +27,8 @@ _SECOND_CHOICE = 1e-20
 _CERTAIN = np.eye(6).reshape(2, 3, 2, 3, 1)
 """By grade and verdict, the chances of an attempt that is known to have had them."""
 _UNCHANGED = np.zeros((2, 1))
+_MISLED = 2
+"""In place of a first grade: the episode was handed a mistake, so that all its attempts are wrong."""
 
 
 class Stage(NamedTuple):
@@ -111,6 +113,15 @@ def _normalised(pool: Array) -> Array:
     return np.asarray(pool * (1 / pool.sum(axis=(1, 2), keepdims=True)))
 
 
+def _with_misled(stage: Stage, first: Stage) -> Stage:
+    """Their attempts meet the check as the stage's wrong ones do, or else as wrong first attempts do."""
+    verdicts = stage.chances[WRONG, WRONG] + _SECOND_CHOICE * first.chances[WRONG, WRONG]
+    misled = _normalised(np.array([[verdicts, 0 * verdicts]]))
+    return stage._replace(
+        chances=np.concatenate([np.broadcast_to(stage.chances, (2, *misled.shape[1:])), misled])
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class ChangedStep:
     """A measured step under a change. The rates of its `paths` may be `applied_to` other episodes of it."""
@@ -132,7 +143,14 @@ class ChangedStep:
     @cached_property
     def _starts(self) -> list[Start]:
         """Each path; and then any episode that starts wrong, and any that starts right."""
-        starts = [Start(path.grades[0], path.escalates, path.attempts) for path in self._listed]
+        starts = [
+            Start(
+                _MISLED if self.applied_to and path.cannot_be_right else path.grades[0],
+                path.escalates,
+                path.attempts,
+            )
+            for path in self._listed
+        ]
         return [*starts, Start(WRONG, starts[0].escalates), Start(RIGHT, starts[0].escalates)]
 
     def _pseudo(self, stage: int, outlook: int) -> Array:
@@ -209,6 +227,8 @@ class ChangedStep:
             )
             overturned = [np.array(np.broadcast_arrays(*pair)) for pair in moves]
         stages = list(self._stages(self._pools(shares, outlook, weight), outlook))
+        if self.applied_to:
+            stages = [_with_misled(stage, stages[0]) for stage in stages]
         *table, began_wrong, began_right = endings(stages, starts, quantities, *overturned)
         if not change.changes_accuracy:
             return table

@@ -6,7 +6,6 @@ step's observed mistakes.
 """
 
 from dataclasses import dataclass, field, replace
-from enum import Enum
 from functools import cached_property
 from typing import NamedTuple
 
@@ -38,12 +37,6 @@ class Unknowns(NamedTuple):
     tasks: Order | None = None
     reruns: Order | None = None
     missing: int = SILENT
-
-
-class _Part(Enum):
-    """Of an effect: all of it on either reading, or only that on the failures which the step inherited."""
-
-    LOWER, UPPER, INHERITED = range(3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,20 +164,33 @@ class Sequel:
                 fates.append(kept * usual + (1 - kept) * np.eye(3)[fate])
         return fates
 
-    def effect(self, step: ChangedStep, quantity: int, weights: Weights, *, handed_on: float = 1.0) -> Array:
-        """What the change adds to a quantity of the task. `step` holds the rates that it starts from.
+    @cached_property
+    def _added_spending(self) -> list[Array]:
+        """What the later steps spend more after an accepted mistake; and then that at its two limits."""
+        as_run, if_right = self.endings(Unknowns())
+        is_mistake = self.is_own & self.has_rerun & (self.states == SILENT)
+        if not is_mistake.any():
+            return [np.zeros(5)]
+        added = np.nan_to_num(as_run - if_right)[:, is_mistake]
+        mean = np.average(added, axis=1, weights=self.tasks.weights[is_mistake])
+        reach = 2 * added.std(axis=1) / np.sqrt(max(added.shape[1] - 1, 1))
+        return [mean, mean - reach, mean + reach]
 
-        Changes to earlier steps multiply the mistakes that it is `handed_on` by that factor.
-        """
-        effect = lower = self._effect(step, quantity, weights, _Part.LOWER)
-        if share := self.own_share(weights) * min(handed_on, 1):
-            effect = effect + share * (self._effect(step, quantity, weights, _Part.UPPER) - lower)
-        if handed_on != 1:
-            effect = effect + (handed_on - 1) * self._effect(step, quantity, weights, _Part.INHERITED)
-        return effect
+    def _new_mistake(self, quantity: int, weights: Weights) -> tuple[float, float]:
+        """The factors of what a new mistake adds if it is delivered, and if it is caught."""
+        options = self._added_spending if quantity >= CALLS else self.fates
+        question = "new mistakes", self.step, quantity >= CALLS
+        chosen = options[weights.assume(question, range(len(options))) if weights.side else 0]
+        return (chosen[quantity], 0.0) if quantity >= CALLS else (chosen[SILENT], chosen[ESCALATED])
 
-    def _effect(self, step: ChangedStep, quantity: int, weights: Weights, part: _Part) -> Array:
-        upper = part is _Part.UPPER
+    def effect(self, step: ChangedStep, quantity: int, weights: Weights) -> Array:
+        """What the change adds to a quantity of the task. `step` holds the rates that it starts from."""
+        lower = self._effect(step, quantity, weights, upper=False)
+        if share := self.own_share(weights):
+            return lower + share * (self._effect(step, quantity, weights, upper=True) - lower)
+        return lower
+
+    def _effect(self, step: ChangedStep, quantity: int, weights: Weights, *, upper: bool) -> Array:
         unknowns, paths = self.unknowns(weights), self._paths(upper)
         step = self._cached((step, upper), lambda: replace(step, applied_to=paths))
         order = None
@@ -200,16 +206,9 @@ class Sequel:
         else:
             table = step.observed(Imputation(order), outlook)[needed, :, None]
         moved = dict(zip(needed, table - step.as_run[needed, :, None], strict=True))
-        # A step that cannot be right in a task passes on a mistake, whatever a retry's pool would give.
-        correct = np.where([[path.cannot_be_right] for path in paths.listed], 0, moved[CORRECT])
-        _, delivered, caught = self.fates[0]
-        if weights.side:
-            _, delivered, caught = self.fates[
-                weights.assume(("new mistakes", self.step), range(len(self.fates)))
-            ]
-
+        correct, (delivered, caught) = moved[CORRECT], self._new_mistake(quantity, weights)
         columns = self._cached(
-            (step.paths, quantity, part, unknowns), lambda: self._slopes(step, quantity, part, unknowns)
+            (step.paths, quantity, upper, unknowns), lambda: self._slopes(step, quantity, upper, unknowns)
         )
         if_right, if_escalated, if_delivered, if_caught, size, taken = weights.mean(columns).reshape(
             6, len(paths.listed), -1
@@ -250,13 +249,13 @@ class Sequel:
 
         return self._cached(("rates", paths, order), make)
 
-    def _slopes(self, step: ChangedStep, quantity: int, part: _Part, unknowns: Unknowns) -> Columns:
+    def _slopes(self, step: ChangedStep, quantity: int, upper: bool, unknowns: Unknowns) -> Columns:
         """Six blocks of columns, each with one column a path.
 
         They are what the quantity gains if a silent mistake becomes a right output, and an escalation; what
         a new mistake adds if it is delivered, and if it is caught; the episode's size; and the path's share.
         """
-        paths, (as_run, if_right) = self._paths(part is _Part.UPPER), self.endings(unknowns)
+        paths, (as_run, if_right) = self._paths(upper), self.endings(unknowns)
 
         def slopes(as_run: Array, if_right: Array, is_silent: Mask, is_ordinary: Mask, size: Array) -> Array:
             worth = self.worth(quantity, is_ordinary)
@@ -265,6 +264,8 @@ class Sequel:
                 for ending in (if_right, np.where(is_silent, as_run, if_right))
             )
             delivered = ~is_silent * if_right[CORRECT] * (worth[SILENT] - worth[CORRECT])
+            if quantity >= CALLS:
+                delivered = np.where(is_silent, 0.0, 1.0)
             caught = ~is_silent * (worth[ESCALATED] - (worth * if_right[:CALLS]).sum(axis=0))
             return np.array(
                 [right - wrong, worth[ESCALATED] - wrong, delivered, caught, size, np.ones(len(size))]
@@ -273,15 +274,13 @@ class Sequel:
         taken = np.zeros((len(paths.listed), len(self.states)))
         taken[:, self.task_of] = paths.by_episode(Imputation(unknowns.tasks))
         taken *= self.states >= 0
-        if part is _Part.INHERITED:
-            taken *= self._has_failed & ~self.is_own & ~self.may_be_own
         size = np.ones(len(self.states))
         if quantity >= CALLS:
             size[self.task_of], usual = self.step.outcomes.values[quantity], step.as_run[quantity] @ taken
             size = np.divide(size, usual, out=np.ones_like(usual), where=usual > 0)
         by_task = slopes(as_run, if_right, self.states == SILENT, self.is_ordinary, size)
         by_case = [self.tasks.by_case(taken * slope) for slope in by_task]
-        for state, path in self._failing_paths.items() if part is _Part.UPPER else ():
+        for state, path in self._failing_paths.items() if upper and quantity < CALLS else ():
             # An escaped failure gains what it would have lost. Checks already count the tasks it stands for.
             lost = self.tasks.by_case((self.escaped == state) * (by_task[:2] * [[0], [1]] - by_task[2]))
             by_case[0][path] += lost[0]
@@ -299,7 +298,7 @@ class Sequel:
             np.ones(len(picks), bool),
             paths.pseudo_sizes[picks] if quantity == COST else np.ones(len(picks)),
         )
-        pseudo_paths = np.eye(len(paths.listed))[:, picks] * (part is not _Part.INHERITED)
+        pseudo_paths = np.eye(len(paths.listed))[:, picks]
         return Columns(
             self.tasks.sample,
             np.vstack(by_case),

@@ -9,7 +9,7 @@ import pytest
 from scipy.stats import binomtest
 
 import harnesslab as hl
-from support import measure, outside
+from support import measure, outside, said
 from worlds import link_and_sql, numbered, relay
 
 approx = pytest.approx
@@ -177,7 +177,7 @@ def test_a_rerun_with_no_verdict_widens_the_impact(attempts, task):
 def test_the_report_shows_the_count_the_bridge_and_the_measured_fix(task, attempts):
     page = hl.report(task, "report.html").read_text("utf-8")
     assert "about 790 end correct" in page and "From the steps to the task" in page
-    assert "Better code for “sql”" in page and "the tasks ran again and gave about 150 more" in page
+    assert "Better code for “sql”" in page and "were always right, there would be about 150 more" in page
     product = Path(hl.report(hl.compose([attempts]), "product.html")).read_text("utf-8")
     assert (
         "If every mistake spoils its task, then of 1,000 tasks, about 550" in product
@@ -250,3 +250,103 @@ def test_the_linkers_of_bird(linker, has_reruns):
     assert [figure.value * 1534 for figure in figures] == approx([*BIRD[linker], 968])
     assert gain(task, "link", errors_removed=0.5).correct.value * 1534 == approx(BIRD[linker][-1] / 2)
     assert task.correct.high - task.correct.low == approx(0.05, abs=0.007)
+
+
+def misled(recall, **policy):
+    """`b` is wrong after the 70 mistakes of `a`, however often it tries; and at first on 20 other cases."""
+
+    def second(inputs, context):
+        return "bad" if inputs["a"] != "ok" or (inputs["n"] >= 180 and context.attempt == 1) else "ok"
+
+    checked = hl.Step(
+        "b", second, check=lambda output, inputs: output == "ok" or inputs["n"] % 10 >= 10 * recall, **policy
+    )
+    return hl.compose(measure(hl.Pipeline([relay("a", None, wrong=range(70)), checked]), numbered(200, "ab")))
+
+
+def test_a_retry_does_not_get_an_inherited_mistake_past_the_check():
+    assert misled(0.4, retries=2).what_if("b", recall=1).silent_wrong.value == approx(0)
+    again = misled(0.9).what_if("b", retries=1, retry_accuracy=1)
+    assert again.silent_wrong.value == approx((9 + 63 * 0.1) / 200)
+
+
+def test_a_grader_with_no_answer_shows_no_survival():
+    letter = hl.Step("letter", lambda inputs: inputs["a"], grade=lambda output, inputs: output == inputs["a"])
+    task = hl.compose(measure(hl.Pipeline([relay("a", None, wrong=range(6)), letter]), numbered(20, "a")))
+    assert (task.correct.value, task["a"].survived.value) == (0.7, 0)
+
+
+def test_the_cheapest_policy_gives_no_verdict_that_whole_tasks_contradict(task):
+    assert hl.plan.cheapest(task.predicted, 0.7).verdict == "out_of_reach"
+    assert hl.plan.cheapest(task, 0.7).verdict == "undecided" and "Measure it" in str(
+        hl.plan.cheapest(task, 0.7)
+    )
+    assert hl.plan.cheapest(task, 0.4).verdict == "met"
+
+
+def test_two_perfect_steps_leave_only_the_third_s_mistakes():
+    steps = [
+        relay("a", None, wrong=range(40)),
+        relay("b", None, wrong=range(20, 60), check=lambda output, _: output == "ok"),
+        relay("c", "a", wrong=range(0, 100, 5)),
+    ]
+    task = hl.compose(measure(hl.Pipeline(steps, results=["c"]), numbered(100, "abc")))
+    fixed = task.what_if("a", accuracy=1).what_if("b", accuracy=1)
+    assert (fixed.correct.value, fixed.silent_wrong.value, fixed.escalated.value) == approx((0.8, 0.2, 0))
+
+
+def test_a_worse_step_makes_the_next_one_retry_more():
+    def script(call):
+        is_wrong = call.place.case < "c005" if call.place.step == "a" else said(call.request) == "bad"
+        return "bad" if is_wrong else "ok"
+
+    steps = [
+        hl.Step("a", hl.Prompt("{n}")),
+        hl.Step("b", hl.Prompt("{a}"), check=lambda output, _: output == "ok", retries=3),
+    ]
+    task = hl.compose(measure(hl.Pipeline(steps), numbered(50, "ab"), model=hl.testing.ScriptedModel(script)))
+    assert (task.calls.value, task.what_if("a", accuracy=0.5).calls.value) == approx((2.3, 3.5))
+
+
+def test_a_missed_hand_off_has_an_impact():
+    steps = [relay("triage", None, check=lambda _, inputs: inputs["n"] >= 2), relay("reply", "triage")]
+    cases = [
+        replace(case, expected={"triage": hl.ESCALATE}) if case.inputs["n"] < 10 else case
+        for case in numbered(40, ["triage", "reply"])
+    ]
+    triage = hl.compose(measure(hl.Pipeline(steps), cases))["triage"]
+    assert (triage.impact.value, triage.delivered.count) == (approx(0.2), 8)
+
+
+def test_a_right_output_that_the_next_step_cannot_use_is_named():
+    steps = [
+        hl.Step("team", lambda inputs: "OK." if inputs["n"] < 8 else "ok", grade=hl.graders.text),
+        relay("queue", "team"),
+    ]
+    task = hl.compose(measure(hl.Pipeline(steps), numbered(20, ["team", "queue"])))
+    assert "“queue” failed in 8 whole tasks whose earlier steps were graded right" in " ".join(
+        str(task).split()
+    )
+
+
+def test_reruns_that_do_not_fit_their_tasks_are_refused_or_unknown(attempts):
+    frame = attempts.frame[["case", "step", "mode", "patched", "correct", "result"]]
+    with pytest.raises(hl.InputError, match="order in which the steps ran"):
+        hl.compose(hl.read_attempts(frame[::-1]))
+    with pytest.raises(hl.InputError, match="no whole task there"):
+        hl.compose(hl.read_attempts(frame.assign(repeat=1 + (frame["mode"] == "patched"))))
+    cut_short = frame[(frame["mode"] == "end_to_end") | (frame["step"] == frame["patched"])]
+    assert hl.compose(hl.read_attempts(cut_short))["link"].impact is None
+
+
+def test_a_step_alone_is_not_compared_with_the_same_step_in_whole_tasks(attempts):
+    whole = attempts.only("end_to_end")
+    assert hl.compare(whole, attempts).steps == {}
+    assert "Measure both in the same way" in " ".join(
+        str(hl.compare(whole, attempts.only("isolated"))).split()
+    )
+
+
+def test_a_golden_answer_that_was_put_in_is_no_right_attempt(attempts):
+    findings = hl.golden.health(link_and_sql()[1], attempts, attempts).findings
+    assert sum(finding.kind == "always fails" for finding in findings) == 90

@@ -108,10 +108,19 @@ class Comparison(Displayed, Difference):
         )
         return {"before": sorted(before - after), "after": sorted(after - before)}
 
+    @property
+    def _mixes_step_rates(self) -> bool:
+        """Whether one side's steps were measured alone, and the other's only with what they inherited."""
+        tasks = self.before, self.after
+        return (
+            all(len(task.parts) > 1 for task in tasks)
+            and len({task.design.alone is None for task in tasks}) > 1
+        )
+
     @cached_property
     def steps(self) -> dict[str, "Comparison"]:
         """The same for each graded step that both have, by itself."""
-        if self.before.base or self.after.base:
+        if self.before.base or self.after.base or self._mixes_step_rates:
             return {}
         shared = (name for name in self.after.parts if name in self.before.parts)
         return {
@@ -242,6 +251,11 @@ class Comparison(Displayed, Difference):
             for side, ids in self.unmatched.items()
             if ids
         ]
+        if self._mixes_step_rates and (self.before.is_product or self.after.is_product):
+            mismatches.append(
+                "One side is counted from whole tasks and the other multiplies its steps, which alone can "
+                "move the figures. Measure both in the same way."
+            )
         samples = zip(self.first.samples, self.second.samples, strict=False)
         if any(a.cases.equals(b.cases) and not np.allclose(a.weights, b.weights) for a, b in samples):
             mismatches.append(

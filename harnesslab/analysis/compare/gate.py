@@ -100,7 +100,7 @@ class Gate(Displayed):
             bar.label: [bar.estimate, bar.requirement, f"{MARKS[bar.status]} {bar.status}"]
             for bar in self.bars
         }
-        task, gaps, notes = self.task, wording.gaps(self.task), []
+        task, gaps, notes = self.task, wording.gaps(self.task), wording.bracket(self.task)
         if change := self.change:
             gaps += wording.named_gaps({"Baseline": change.before}) + change.mismatches(case_text=case_text)
             notes.append(joined("Baseline:", wording.source(change.before), change.basis))

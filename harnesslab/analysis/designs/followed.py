@@ -19,6 +19,7 @@ from harnesslab.stats.change import Change
 from harnesslab.stats.cohort import Cohort
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate
+from harnesslab.stats.exact import sign_flip
 from harnesslab.stats.flow import Flow
 from harnesslab.stats.outcomes import Outcomes
 from harnesslab.stats.patched import PatchedFlow
@@ -133,6 +134,17 @@ class Followed(Design):
             task = self.whole.tasks_of(step.outcomes)
             states[position, task[task >= 0]] = states_of(step.outcomes)[task >= 0]
         return states
+
+    def failures_on_real_inputs(self, position: int) -> int:
+        """The tasks that a step failed on right inputs, and not alone. 0 if the reverse is as common."""
+        if (place := self.place(position)) is None:
+            return 0
+        whole, states = self.whole, np.array([self.whole.states[place], self.states_alone[position]])
+        is_fair = whole.ran_as_it_should(place) & ~whole.follows_mistake(place) & ~whole.should_escalate
+        in_task, alone = np.isin(states, (SILENT, ESCALATED))[:, is_fair & (states < UNKNOWN).all(axis=0)]
+        worse = 1.0 * in_task - alone
+        is_clear = position and worse.sum() > 0 and sign_flip(worse) < 1 - whole.precision.level
+        return int((worse > 0).sum()) if is_clear else 0
 
     def _reruns(self, position: int, place: int, steps: int) -> Reruns | None:
         """As they stood after that many steps."""

@@ -7,6 +7,8 @@ import pandas as pd
 
 from harnesslab.analysis.designs.task_grid import UNKNOWN
 from harnesslab.analysis.designs.whole_tasks import WholeTasks
+from harnesslab.data.attempts import END_TO_END, PATCHED
+from harnesslab.errors import InputError
 from harnesslab.stats.arrays import CORRECT, ESCALATED, SILENT, Index, Mask
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.rows import Table
@@ -41,7 +43,7 @@ def reruns_of(
     step = whole.measured[place]
     has_failed = np.isin(whole.states[place], (SILENT, ESCALATED)) & whole.ran_as_it_should(place)
     task = whole.find(patched["case"], patched["repeat"])
-    is_used = (task >= 0) & has_failed[task]
+    is_used = (task >= 0) & has_failed[task] & patched["step"].isin(later or [step.name]).to_numpy()
     has_rows = np.isin(np.arange(len(has_failed)), task[is_used])
     is_implied = has_failed & ~has_rows & ~whole.should_escalate
     if later:
@@ -64,3 +66,23 @@ def reruns_of(
         if name in table.steps
     ]
     return WholeTasks(steps, whole.precision)
+
+
+def require_reruns_fit(frame: pd.DataFrame, order: Sequence[str]) -> None:
+    """Refuse a rerun of no task, or one that shows that the steps ran in another order."""
+    keys = ["case", "repeat", "step", "visit", "attempt"]
+    whole, patched = (frame.loc[(frame["mode"] == mode) & ~frame["probe"]] for mode in (END_TO_END, PATCHED))
+    tasks, reruns = (pd.MultiIndex.from_frame(rows[keys[:2]]) for rows in (whole, patched))
+    for case, repeat in reruns[~reruns.isin(tasks)][:1]:
+        raise InputError(
+            f"Case {case!r} has a patched rerun in repeat {repeat}, but no whole task there. A rerun has the "
+            "case and the repeat of the task that it patches."
+        )
+    position = {name: n for n, name in enumerate(order)}
+    earlier = patched[patched["step"].map(position) < patched["patched"].map(position)]
+    rows = earlier.merge(whole[[*keys, "correct"]], on=keys, suffixes=("", " as run"))
+    for row in rows[(rows["correct"] != rows["correct as run"]).fillna(False)][:1].itertuples():
+        raise InputError(
+            f"Patching {row.patched!r} changed {row.step!r} in case {row.case!r}, but the table lists "
+            f"{row.step!r} first. Put the rows of the whole tasks in the order in which the steps ran."
+        )

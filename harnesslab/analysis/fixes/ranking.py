@@ -205,7 +205,10 @@ class Ranking(Displayed):
     @property
     def to_try(self) -> str:
         names = listed((fix.name for fix in self.untried), 1, "more of the fixes")
-        return f"Never run, and so something to try: {names}." if names else ""
+        why = (
+            "Never run" if self.task.design.alone or len(self.task.parts) == 1 else "Left open by these runs"
+        )
+        return f"{why}, and so something to try: {names}." if names else ""
 
     def _first_choice(self) -> str:
         first, gain = self.first, full(self.first.gain)

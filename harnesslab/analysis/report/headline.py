@@ -163,14 +163,12 @@ def _fix_first(subject: Subject) -> str:
     task = subject.task
     if ranking := subject.ranking:
         basis = "" if ranking.task is task else "This rests on the steps measured one by one."
-        if (
-            task.is_end_to_end
-            and not basis
-            and (impact := task[ranking.first.step].impact)
-            and len(task.steps) > 1
-        ):
-            gain = _moved(impact, subject.volume, _COUNTED["correct"])
-            basis = f"With that step's right answers put in, the tasks ran again and gave {gain}."
+        step = task[ranking.first.step] if ranking.task is task else None
+        if step and task.is_end_to_end and len(task.steps) > 1 and step.impact:
+            gain = _moved(step.impact, subject.volume, _COUNTED["correct"])
+            basis = (
+                f"Running tasks again showed that if “{step.name}” were always right, there would be {gain}."
+            )
         return joined(_first_fix(ranking, subject.volume), basis)
     if task.whole_tasks and task.correct.value is not None:
         return _first_failure(task.whole_tasks)

@@ -34,7 +34,7 @@ def _losses(subject: Subject) -> Section:
             *(grades if step.accuracy else ["not graded" if step.cases else "no case"] * 3),
             step.escalated if step.has_check else "no check",
         ]
-    notes = [wording.weakest(task), wording.logged(task)]
+    notes = [wording.weakest(task), *wording.unlike_golden(task), wording.logged(task)]
     if not task.design.alone and len(task.steps) > 1:
         notes.append("In whole runs, a step also gets the blame for mistakes that it was handed.")
     if task.correlation:
@@ -187,11 +187,12 @@ def _examples(subject: Subject) -> Iterator[Section]:
     if not subject.case_text:
         yield Section(title, "The cases' texts, ids and tags are left out of this report.")
         return
-    last = last_attempts(task.attempts).query("kind not in ('correct', 'followed')")
+    attempts = task.attempts.of_steps()
+    last = last_attempts(attempts).query("kind not in ('correct', 'followed')")
     last = last.drop_duplicates(["step", "case"]).sort_values("case")
     last = last.assign(turn=last.groupby(["step", "kind"]).cumcount())
     last = last.sort_values(["turn", "kind"], ascending=[True, False]).groupby("step").head(EXAMPLES_A_STEP)
-    last = task.attempts.frame.loc[last.index].assign(kind=last["kind"])
+    last = attempts.frame.loc[last.index].assign(kind=last["kind"])
     texts = ("input", "output", "expected", "reason", "error")
     entries = [
         (

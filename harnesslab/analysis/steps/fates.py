@@ -31,11 +31,14 @@ def _ended_wrong(whole: WholeTasks, place: int) -> Mask:
 def fates_in(whole: WholeTasks, place: int) -> Fates:
     """How the tasks ended in which the step was the first to pass on a wrong output."""
     is_mistake = (whole.states[place] == SILENT) & whole.ran_as_it_should(place)
-    is_mistake &= ~whole.follows_mistake(place) & ~whole.should_escalate
+    is_mistake &= ~whole.follows_mistake(place) & (
+        ~whole.should_escalate | whole.episodes[place].can_escalate
+    )
     if not is_mistake.any():
         return Fates()
+    endings = np.where(whole.is_rightly_escalated, ESCALATED, whole.endings)
     survived, delivered, caught = (
-        whole.share(np.where(whole.endings == UNKNOWN, np.nan, whole.endings == ending), is_mistake)
+        whole.share(np.where(whole.endings == UNKNOWN, np.nan, endings == ending), is_mistake)
         for ending in (CORRECT, SILENT, ESCALATED)
     )
     return Fates(survived, caught, delivered)
@@ -47,7 +50,14 @@ def patched_impact(whole: WholeTasks, place: int, sequel: Sequel) -> Estimate:
     The lower limit counts only the mistakes that it made on right inputs. The upper one also counts those
     after an earlier mistake, where it fails on right inputs too.
     """
-    is_wrong, worth = _ended_wrong(whole, place), sequel.worth(CORRECT, sequel.is_ordinary)
+    step, worth = sequel.step, sequel.worth(CORRECT, sequel.is_ordinary)
+    is_wrong = _ended_wrong(whole, place)
+    # Where the check has rejected a right output, it would reject the golden answer too.
+    is_wrong[sequel.task_of] &= (
+        np.bincount(step.episode, (step.attempts.right == 1) & (step.passed == 0)) == 0
+    )
+    # In a task that needs a person, a step with no answer is right by handing it over.
+    missed_hand_off = is_wrong & sequel.is_own & ~(sequel.is_ordinary | sequel.has_rerun) & step.can_escalate
 
     @cache
     def gains(unknowns: Unknowns, side: Side | None) -> Columns:
@@ -56,6 +66,7 @@ def patched_impact(whole: WholeTasks, place: int, sequel: Sequel) -> Estimate:
             np.where(is_wrong & sequel.is_fixable(upper=upper), if_right - as_run, 0)
             for upper in (False, True)
         )
+        lower, upper = (np.where(missed_hand_off, 1 - as_run, reading) for reading in (lower, upper))
         upper = np.where(sequel.escaped >= 0, as_run, upper)
         if side == "high":  # A step with no verdict may have been wrong, and have spoiled its task.
             upper = np.where(sequel.states == UNKNOWN, 1 - as_run, upper)
