@@ -350,3 +350,10 @@ def test_a_step_alone_is_not_compared_with_the_same_step_in_whole_tasks(attempts
 def test_a_golden_answer_that_was_put_in_is_no_right_attempt(attempts):
     findings = hl.golden.health(link_and_sql()[1], attempts, attempts).findings
     assert sum(finding.kind == "always fails" for finding in findings) == 90
+
+
+def test_errors_after_every_mistake_leave_only_bounds(attempts):
+    frame = attempts.only("end_to_end").frame.copy()
+    frame.loc[(frame["step"] == "sql") & (frame["case"] < "c060"), ["correct", "error"]] = None, "too long"
+    correct = hl.compose(hl.Attempts.of(frame)).correct
+    assert correct.value is None and correct.low < 0.55 and correct.high > 0.85

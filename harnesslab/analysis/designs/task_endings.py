@@ -95,7 +95,8 @@ def _imputed(
             donors = is_alike & is_finished & (states[j] != ABSENT) & (was_rejected[j] | (not rejected))
             values[j][:, takers] = mean(rest, donors)
             values[j, COST, takers & np.isnan(rest[COST])] = np.nan
-    tasks, was_wrong = _as_task(values), (states == SILENT).any(axis=0)
+    # A wrong last output is the ending itself, and says nothing of what follows a mistake.
+    tasks, was_wrong = _as_task(values), (states[:-1] == SILENT).any(axis=0)
     for this_part, wrong in product(np.unique(part), (False, True)):
         is_alike = (part == this_part) & (was_wrong == wrong)
         takers = is_alike & (lacks_result | wrong) & known.is_unknown & ~broke_at.any(axis=0)
