@@ -21,7 +21,7 @@ from harnesslab.models.azure import AzureModel
 from harnesslab.models.base import Model
 from harnesslab.models.openai_model import OpenAIModel
 from harnesslab.models.prices import Price
-from harnesslab.running.calls.wrap import wrap
+from harnesslab.running.capture.wrap import wrap
 from harnesslab.running.measure import measure
 from harnesslab.running.run import run
 from harnesslab.stats.estimate import Estimate

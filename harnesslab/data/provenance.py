@@ -18,6 +18,17 @@ class GoldenSet(BaseModel):
     sha256: str | None = None
 
 
+class Sent(BaseModel):
+    """Hashes of a step's requests for a few `cases`, and of the `words` that are in all of those."""
+
+    words: str
+    cases: list[str]
+
+    def differs_from(self, other: "Sent") -> bool:
+        """One test alone would also fire where requests quote earlier replies, or fewer cases were run."""
+        return self.words != other.words and set(self.cases).isdisjoint(other.cases)
+
+
 class Setup(BaseModel):
     """`prompt_hash` covers a step's prompt or function, and `policy_hash` its check, grader and policy.
 
@@ -29,6 +40,7 @@ class Setup(BaseModel):
     golden: GoldenSet
     prompt: str | None
     prompt_hash: str
+    sent: Sent | None = None
     policy: str
     policy_hash: str
     settings: list[dict[str, Any]]
@@ -87,13 +99,22 @@ def _parts(record: Record) -> dict[str, Any]:
     }
 
 
+def _is_reworded(before: Setup | None, after: Setup | None) -> bool:
+    """Whether the same cases led to other requests."""
+    if not (before and after and before.sent and after.sent):
+        return False
+    is_same_sample = (before.golden.hash, before.seed) == (after.golden.hash, after.seed)
+    return is_same_sample and after.sent.differs_from(before.sent)
+
+
 def changes(before: Records, after: Records) -> dict[str, list[str]]:
     """What is known to have changed, such as "prompt", each with the steps in which it did."""
     changed: dict[str, list[str]] = {}
     for name in (name for name in after if name in before):
         old = _parts(before[name])
         for kind, value in _parts(after[name]).items():
-            if value and old.get(kind) and value != old[kind]:
+            is_reworded = kind == "prompt" and _is_reworded(before[name].setup, after[name].setup)
+            if is_reworded or (value and old.get(kind) and value != old[kind]):
                 changed.setdefault(kind, []).append(name)
     if before and after and (others := sorted(before.keys() ^ after.keys())):
         changed["steps"] = others

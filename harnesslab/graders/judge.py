@@ -10,7 +10,7 @@ from harnesslab.errors import InputError
 from harnesslab.graders.combined import Combined
 from harnesslab.graders.yes_or_no import verdict_in
 from harnesslab.harness.inputs import Inputs
-from harnesslab.harness.meter import CURRENT
+from harnesslab.harness.meter import CURRENT, Meter
 from harnesslab.harness.prompt import Prompt, without_reasoning
 from harnesslab.harness.verdict import AsyncCheck, Check, Verdict
 from harnesslab.models.base import Model
@@ -59,7 +59,7 @@ class Judge(AsyncCheck):
         return bool(spelling("expected", self.names))
 
     async def decide(self, output: Any, inputs: Mapping[str, Any]) -> Verdict:
-        if (meter := CURRENT.get()) is None:
+        if not isinstance(meter := CURRENT.get(), Meter):
             raise InputError("A judge runs as a step's grade or check, or through hl.labels.judge.")
         given = Inputs({**inputs, "output": output})
         for name in (name for name in self.names if name not in given):

@@ -1,12 +1,14 @@
 """What a step's function is given beside its inputs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from harnesslab.errors import require_amount, require_count
 from harnesslab.harness.meter import Meter
 from harnesslab.harness.prompt import Malformed, Prompt
 from harnesslab.models.base import Reply
+from harnesslab.models.prices import with_cost
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,28 @@ class Context:
     feedback: str | None
     key: str
     _rejected: Sequence[Reply] = field(default=(), repr=False)
+
+    def spent(
+        self,
+        *,
+        model: str = "",
+        input_tokens: int | None = None,
+        output_tokens: int | None = None,
+        cost: float | None = None,
+    ) -> None:
+        """Report one model call that the run cannot see, such as a subprocess's.
+
+        `cost` is in US dollars. Without it, the tokens are priced by the model's name, if that is known.
+        """
+        for name, count in {"input_tokens": input_tokens, "output_tokens": output_tokens}.items():
+            if count is not None:
+                require_count(name, count, 0)
+        reply = Reply("", str(model), input_tokens=input_tokens, output_tokens=output_tokens)
+        if cost is None:
+            self.model.report(with_cost(reply, asked_for=reply.model, endpoint=None, price=None))
+        else:
+            require_amount("cost", cost)
+            self.model.report(replace(reply, cost=float(cost)))
 
     def ask(self, prompt: Prompt, inputs: Mapping[str, Any]) -> Any:
         """What a step with that prompt would give for these inputs. For sync functions.

@@ -8,10 +8,10 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 from harnesslab.data.values import as_text, digest
-from harnesslab.errors import InputError
+from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.prompt import asks_for_reasoning, without_reasoning
 from harnesslab.harness.step import Budget
 from harnesslab.harness.verdict import AsyncCheck
@@ -27,6 +27,8 @@ class Runtime(Protocol):
 
     thread_slots: asyncio.Semaphore
     measuring: bool
+    is_closed: bool
+    fault: Exception | None
 
     async def in_thread(self, function: Callable[..., Any], *arguments: Any) -> Any: ...
 
@@ -35,9 +37,23 @@ class Runtime(Protocol):
 
     async def reply(self, model: Model | None, call: Call) -> Reply: ...
 
+    def report(self, place: Place, reply: Reply) -> None: ...
+
+    def admit(self, place: Place) -> None: ...
+
 
 class OverBudget(Exception):
     """An attempt has used more than its step allows."""
+
+
+class OnWorker:
+    """In place of a meter on an executor's worker, from where no model call can be counted."""
+
+    is_over = was_called = False
+
+    def at_work(self) -> NoReturn:
+        self.was_called = True
+        raise RunStopped("this function calls a model, and will run in the main process")
 
 
 class Meter:
@@ -58,7 +74,9 @@ class Meter:
         self.replies: list[Reply] = []
         self.fault: Exception | None = None
         """Why a call failed. It stands even if the user's code swallows the exception."""
-        self._was_cancelled = False
+        self._refusal: Exception | None = None
+        """A server's refusal of one request. It is the fault unless a later call is answered."""
+        self._was_cancelled = self._has_returned = False
         self._turns: dict[str, int] = {}
         self._timer: asyncio.Timeout | None = None
         self._waiting, self._time_left, self._longest = 0, 0.0, 0.0
@@ -72,6 +90,32 @@ class Meter:
         """The model's reply to a text or a list of chat messages. For async functions."""
         request = _request(messages, parameters)
         return _answer(request, await self.call_from_any_loop(request))
+
+    @property
+    def is_over(self) -> bool:
+        """Whether its function has returned and its run has ended, so that a thread is on its own again."""
+        return self._has_returned and self.runtime.is_closed
+
+    def at_work(self) -> "Meter":
+        """Itself, if a call that is made now can still be counted."""
+        if self.runtime.is_closed:
+            raise RunStopped("The run has ended.")
+        if self._has_returned and not self.fault:
+            self.runtime.fault = InputError(
+                f"A thread or task that step {self.place.step!r} started calls a model after the step has "
+                "returned, so the call belongs to no case. Wait for it inside the step, or use a "
+                "ThreadPoolExecutor."
+            )
+            raise self.runtime.fault
+        return self
+
+    def report(self, reply: Reply) -> None:
+        """Count a call that was made where it cannot be seen."""
+        self.replies.append(reply)
+        if asyncio._get_running_loop() is self.loop:
+            self.runtime.report(self.place, reply)
+        else:
+            self.loop.call_soon_threadsafe(self.runtime.report, self.place, reply)
 
     def call_from_thread(self, request: Request, model: Model | None = None) -> Reply:
         if asyncio._get_running_loop() is self.loop:
@@ -96,6 +140,7 @@ class Meter:
     async def call(self, request: Request, model: Model | None = None) -> Reply:
         if self.fault:
             raise self.fault
+        follows = self._refusal
         try:
             if self._budget.turns and sum(self._turns.values()) >= self._budget.turns:
                 raise OverBudget(f"it needed more than its budget of {self._budget.turns} turns")
@@ -105,8 +150,13 @@ class Meter:
             reply = await self._timed(model or self._model, call)
             self._require_tokens()
         except Exception as error:
-            self.fault = error
+            if model and model.can_recover and not isinstance(error, RunStopped | OverBudget):
+                self._refusal = error
+            else:
+                self.fault = error
             raise
+        if self._refusal is follows:
+            self._refusal = None
         return reply
 
     def _require_tokens(self) -> None:
@@ -129,6 +179,7 @@ class Meter:
             self._time_left, self._longest = deadline - self.loop.time(), 0.0
             timer.reschedule(None)
         self._waiting += 1
+        token = CURRENT.set(None)  # What the run itself sends is not captured again.
         try:
             reply = await self.runtime.reply(model, call)
         except asyncio.CancelledError:
@@ -136,6 +187,7 @@ class Meter:
             raise
         finally:
             self._waiting -= 1
+            CURRENT.reset(token)
         if reply.text and not (reply.flaw or reply.tool_calls or _answer(call.request, reply)):
             reply = replace(reply, flaw="empty")
         self.replies.append(replace(reply, request=call.request))
@@ -159,27 +211,30 @@ class Meter:
             return await self._run(remote or partial(self.runtime.in_thread, guarded), (function, arguments))
 
     async def _run(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-        token = CURRENT.set(self)
+        self.runtime.admit(self.place)
+        self._has_returned, token = False, CURRENT.set(self)
         timer = self._timer = asyncio.timeout(self._budget.seconds) if self._budget.seconds else None
         try:
             async with timer or nullcontext():
                 result = await finished(function(*arguments))
+            self._has_returned = True
         except Exception as error:
-            if timer and timer.expired():
+            self._has_returned = not (timer and timer.expired())
+            if not self._has_returned:
                 self.fault = self._too_slow()
-            if self.fault is None:
+            if not (self.fault or self._refusal):
                 if self._was_cancelled and isinstance(error, TimeoutError):
                     raise CallTimeout from error
                 raise
         finally:
             self._timer = None
             CURRENT.reset(token)
-        if self.fault:
-            raise self.fault
+        if fault := self.fault or self._refusal:
+            raise fault
         return result
 
 
-CURRENT: contextvars.ContextVar[Meter | None] = contextvars.ContextVar("harnesslab_meter", default=None)
+CURRENT = contextvars.ContextVar[Meter | OnWorker | None]("harnesslab_meter", default=None)
 
 
 def is_async(function: Any) -> bool:

@@ -61,7 +61,9 @@ class Reply:
     at: str | None = None
     """When the model replied, in UTC."""
     body: Mapping[str, Any] | None = None
-    """The server's whole answer, kept for wrapped clients, which must be handed it again."""
+    """The server's whole answer, kept for a user's own client, which must be handed it again."""
+    http: Mapping[str, Any] | None = None
+    """For the same purpose: its `headers`, a `status` other than 200, and a stream as `text` or `base64`."""
     source: str = "live"
     reused: bool = False
     request: Request | None = field(default=None, repr=False, compare=False)
@@ -101,6 +103,11 @@ class Model:
     settings: Request = MappingProxyType({})
     """What the model adds to every request."""
     limits = Limits()
+
+    @property
+    def can_recover(self) -> bool:
+        """Whether the code that made a failed call got the server's refusal, and may ask in another way."""
+        return False
 
     def prepare(self) -> None:
         """Raise `InputError` now for whatever would fail on the first call."""

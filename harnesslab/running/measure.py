@@ -15,6 +15,7 @@ from harnesslab.running.blocking import block_on
 from harnesslab.running.calls.gateway import Gateway
 from harnesslab.running.calls.spending import Allowance
 from harnesslab.running.calls.store import default_store
+from harnesslab.running.calls.wording import CASES_WATCHED
 from harnesslab.running.measurement import Measurement
 from harnesslab.running.modes import planned
 from harnesslab.running.progress import Progress
@@ -134,6 +135,7 @@ def measure(
     cases = sorted(cases, key=lambda case: digest([seed, case.id]))
     if stopping:
         cases = stopping.in_order(cases, seed)
+    gateway.wording.cases = {case.id for case in cases[:CASES_WATCHED]}
     run = Measurement(pipeline, cases, gateway, repeats=repeats, modes=modes, blind=blind, stopping=stopping)
     display = Progress(gateway, len(cases)) if progress else None
     block_on(lambda: run.run(concurrency), lambda: display.show(run.done) if display else None)

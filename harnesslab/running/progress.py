@@ -25,6 +25,10 @@ def describe(gateway: Gateway) -> list[str]:
         parts.append(
             f"{spent.calls:,} live calls, {cost if spent.unpriced < spent.calls else 'cost unknown'}"
         )
+    if spent.went_alone:
+        parts.append(
+            f"{spent.went_alone:,} sent one at a time, since a reply with no max_tokens could pass max_cost"
+        )
     if spent.unanswered:
         parts.append(f"{spent.unanswered:,} sends timed out, at an unknown cost")
     if gateway.reused and gateway.oldest_reused:

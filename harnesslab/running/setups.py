@@ -96,6 +96,7 @@ def setups_of(run: Measurement, golden: object, cases: Sequence[Case], seed: int
             golden=golden_set,
             prompt=redacted("\n\n".join(filter(None, texts)))[:PROMPT_SHOWN] or None,
             prompt_hash=digest(described(step.run))[:12],
+            sent=run.gateway.wording.of(step.name),
             policy=_policy(step),
             policy_hash=digest(described_policy(step))[:12],
             settings=[json.loads(redacted(text)) for text in sorted(run.gateway.settings[step.name])],

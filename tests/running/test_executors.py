@@ -87,15 +87,17 @@ def test_model_calls_stay_with_the_coordinator(server):
     url = server.url
 
     def own_client(inputs):
-        with hl.wrap(openai.OpenAI(base_url=url, api_key="k")) as client, suppress(Exception):
-            return client.chat.completions.create(model="m", messages=[])
+        with openai.OpenAI(base_url=url, api_key="k") as client, suppress(Exception):
+            return client.chat.completions.create(model="m", messages=[{"role": "user", "content": "a"}]).id
 
     with ThreadPoolExecutor() as pool:
         asks = hl.Step("s", lambda inputs, context: context.model.ask(inputs["text"]))
         assert measure(asks, echo_cases(2), model=server.model(), executor=pool).frame["correct"].all()
-        with pytest.raises(hl.InputError, match="called on the executor"):
-            measure(hl.Step("s", own_client), echo_cases(1), executor=pool)
-    assert len(server.requests) == 2
+        assert measure(hl.Step("s", own_client), echo_cases(2), executor=pool).frame["calls"].tolist() == [
+            1,
+            1,
+        ]
+    assert len(server.requests) == 4
 
 
 @pytest.mark.slow

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import sqlite3
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -185,36 +184,6 @@ def test_an_unwrapped_client_s_rate_limit_is_still_no_failure(server, client):
     server.answer = lambda body: failure(429) if len(server.requests) < 3 else said(body)
     step = hl.Step("s", lambda inputs: chat(client, inputs["text"]).choices[0].message.content)
     assert measure(step, echo_cases(1)).frame["correct"].tolist() == [True]
-
-
-def test_a_wrapped_call_that_would_go_uncounted_is_refused(server, client):
-    wrapped = hl.wrap(client)
-
-    def threaded(inputs):
-        with ThreadPoolExecutor() as pool:
-            return pool.submit(chat, wrapped, "x").result()
-
-    async def blocking(inputs):
-        return chat(wrapped, "x")
-
-    def streaming(inputs):
-        return wrapped.chat.completions.create(model="m", messages=[], stream=True)
-
-    for run, message in (
-        (threaded, "cannot be counted"),
-        (blocking, "blocking model call"),
-        (streaming, "streaming"),
-    ):
-        with pytest.raises(hl.InputError, match=message):
-            measure(hl.Step("s", run), echo_cases(1))
-    assert not server.requests
-
-
-def test_a_sync_wrapped_client_in_an_async_step_s_thread(client):
-    async def ask(inputs):
-        return (await asyncio.to_thread(chat, hl.wrap(client), inputs["text"])).choices[0].message.content
-
-    assert measure(hl.Step("s", ask), echo_cases(2)).frame["correct"].tolist() == [True, True]
 
 
 def test_a_notebook_picks_one_model_of_a_recording_and_prices_it(server):

@@ -12,7 +12,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmana
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
-from typing import Any, ClassVar
+from typing import Any
 
 from harnesslab.data.disk import require_writable
 from harnesslab.data.keys import redacted
@@ -20,7 +20,7 @@ from harnesslab.data.values import digest
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
-from harnesslab.models.base import Call, Model, Reply, Request
+from harnesslab.models.base import Call, Model, Place, Reply, Request
 from harnesslab.models.replay import NotRecorded, Replay, wordings
 from harnesslab.models.tokens import LIMITS
 from harnesslab.models.transport import NoAnswer
@@ -29,6 +29,8 @@ from harnesslab.running.calls.remote import Remote
 from harnesslab.running.calls.sending import Sender
 from harnesslab.running.calls.spending import Allowance, CapReached, Spending
 from harnesslab.running.calls.store import REPLAYING, Store, key_of, record_of
+from harnesslab.running.calls.wording import Wording
+from harnesslab.running.capture.hooks import capturing
 
 _PARAMETERS = ["model", "temperature", "top_p", "seed", "reasoning_effort", "reasoning", *LIMITS]
 
@@ -41,9 +43,6 @@ def no_model(step: str) -> InputError:
 
 class Gateway:
     """Answers each call from a recording, from the store, or from a live model, in that order."""
-
-    measurements: ClassVar[set["Gateway"]] = set()
-    """The measurements under way, so that a wrapped client can tell that a call would go uncounted."""
 
     def __init__(
         self,
@@ -66,7 +65,7 @@ class Gateway:
         self.replayed, self.reused = 0, 0
         self.oldest_reused: str | None = None
         self.thread_slots = asyncio.Semaphore(concurrency)
-        self.remote = None if executor is None else Remote(executor).call
+        self.remote = None if executor is None else Remote(executor, self.in_thread).call
         self.settings: dict[str, set[str]] = defaultdict(set)
         """For each step, the request parameters that it used, as JSON."""
         self._noted: set[tuple[str, str | None, str]] = set()
@@ -80,7 +79,10 @@ class Gateway:
         self._stack.callback(self._threads.shutdown, wait=False, cancel_futures=True)
         self._sender = Sender(concurrency, self.spending, self._stack)
         self._tasks: set[asyncio.Task[Any]] = set()
-        self._closed = False
+        self.is_closed = False
+        self.fault: Exception | None = None
+        """What has gone wrong outside any attempt, and ends the run."""
+        self.wording = Wording()
         self._shared: dict[tuple[str, int], dict[object, Reply]] = {}
 
     async def in_thread(self, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -116,18 +118,27 @@ class Gateway:
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
-        if self.measuring:
-            self.measurements.add(self)
         async with self._stack:
+            self._stack.enter_context(capturing())
             try:
                 yield
+                if self.fault:
+                    raise self.fault
             finally:
-                self._closed = True
-                self.measurements.discard(self)
+                self.is_closed = True
                 pending = self._tasks - {asyncio.current_task()}
                 for task in pending:  # Calls made from threads belong to no task group.
                     task.cancel()
                 await asyncio.gather(*pending, return_exceptions=True)
+
+    def report(self, place: Place, reply: Reply) -> None:
+        self.spending.reported(place.step, reply)
+
+    def admit(self, place: Place) -> None:
+        """Before a user's function runs, raise whatever has ended the run."""
+        if self.fault:
+            raise self.fault
+        self.spending.require_room_for(place.step)
 
     @contextmanager
     def sharing(self, case: str, repeat: int) -> Iterator[None]:
@@ -139,7 +150,7 @@ class Gateway:
             del self._shared[case, repeat]
 
     async def reply(self, model: Model | None, call: Call) -> Reply:
-        if self._closed:
+        if self.is_closed:
             raise RunStopped("The run has ended.")
         if (shared := self._shared.get((call.place.case, call.place.repeat))) is None:
             return await self._answer(model, call)
@@ -170,7 +181,7 @@ class Gateway:
                 self.reused += 1
                 self.oldest_reused = min(filter(None, (self.oldest_reused, stored.at)), default=None)
                 return model.priced(stored)
-        if self._closed:
+        if self.is_closed:
             raise RunStopped("The run has ended.")
         if self.is_replaying:
             gaps = filter(None, map(commits.store.gap, keys) if commits else ())
@@ -194,7 +205,7 @@ class Gateway:
 
         try:
             async with self._slots:  # Held until the reply is on the disk, so a crash loses at most these.
-                return await self.spending.pay((call.place.step, model.name), paid)
+                return await self.spending.pay(model, call, paid)
         except (NoAnswer, CapReached) as error:
             reason = "cap" if isinstance(error, CapReached) else redacted(str(error))
             self._gaps[keys[0]] = reason.encode(errors="replace").decode()
@@ -203,6 +214,7 @@ class Gateway:
             self._tasks.discard(task)
 
     def _note(self, call: Call, model: Model, settings: Request) -> None:
+        self.wording.note(call)
         if (key := (call.place.step, call.place.arm, model.name)) not in self._noted:
             self._noted.add(key)
             requested = {name: call.request[name] for name in _PARAMETERS if name in call.request}

@@ -1,11 +1,10 @@
 """Users' sync functions on an executor of theirs, such as a process pool or a Dask cluster."""
 
 import asyncio
-import contextvars
 import pickle
 import traceback
 import uuid
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import BrokenExecutor
 from functools import lru_cache
 from types import SimpleNamespace
@@ -13,11 +12,10 @@ from typing import Any
 
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.inputs import Inputs
-from harnesslab.harness.meter import guarded
+from harnesslab.harness.meter import CURRENT, OnWorker, guarded
 from harnesslab.models.transport import NoAnswer, causes, headers_of, packages_of, status_of
+from harnesslab.running.capture.hooks import capturing
 
-REFUSALS = contextvars.ContextVar[list[Exception] | None]("harnesslab_refusals", default=None)
-"""On a worker, what the library has refused. That stands even if the function swallows the exception."""
 _function = lru_cache(64)(pickle.loads)
 
 
@@ -58,17 +56,21 @@ def _rebuilt(chain: list[tuple[type, str, dict[str, Any]]]) -> Exception:
 
 
 def _on_worker(function: bytes, arguments: bytes, unique: str) -> bytes:
-    """`unique` keeps Dask from merging repeats, which look alike. The function's exception is returned."""
-    given, result, failure, refusals = pickle.loads(arguments), None, None, list[Exception]()
-    run, token = _function(function), REFUSALS.set(refusals)
+    """`unique` keeps Dask from merging repeats, which look alike.
+
+    It returns the function's exception too; and nothing at all if the function came to a model call.
+    """
+    given, result, failure, meter = pickle.loads(arguments), None, None, OnWorker()
+    run, token = _function(function), CURRENT.set(meter)
     try:
-        result = guarded(run, given)
+        with capturing():
+            result = guarded(run, given)
     except Exception as error:
         failure = _flattened(error)
     finally:
-        REFUSALS.reset(token)
-    if refusals:
-        raise refusals[0]
+        CURRENT.reset(token)
+    if meter.was_called:
+        return pickle.dumps(None)
     reads = [argument.read for argument in given if isinstance(argument, Inputs)]
     return _dumps((result, failure, reads), "An output")
 
@@ -76,7 +78,8 @@ def _on_worker(function: bytes, arguments: bytes, unique: str) -> bytes:
 class Remote:
     """The executor's own failures are never the step's."""
 
-    def __init__(self, executor: Any) -> None:
+    def __init__(self, executor: Any, in_thread: Callable[..., Awaitable[Any]]) -> None:
+        self._in_thread, self._calling_models = in_thread, set[int]()
         self._executor = executor.get_executor() if hasattr(executor, "get_executor") else executor
         if not hasattr(self._executor, "submit"):
             raise InputError(
@@ -85,6 +88,8 @@ class Remote:
         self._packed: dict[int, tuple[Callable[..., Any], bytes]] = {}
 
     async def call(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        if id(function) in self._calling_models:
+            return await self._in_thread(guarded, function, arguments)
         if id(function) not in self._packed:
             self._packed[id(function)] = function, _dumps(function, f"{function!r:.80}")
         job = self._packed[id(function)][1], _dumps(arguments, "A case"), uuid.uuid4().hex
@@ -95,7 +100,7 @@ class Remote:
                 f"The executor takes no work: {error!r}. Start another, and run again."
             ) from None
         try:
-            result, failure, reads = pickle.loads(await asyncio.wrap_future(future))
+            returned = pickle.loads(await asyncio.wrap_future(future))
         except InputError:
             raise
         except (Exception, asyncio.CancelledError) as error:
@@ -104,6 +109,10 @@ class Remote:
             if isinstance(error, BrokenExecutor | asyncio.CancelledError | ImportError):
                 raise RunStopped(f"The executor failed: {error!r}. Fix it, and run again.") from None
             raise NoAnswer(f"the executor lost the work ({type(error).__name__})") from None
+        if returned is None:  # Nothing was sent. Its calls can be counted only here.
+            self._calling_models.add(id(function))
+            return await self.call(function, arguments)
+        result, failure, reads = returned
         inputs = [argument for argument in arguments if isinstance(argument, Inputs)]
         for given, read in zip(inputs, reads, strict=True):
             given.read |= read

@@ -8,17 +8,11 @@ from datetime import UTC, datetime
 
 from harnesslab.data.keys import redacted
 from harnesslab.errors import InputError, RunStopped
-from harnesslab.models import tokens
 from harnesslab.models.base import Call, Model, Reply, Send
 from harnesslab.models.loop_faults import is_from_another_loop
 from harnesslab.models.transport import INTERRUPTIONS, NoAnswer, deliver, is_timeout
 from harnesslab.running.calls.spending import Spending
 from harnesslab.running.calls.throttle import Throttle
-
-
-def _estimate(model: Model, call: Call) -> float:
-    written = tokens.reply_limit(model, call.request) or tokens.LONG_REPLY
-    return tokens.cost_of(model, tokens.input_tokens(call.request), written) or 0.0
 
 
 class Sender:
@@ -51,7 +45,7 @@ class Sender:
         async def once() -> Reply:
             nonlocal ends, was_abandoned
             if was_abandoned:
-                self._spending.require_room_to_resend()
+                self._spending.require_room_to_resend(model, call)
             queued = time.monotonic()
             await throttle.enter(expected)
             started = time.monotonic()
@@ -70,7 +64,7 @@ class Sender:
                     or is_from_another_loop(error)
                 )
                 if was_abandoned:
-                    self._spending.abandoned((call.place.step, model.name), _estimate(model, call))
+                    self._spending.abandoned(model, call)
                 raise
             finally:
                 throttle.leave()

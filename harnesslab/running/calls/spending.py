@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Hashable
 
 from harnesslab.errors import InputError, RunStopped, require_positive
-from harnesslab.models.base import Model, Reply
+from harnesslab.models import tokens
+from harnesslab.models.base import Call, Model, Reply
 
 
 class CapReached(RunStopped):
@@ -19,78 +20,129 @@ class Allowance:
         if dollars is not None:
             require_positive("max_cost", dollars)
         self.dollars, self.used = dollars, 0.0
-        self.highest_cost: dict[Hashable, float] = {}
+        self.beyond_quote: dict[Hashable, float] = {}
+        """For each step and model, the most that a call has cost beyond the least of its quote."""
 
 
 class Spending:
     """Counts the new calls of one run, and keeps them under its caps.
 
-    A call's cost is known only afterwards. So each call in flight reserves the highest cost seen
-    for its kind, and the first call of a kind goes alone. A send that timed out or was cancelled
-    may have been billed, and counts as that much.
+    A call's cost is known only afterwards, so each one under way holds the most that it can cost. One for
+    which that much is not left goes by itself, if the least of its quote is left. So does the first call of
+    each step and model. A send that timed out or was cancelled may have been billed, and counts too.
     """
 
     def __init__(self, max_cost: float | Allowance | None, max_calls: int | None = None) -> None:
         self._allowance = max_cost if isinstance(max_cost, Allowance) else Allowance(max_cost)
         self.max_cost, self.max_calls = self._allowance.dollars, max_calls
         self.cost, self.calls, self.unpriced, self.unanswered = 0.0, 0, 0, 0
-        self._highest_cost = self._allowance.highest_cost
+        self.went_alone = 0
+        """The calls that could have passed the cap, and so had no other beside them."""
+        self._beyond_quote = self._allowance.beyond_quote
         self._in_flight: Counter[Hashable] = Counter()
-        self._started, self._landed = 0, asyncio.Event()
+        self._held, self._started, self._landed = 0.0, 0, asyncio.Event()
+        self._highest_reported: dict[str, float] = {}
         self._stop: Exception | None = None
 
     def require_price(self, model: Model) -> None:
         if self.max_cost is not None and not model.has_price():
             raise InputError(
                 f"max_cost cannot be enforced: no price is known for {model.name}. "
-                "Give the model price=hl.Price(input=..., output=...), or use max_calls."
+                "Give the model, or hl.wrap for your own client, price=hl.Price(input=..., output=...); "
+                "or use max_calls."
             )
 
-    def abandoned(self, kind: Hashable, estimate: float) -> None:
+    def _is_left(self, dollars: float) -> bool:
+        cap, used = self.max_cost, self._allowance.used
+        return cap is None or (used < cap and used + dollars <= cap * (1 + 1e-9))
+
+    @property
+    def _cost_cap(self) -> CapReached:
+        return CapReached(f"max_cost of ${self.max_cost:g} is reached")
+
+    @property
+    def _has_calls_left(self) -> bool:
+        return self.max_calls is None or self._started < self.max_calls
+
+    def _reached(self) -> Exception:
+        calls_cap = CapReached(f"max_calls of {self.max_calls or 0:,} is reached")
+        self._stop = self._stop or (self._cost_cap if self._has_calls_left else calls_cap)
+        return self._stop
+
+    def abandoned(self, model: Model, call: Call) -> None:
         self.unanswered += 1
-        self._allowance.used += self._highest_cost.get(kind, estimate)
+        if self.max_cost is not None:
+            self._allowance.used += self._expected(model, call)
 
-    def _committed(self) -> float:
-        reserved = sum(self._highest_cost.get(kind, 0.0) * count for kind, count in self._in_flight.items())
-        return self._allowance.used + reserved
+    def _expected(self, model: Model, call: Call) -> float:
+        """What a send that got no reply is taken to have cost."""
+        unlimited = (
+            0 if tokens.reply_limit(model, call.request) else tokens.cost_of(model, 0, tokens.LONG_REPLY)
+        )
+        beyond = self._beyond_quote.get((call.place.step, model.name), unlimited or 0.0)
+        return tokens.quote(model, call.request).least + beyond
 
-    def require_room_to_resend(self) -> None:
-        if self.max_cost is not None and self._committed() > self.max_cost * (1 + 1e-9):
-            raise CapReached(f"max_cost of ${self.max_cost:g} is reached")
+    def require_room_to_resend(self, model: Model, call: Call) -> None:
+        if self.max_cost is None:
+            return
+        is_alone = self._in_flight.total() == 1
+        if not self._is_left(self._expected(model, call) if is_alone else self._held):
+            raise self._cost_cap
 
-    def _obstacle(self, kind: Hashable) -> str | None:
-        if self.max_calls is not None and self._started >= self.max_calls:
-            return f"max_calls of {self.max_calls:,} is reached"
-        if (cap := self.max_cost) is None:
-            return None
-        is_blind = kind not in self._highest_cost and self._in_flight[kind]
-        has_room = self._committed() + self._highest_cost.get(kind, 0.0) <= cap * (1 + 1e-9)
-        fits = not (self._stop or is_blind) and self._allowance.used < cap and has_room
-        return None if fits else f"max_cost of ${cap:g} is reached"
-
-    async def pay(self, kind: Hashable, call: Callable[[], Awaitable[Reply]]) -> Reply:
-        while obstacle := self._obstacle(kind):
+    async def _room_for(self, kind: Hashable, quote: tokens.Quote) -> float:
+        """Wait until the call may go. Returns what it holds."""
+        while True:
+            least = quote.least + self._beyond_quote.get(kind, 0.0)
+            most = max(least, quote.most)
+            is_first = self.max_cost is not None and kind not in self._beyond_quote and self._in_flight[kind]
+            may_go = self._has_calls_left and not (self._stop or is_first)
+            if may_go and self._is_left(self._held + most):
+                return most
             if not self._in_flight.total():  # Stop only now, so that no paid call is cancelled.
-                self._stop = self._stop or CapReached(obstacle)
-                raise self._stop
+                if not (may_go and self._is_left(least)):
+                    raise self._reached()
+                self.went_alone += 1
+                return most
             self._landed.clear()
             await self._landed.wait()
+
+    async def pay(self, model: Model, call: Call, send: Callable[[], Awaitable[Reply]]) -> Reply:
+        kind = call.place.step, model.name
+        quote = tokens.Quote(0, 0) if self.max_cost is None else tokens.quote(model, call.request)
+        held = await self._room_for(kind, quote)
         self._in_flight[kind] += 1
         self._started += 1
+        self._held += held
         try:
-            reply = await call()
+            reply = await send()
         finally:
             self._in_flight[kind] -= 1
+            self._held = self._held - held if self._in_flight.total() else 0.0
             self._landed.set()
+        if reply.cost is not None:
+            self._beyond_quote[kind] = max(reply.cost - quote.least, self._beyond_quote.get(kind, 0.0))
+        self._count(reply, f"the server of {reply.model} reports no usage")
+        return reply
+
+    def reported(self, step: str, reply: Reply) -> None:
+        """Count a call that was made out of sight, and so could not be held back."""
+        self._started += 1
+        self._highest_reported[step] = max(reply.cost or 0.0, self._highest_reported.get(step, 0.0))
+        self._count(reply, f"step {step!r} reported a call with no cost, and no tokens that have a price")
+
+    def require_room_for(self, step: str) -> None:
+        """A step that reports its calls can be stopped only before it runs."""
+        if (highest := self._highest_reported.get(step)) is None:
+            return
+        if self._stop or not (self._has_calls_left and self._is_left(highest)):
+            raise self._reached()
+
+    def _count(self, reply: Reply, why_unpriced: str) -> None:
         self.calls += 1
         if reply.cost is not None:
             self.cost += reply.cost
             self._allowance.used += reply.cost
-            self._highest_cost[kind] = max(reply.cost, self._highest_cost.get(kind, 0.0))
-            return reply
+            return
         self.unpriced += 1
         if self.max_cost is not None:
-            self._stop = InputError(
-                f"max_cost cannot be enforced: the server of {reply.model} reports no usage."
-            )
-        return reply
+            self._stop = InputError(f"max_cost cannot be enforced: {why_unpriced}.")
