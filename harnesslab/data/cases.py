@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 from harnesslab.data.cells import as_cluster, encodable
+from harnesslab.data.media import by_content
 from harnesslab.data.values import Opaque, digest, fold, plain, trimmed
 from harnesslab.errors import InputError
 
@@ -119,9 +120,10 @@ def inputs_from(text: str) -> dict[str, Any]:
 
 
 def id_from(inputs: Mapping[str, Any]) -> str:
-    """An id that stays the same when rows or columns are reordered."""
+    """An id that stays the same when rows or columns are reordered. A file counts by its content."""
     try:
-        values = [[fold(name), plain(inputs[name], strict=True)] for name in sorted(inputs, key=fold)]
+        names = sorted(inputs, key=fold)
+        values = [[fold(name), plain(by_content(inputs[name]), strict=True)] for name in names]
     except Opaque as error:
         raise InputError(f"An id cannot be derived from the inputs, because {error}. Give an id.") from None
     return digest(values)[:16]

@@ -1,15 +1,19 @@
 """Inputs, outputs and expected answers as plain data, text and digests."""
 
+import ast
 import hashlib
 import json
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import pandas as pd
 from pydantic_core import to_jsonable_python
 
+_LIST_START = re.compile(r"""\s*\[\s*(?:\{?\s*["']|\])""")
 _NARROW_FLOATS = {"float16": "f2", "float32": "f4", "float[pyarrow]": "f4"}
 
 
@@ -64,6 +68,15 @@ def as_text(value: Any) -> str:
     except (RecursionError, ValueError):  # It contains itself.
         return repr(value)
     return data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
+
+
+def list_in(cell: str) -> list[Any] | None:
+    """The list of texts or records that a cell holds, as JSON or as pandas writes one."""
+    readers = partial(json.loads, strict=False), ast.literal_eval  # People type line breaks in cells.
+    for read in readers if _LIST_START.match(cell) else ():
+        with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            return data if isinstance(data := read(cell.strip()), list) else None
+    return None
 
 
 def words_in(value: Any) -> str:

@@ -12,6 +12,7 @@ from harnesslab.data.cases import Case, escalating, id_from, is_blank, split_tag
 from harnesslab.data.cells import as_truth
 from harnesslab.data.values import fold, spelling
 from harnesslab.errors import InputError, choices
+from harnesslab.files.file_cells import FileColumns
 from harnesslab.files.label_sheet import cases_in, is_sheet
 from harnesslab.files.nested import holder_of, with_fields
 from harnesslab.files.rows import ABSENT
@@ -55,7 +56,7 @@ def read_golden(
 
     The answer is in the column `expected`, or for a pipeline in `expected.<step>`. `id`, `tags`
     and `should_escalate` are optional, and every other column is an input. Cells of delimited files
-    stay text.
+    stay text. A column that names images or PDFs in the file's folder stands for those files.
 
     Parameters
     ----------
@@ -116,7 +117,6 @@ def read_cases(
             f"Cases that share the column `{cluster_column}` of {Path(table.name).name} are taken as "
             "related. If they are not, read it with cluster=False."
         )
-    note = " ".join(filter(None, notes)) or None
     wanted = [(needs_answers and expected, answer_columns), (id, id_column), (cluster, cluster_column)]
     for name, present in wanted:
         if name and not present:
@@ -124,6 +124,8 @@ def read_cases(
     if whole and len(answer_columns) > 1:
         raise InputError(f"{table.name} has both {whole!r} and '{whole}.<step>' columns. Keep one kind.")
     input_columns = [name for name in others if name not in (id_column, tags_column, escalate_column)]
+    files = FileColumns(table, input_columns, source)
+    note = " ".join(filter(None, [*notes, *files.notes])) or None
 
     header = list(map(fold, table.columns))
     steps = [(name, name[len(expected) + 1 :].strip()) for name in answer_columns]
@@ -144,6 +146,7 @@ def read_cases(
         if id_column and _blank(cells[id_column]):
             raise InputError(f"{table.where(line)}: the id is blank.")
         inputs = {name: cells[name] for name in input_columns if cells[name] is not ABSENT}
+        inputs = files.resolved(inputs, line)
         case_id = cells[id_column] if id_column else id_from(inputs)
         case = Case(
             case_id,

@@ -11,6 +11,7 @@ import pandas as pd
 
 from harnesslab.data.attempts import Attempts
 from harnesslab.data.cases import Case, is_blank
+from harnesslab.data.media import by_content
 from harnesslab.data.values import as_text, comparable, digest, fold
 from harnesslab.views.formats import listed, plural
 from harnesslab.views.sheet import Cell, Displayed, Sheet, clipped
@@ -56,11 +57,12 @@ def _answers(case: Case) -> Mapping[str, Any]:
 
 
 def _repeated(cases: Sequence[Case]) -> Iterator[Finding]:
-    """Inputs count as the same if they differ only in letter case and white space."""
+    """Inputs count as the same if they differ only in letter case and white space, or in a file's name."""
     alike: dict[str, list[Case]] = defaultdict(list)
     for case in cases:
         texts = sorted(
-            (fold(name), fold(as_text(comparable(value))).split()) for name, value in case.inputs.items()
+            (fold(name), fold(as_text(comparable(by_content(value)))).split())
+            for name, value in case.inputs.items()
         )
         alike[digest(texts)].append(case)
     for group in (group for group in alike.values() if len(group) > 1):

@@ -32,7 +32,8 @@ class Judge(AsyncCheck):
     ----------
     question
         A template with `{output}`, and any of the step's inputs. A grader may also use `{expected}`;
-        if it does not, the step needs no expected answer.
+        if it does not, the step needs no expected answer. It is shown images and PDFs, and a
+        conversation as JSON.
     model
         The default is the run's.
     """
@@ -64,7 +65,7 @@ class Judge(AsyncCheck):
         given = Inputs({**inputs, "output": output})
         for name in (name for name in self.names if name not in given):
             raise InputError(f"The judge's question has {{{name}}}, and its step has no such input.")
-        reply = await meter.call(self._prompt.request(given), self.model)
+        reply = await meter.call(self._prompt.request(given, as_turns=False), self.model)
         answer = without_reasoning(reply.text)
         if (verdict := verdict_in(answer)) is None:
             raise UnclearReply(f"the judge said neither yes nor no: {redacted(answer)[:80]!r}")

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from harnesslab.data.media import readable
 from harnesslab.data.values import spelling
 
 EVERYTHING = "*"
@@ -29,6 +30,8 @@ class Inputs(dict[str, Any]):
     def __init__(self, values: Mapping[str, Any], read: set[str] | None = None) -> None:
         super().__init__({name: copied(value) for name, value in values.items()})
         self.read = set() if read is None else read
+        self.outputs: set[str] = getattr(values, "outputs", set())
+        """The names that are known to be earlier steps' outputs."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Inputs, (dict(super().items()),)
@@ -72,7 +75,7 @@ class JoinedInputs(dict[str, Any]):
     """A task's inputs, and the `outputs` of earlier steps."""
 
     def __init__(self, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> None:
-        super().__init__({**inputs, **outputs})
+        super().__init__({**readable(inputs), **outputs})
         self.outputs = set(outputs)
 
 

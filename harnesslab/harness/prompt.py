@@ -14,10 +14,12 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from harnesslab.data.media import readable
 from harnesslab.data.values import as_text
 from harnesslab.errors import InputError, require_count
+from harnesslab.harness.content import Message, content_of, message_content, turns_in
 from harnesslab.harness.inputs import Inputs
-from harnesslab.harness.template import Placeholder, fill, placeholders, required_names
+from harnesslab.harness.template import Placeholder, fill, opening_line, placeholders, required_names
 
 _FENCED = re.compile(
     r"([`~])\1{2,}+[ \t]*(?:[a-z][\w+-]*[ \t]*\r?\n(?!\s*\1+\Z)|json)?(.*?)(?<!\1)\1{3,}",
@@ -47,13 +49,16 @@ class Prompt:
     ----------
     template
         The user message. `{name}`, `{name.field}` and `{name:.2f}` stand for inputs. JSON needs no escaping.
+        An image or a PDF is sent at its place in the text. A list of chat messages is sent as turns if its
+        placeholder has the first line to itself.
     system
         The system message, with the same fields.
     output
         A pydantic model. The reply is validated against it here, whatever the server supports,
         and a reply that does not fit is rejected. Without `examples`, the model is shown the schema.
     examples
-        Worked examples, as pairs of a user message and its answer.
+        Worked examples, as pairs of a user message and its answer. The message may be a file, or a list
+        of texts and files.
     fields
         More fields for the templates, each a function of the inputs.
     parse
@@ -71,7 +76,7 @@ class Prompt:
     _: KW_ONLY
     system: str | None = None
     output: type[BaseModel] | None = None
-    examples: Sequence[tuple[str, Any]] = ()
+    examples: Sequence[tuple[Any, Any]] = ()
     fields: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
     parse: Callable[[Any], Any] | None = None
     max_tokens: int | None = None
@@ -100,31 +105,64 @@ class Prompt:
         """What would be filled in from inputs of these names. Refuses a placeholder that would not be."""
         return placeholders(self._templates, (*self.fields, *map(str, names)))
 
-    def _fill(self, template: str, inputs: Inputs) -> str:
-        def value_of(name: str) -> Any:
-            return self.fields[name](inputs) if name in self.fields else inputs[name]
-
-        return fill(template, self.placeholders(inputs.names), value_of)
+    def _conversation(
+        self, inputs: Inputs, value_of: Callable[[str], Any]
+    ) -> tuple[list[Message], str | None]:
+        """The turns that open the template, and what is left of it, if anything."""
+        turns, rest = list[Message](), self.template
+        while opening := opening_line(rest, self.placeholders(inputs.names)):
+            placeholder, after = opening
+            value = placeholder.filled(value_of(placeholder.name))
+            if isinstance(value, str) and placeholder.name in (*self.fields, *inputs.outputs):
+                break  # Text that a model or a field has written stays text.
+            with placeholder.refusing():
+                messages = turns_in(value, (placeholder.name, *placeholder.path)[-1])
+            if messages is None or not (turns or messages or after):
+                break
+            turns, rest = turns + messages, after
+        return turns, rest if rest or not turns else None
 
     def request(
-        self, inputs: Mapping[str, Any], feedback: str | None = None, previous: str | None = None
+        self,
+        inputs: Mapping[str, Any],
+        feedback: str | None = None,
+        previous: str | None = None,
+        *,
+        as_turns: bool = True,
     ) -> dict[str, Any]:
-        """The request for these inputs; on a retry, with the `previous` reply and its `feedback`."""
-        inputs = inputs if isinstance(inputs, Inputs) else Inputs(inputs)
-        system = [self._fill(self.system, inputs)] if self.system else []
+        """The request for these inputs; on a retry, with the `previous` reply and its `feedback`.
+
+        Unless `as_turns`, a conversation is quoted wherever it stands.
+        """
+        inputs = inputs if isinstance(inputs, Inputs) else Inputs(readable(inputs))
+        known, computed = self.placeholders(inputs.names), dict[str, Any]()
+
+        def value_of(name: str) -> Any:
+            if name not in computed:
+                computed[name] = self.fields[name](inputs) if name in self.fields else inputs[name]
+            return computed[name]
+
+        system = [content_of(fill(self.system, known, value_of))] if self.system else []
+        if system and not isinstance(system[0], str):
+            raise InputError("A system message cannot hold an image or a PDF. Put it in the template.")
+        turns, question = self._conversation(inputs, value_of) if as_turns else ([], self.template)
+        while turns and turns[0]["role"] == "system" and isinstance(turns[0]["content"], str):
+            system.append(turns.pop(0)["content"])  # Many servers take only one, at the start.
         extra: dict[str, Any] = {"max_tokens": self.max_tokens} if self.max_tokens else {}
         if self.output:
             extra["schema"] = self.output.model_json_schema()
             if not self.examples:
                 system.append(_SCHEMA.format(schema=json.dumps(extra["schema"], sort_keys=False)))
-        turns = [("system", "\n\n".join(system))] if system else []
-        for question, answer in self.examples:
-            turns += [("user", question), ("assistant", as_text(answer))]
-        turns.append(("user", self._fill(self.template, inputs)))
+        messages = [_message("system", "\n\n".join(map(str, system)))] if system else []
+        for asked, answer in self.examples:
+            messages += [_message("user", _example(asked)), _message("assistant", as_text(answer))]
+        messages += turns
+        if question is not None:
+            messages.append(_message("user", content_of(fill(question, known, value_of))))
         if feedback is not None:
-            turns.append(("assistant", previous if previous and previous.strip() else "(no answer)"))
-            turns.append(("user", _FEEDBACK.format(reason=feedback)))
-        return {"messages": [{"role": role, "content": content} for role, content in turns]} | extra
+            said = previous if previous and previous.strip() else "(no answer)"
+            messages += [_message("assistant", said), _message("user", _FEEDBACK.format(reason=feedback))]
+        return {"messages": messages} | extra
 
     def read(self, text: str) -> Any:
         """The step's output for a reply's text. Raises `Malformed`."""
@@ -149,6 +187,17 @@ class Prompt:
             raise Malformed("the reply is not valid JSON") from None
         except ValueError as error:
             raise Malformed(str(error)) from None
+
+
+def _message(role: str, content: Any) -> Message:
+    return {"role": role, "content": content}
+
+
+def _example(question: Any) -> Any:
+    try:
+        return question if type(question) is str else message_content(readable({"": question})[""])
+    except ValueError as error:
+        raise InputError(f"A prompt's example cannot be sent: {error}") from None
 
 
 def without_reasoning(text: str) -> str:

@@ -5,16 +5,20 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from difflib import get_close_matches
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
 
-from harnesslab.data.values import as_text, fold, spelling
+from pydantic import BaseModel
+
+from harnesslab.data.media import as_media, is_media_path, media_in
+from harnesslab.data.values import fold, spelling
 from harnesslab.errors import InputError, choices
+from harnesslab.harness.content import Piece, pieces_of
 
 _BRACED = re.compile(r"\{\{([^{}\n]+)\}\}|\{([^{}\n]+)\}")
 _PART = re.compile(r"""\.(\w+)|\[["']?([\w -]+)["']?\]""")
@@ -27,6 +31,7 @@ _PLACEHOLDER = re.compile(
 _EXPRESSION = re.compile(r"\s*(?:\w+\()?(\w+)\s*(?:[.\[|!=)]|: [\d.,]+[df%]\s*$)")
 _INDIRECT = re.compile(r"""\s*(?:(?:inputs?|row|case|vars)(?:\.|\[["'])|["'].*["']\.join\()(\w+)""")
 _OTHER_STYLE = re.compile(r"\$(\w+)|%\((\w+)\)s")
+_OPENING_LINE = re.compile(r"\s*(\{\{[^{}\n]+\}\}|\{[^{}\n]+\})[ \t]*(?:\r?\n\s*|\Z)")
 _CONVERSIONS: dict[str, Callable[[Any], str]] = {"r": repr, "s": str, "a": ascii}
 
 
@@ -48,25 +53,55 @@ class Placeholder:
     may_be_code: bool = False
     """It has a path, and the template also shows the whole input."""
 
-    def filled(self, value: Any) -> str:
-        """The text that takes its place, given the value of its input."""
+    @property
+    def is_plain(self) -> bool:
+        """Whether it asks for the value itself, and not for a text that is made of it."""
+        return not (self.conversion or self.format or self.keeps_braces)
+
+    @contextmanager
+    def refusing(self, advice: str = "") -> Iterator[None]:
+        """Turns a `ValueError` into `Unfilled`."""
         try:
-            part = value
-            for key in self.path:
-                part = _part(part, key)
-            if self.conversion:
-                part = _CONVERSIONS[self.conversion](part)
-            text = _formatted(part, self.format) if self.format else as_text(part)
+            yield
         except ValueError as error:
-            if self.may_be_code and isinstance(value, str):
-                return self.text
-            unfilled = Unfilled(
-                f"{self.text} cannot be filled in: {error} Change the placeholder, or compute the "
-                "value with Prompt(fields=...)."
-            )
+            unfilled = Unfilled(f"{self.text} cannot be filled in: {error} {advice}".strip())
             unfilled.name = self.name
             raise unfilled from None
-        return f"{{{text}}}" if self.keeps_braces else text
+
+    def filled(self, value: Any) -> Any:
+        """The part of its input that it names, in its format."""
+        with self.refusing("Change the placeholder, or compute the value with Prompt(fields=...)."):
+            try:
+                part = reduce(_part, self.path, value)
+                if self.conversion:
+                    part = _CONVERSIONS[self.conversion](part)
+                return _formatted(part, self.format) if self.format else part
+            except ValueError:
+                if self.may_be_code and isinstance(value, str):
+                    return self.text[1:-1] if self.keeps_braces else self.text
+                raise
+
+    def require(self, value: Any) -> None:
+        """Raise what `pieces` would, without encoding any file."""
+        files = media_in(self.filled(value))
+        with self.refusing():
+            for media in files:
+                media.require_sendable()
+
+    def pieces(self, value: Any) -> list[Piece]:
+        """The text and the files that take its place, given the value of its input."""
+        if type(value) is str and self.is_plain and not self.path and not as_media(value):
+            return [value]
+        part = self.filled(value)
+        for path in part if isinstance(part, list | tuple) else [part]:
+            if is_media_path(path) and not as_media(path) and not isinstance(value, BaseModel):
+                raise InputError(
+                    f"{self.text} is the path {str(path)!r}. Only a task's own inputs are read as files, "
+                    "since a model may have chosen any other. Return path.read_bytes() to send the file, or "
+                    "str(path) to send its name."
+                )
+        with self.refusing():
+            return ["{", *pieces_of(part), "}"] if self.keeps_braces else pieces_of(part)
 
 
 def _part(value: Any, key: str) -> Any:
@@ -187,11 +222,19 @@ def _was_meant(text: str, content: str, names: Sequence[str], filled: Mapping[st
     return bool(get_close_matches(typed, about_as_long, cutoff=0.75))
 
 
-def fill(template: str, known: Mapping[str, Placeholder], value_of: Callable[[str], Any]) -> str:
+def opening_line(template: str, known: Mapping[str, Placeholder]) -> tuple[Placeholder, str] | None:
+    """A placeholder that has the template's first line to itself, and the text after that line."""
+    if (line := _OPENING_LINE.match(template)) and (placeholder := known.get(line[1])):
+        return (placeholder, template[line.end() :]) if placeholder.is_plain else None
+    return None
+
+
+def fill(template: str, known: Mapping[str, Placeholder], value_of: Callable[[str], Any]) -> list[Piece]:
     """The template with its placeholders filled in, in one pass: a value's own braces stay as they are."""
-
-    def replacement(match: re.Match[str]) -> str:
-        placeholder = known.get(match[0])
-        return placeholder.filled(value_of(placeholder.name)) if placeholder else match[0]
-
-    return _BRACED.sub(replacement, template)
+    pieces: list[Piece] = []
+    end = 0
+    for match in _BRACED.finditer(template):
+        if placeholder := known.get(match[0]):
+            pieces += [template[end : match.start()], *placeholder.pieces(value_of(placeholder.name))]
+            end = match.end()
+    return [*pieces, template[end:]]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from harnesslab.data.disk import expanded
+from harnesslab.data.encoded import without_files
 from harnesslab.data.keys import unmasked
 from harnesslab.data.values import digest
 from harnesslab.errors import InputError
@@ -42,6 +43,11 @@ def filled(record: Place | Reply) -> dict[str, Any]:
     return {
         k: v for k, v in vars(record).items() if v is not None and k not in ("source", "reused", "request")
     }
+
+
+def _key(request: Request) -> str:
+    """The same whether its files are there in full or as their hashes."""
+    return digest(without_files(request)[0])
 
 
 class Replay(Model):
@@ -83,14 +89,14 @@ class Replay(Model):
         reply = replace(Reply(**record["reply"]), source="replayed")
         if price:
             reply = with_cost(reply, asked_for=reply.model, endpoint=None, price=price)
-        self._replies[Place(**record["place"]), digest(record["request"])].append((record["settings"], reply))
+        self._replies[Place(**record["place"]), _key(record["request"])].append((record["settings"], reply))
 
     def recorded(self, call: Call, model: Model) -> tuple[Request, Reply]:
         """The settings with which `model` got this call, and what it answered."""
         for worded in wordings(call):
             matches = [
                 (settings, reply)
-                for settings, reply in self._replies.get((call.place, digest(worded.request)), [])
+                for settings, reply in self._replies.get((call.place, _key(worded.request)), [])
                 if (
                     self.settings.items() <= settings.items() if model is self else model.settings == settings
                 )

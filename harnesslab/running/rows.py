@@ -1,13 +1,14 @@
 """Episodes as rows of the attempts table."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from harnesslab.data.attempts import MODES
 from harnesslab.data.cells import FREE_TEXT, cleaned
+from harnesslab.data.encoded import named, shown
 from harnesslab.data.keys import known_keys, redacted, without
 from harnesslab.data.values import as_text
 from harnesslab.harness.attempt import Attempt
@@ -56,11 +57,11 @@ def row_of(episode: Episode, attempt: Attempt) -> Row:
         "check_passed": None if attempt.error else not attempt.rejected_by,
         "fatal": attempt.fatal,
         "skipped": False,
-        "error": attempt.error and redacted(attempt.error),
+        "error": attempt.error and named(redacted(attempt.error)),
         "rejected_by": attempt.rejected_by,
         "flaw": flaw,
-        "reason": ": ".join(filter(None, (flaw, attempt.reason and redacted(attempt.reason)))),
-        "output": as_text(attempt.output) if attempt.has_output else None,
+        "reason": ": ".join(filter(None, (flaw, attempt.reason and named(redacted(attempt.reason))))),
+        "output": shown(attempt.output) if attempt.has_output else None,
         # An output that nothing grades may be labelled, by somebody who must see what the step was given.
         "input": None if episode.job.truth else input_shown(episode, is_whole=True),
         "max_attempts": step.max_attempts,
@@ -89,7 +90,7 @@ def skipped_row(step: Step, case: str, repeat: int) -> Row:
 
 def patched_row(step: Step, case: str, repeat: int, answer: Any) -> Row:
     """In place of the step's attempts: its golden answer, which is accepted and costs nothing."""
-    given = {"skipped": False, "correct": True, "check_passed": True, "output": as_text(answer)}
+    given = {"skipped": False, "correct": True, "check_passed": True, "output": shown(answer)}
     return skipped_row(step, case, repeat) | given
 
 
@@ -97,9 +98,7 @@ def input_shown(episode: Episode, *, is_whole: bool) -> str:
     """The inputs that a step looked at, for a person who reads its failures; or all, for one who labels."""
     job = episode.job
     texts = {
-        name: as_text(value)
-        for name, value in job.inputs.items()
-        if is_whole or may_have_used(name, job.read)
+        name: shown(value) for name, value in job.inputs.items() if is_whole or may_have_used(name, job.read)
     }
     room = (TRANSCRIPT_SHOWN if is_whole else INPUT_SHOWN) // max(len(texts), 1)
     for name, text in texts.items():
@@ -108,14 +107,29 @@ def input_shown(episode: Episode, *, is_whole: bool) -> str:
     return next(iter(texts.values())) if len(texts) == 1 else "\n".join(f"{k}: {v}" for k, v in texts.items())
 
 
-def transcript(attempt: Attempt) -> str:
-    """Each of an attempt's calls as the model saw it, and its reply."""
+def _part_shown(part: Any) -> str:
+    """Of a message's part in the form of Chat Completions, the text or the file. Any other is JSON."""
+    match part:
+        case {"type": "text", "text": str(text)} | {"image_url": {"url": str(text)}}:
+            return text
+        case {"file": {"file_data": str(text)}}:
+            return text
+    return as_text(part)
+
+
+def transcript(attempt: Attempt, names: Mapping[str, str] | None = None) -> str:
+    """Each of an attempt's calls as the model saw it, and its reply. `names` are those of files, by hash."""
+
+    def text_of(content: Any) -> str:
+        parts = content if isinstance(content, list) else [content]
+        return "\n".join(named(_part_shown(part), names) for part in parts)
+
     calls = []
     for reply in attempt.replies:
         request = reply.request or {}
         turns = [(turn.get("role"), turn.get("content") or turn) for turn in request.get("messages", ())]
-        turns = [*(turns or [("request", request)]), ("reply", reply.text or reply.tool_calls or "")]
-        calls.append("\n".join(f"[{role}]\n{as_text(content)}" for role, content in turns))
+        turns = [*(turns or [("request", request)]), ("reply", as_text(reply.text or reply.tool_calls or ""))]
+        calls.append("\n".join(f"[{role}]\n{text_of(content)}" for role, content in turns))
     text, half = "\n\n".join(calls), TRANSCRIPT_SHOWN // 2
     if len(text) > TRANSCRIPT_SHOWN:
         text = without(known_keys(), text)

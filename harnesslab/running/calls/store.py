@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from harnesslab.data.disk import expanded, replacing
+from harnesslab.data.encoded import may_hold_files, without_files
 from harnesslab.data.keys import masked, unmasked
 from harnesslab.data.values import digest
 from harnesslab.errors import InputError, RunStopped
@@ -32,6 +33,7 @@ _CREATE = (
     f"PRAGMA user_version = {VERSION}",
 )
 _CREATE_GAPS = "CREATE TABLE IF NOT EXISTS gaps (key TEXT PRIMARY KEY, reason TEXT NOT NULL)"
+_CREATE_FILES = "CREATE TABLE IF NOT EXISTS files (sha256 TEXT PRIMARY KEY, content BLOB NOT NULL)"
 
 
 def default_store() -> Path:
@@ -47,9 +49,19 @@ def record_of(model: Model, call: Call, reply: Reply) -> str:
     return json.dumps(asked | {"reply": filled(reply)})
 
 
+def _split(record: str) -> tuple[str, dict[str, bytes]]:
+    """The record with hashes in place of its request's files, and those files."""
+    if not may_hold_files(record):
+        return record, {}
+    data = json.loads(record)
+    data["request"], files = without_files(data["request"])
+    return json.dumps(data) if files else record, files
+
+
 class Store:
     """Replies by endpoint, request and place. Rows are only ever added, and the newest one counts.
 
+    The files in requests are kept apart, each once, by their hash.
     It keeps SQLite's rollback journal, which is safe when several notebooks write at once.
     """
 
@@ -112,12 +124,21 @@ class Store:
         """One statement for many rows, since after each one this thread has to wait for the interpreter."""
         for start in range(0, len(rows), ROWS_AT_ONCE):
             keys, endpoints, records = zip(*rows[start : start + ROWS_AT_ONCE], strict=True)
-            part = list(zip(keys, endpoints, masked(records), strict=True))
             with self._guard():
+                texts, files = zip(*map(_split, masked(records)), strict=True)
+                self.put_files({sha256: content for some in files for sha256, content in some.items()})
+                part = list(zip(keys, endpoints, texts, strict=True))
                 values = ", ".join(["(?, ?, ?)"] * len(part))
                 self._db.execute(
                     f"INSERT INTO replies VALUES {values}", [cell for row in part for cell in row]
                 )
+
+    def put_files(self, files: Mapping[str, bytes]) -> None:
+        if files:
+            with self._guard(), self._db:
+                self._db.execute("BEGIN IMMEDIATE")
+                self._db.execute(_CREATE_FILES)
+                self._db.executemany("INSERT OR IGNORE INTO files VALUES (?, ?)", files.items())
 
     def put_gaps(self, gaps: Mapping[str, str]) -> None:
         """Note why calls got no reply. Only a replay reads this: any other run calls again."""
@@ -141,7 +162,7 @@ class Store:
         """The newest reply to each call, whatever its endpoint, oldest first."""
         with self._guard():
             stored = self._db.execute("SELECT record FROM replies ORDER BY rowid")
-            rows = list(map(json.loads, masked(record for (record,) in stored)))
+            rows = [json.loads(_split(text)[0]) for text in masked(record for (record,) in stored)]
             for row in rows:  # Version 0.2.0 kept a client's options among the settings.
                 for name in row["settings"].keys() & CLIENT_OPTIONS - {"headers"}:
                     del row["settings"][name]
@@ -153,7 +174,10 @@ class Store:
 
 
 def export_recording(store: str | PathLike[str], path: str | PathLike[str]) -> None:
-    """Write a store's replies as a recording that `Replay` serves. It names no endpoint and no key."""
+    """Write a store's replies as a recording that `Replay` serves. It names no endpoint and no key.
+
+    Of an image or a PDF it holds only the hash.
+    """
     if not expanded(store).is_file():
         raise InputError(f"{store}: there is no such store.")
     require_replaceable(path, "a recording", str(HEADER["format"]))
