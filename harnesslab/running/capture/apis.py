@@ -71,10 +71,12 @@ class Response(NamedTuple):
     status_code: int
     headers: Mapping[str, str]
     content: bytes
+    original: Any = None
+    """The library's own object, if that can be read again."""
 
     @classmethod
-    def of(cls, status: int, headers: Mapping[str, str], content: bytes) -> "Response":
-        return cls(status, {name.lower(): value for name, value in headers.items()}, content)
+    def of(cls, status: int, headers: Mapping[str, str], content: bytes, original: Any = None) -> "Response":
+        return cls(status, {name.lower(): value for name, value in headers.items()}, content, original)
 
     @classmethod
     def stored_in(cls, reply: Reply) -> "Response":

@@ -5,6 +5,7 @@ import json
 import re
 from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from functools import partial
 from typing import Any
 
 from harnesslab.data.keys import keys_in, remember
@@ -27,6 +28,8 @@ class _Keys:
 
     def __init__(self) -> None:
         self._seen: deque[str] = deque(maxlen=100)
+        self.servers: set[str] = set()
+        """Headers are slow to read, so that is done for a server's first request, and after any error."""
 
     def note(self, url: str, headers: Mapping[str, Any]) -> None:
         values = (value for name, value in headers.items() if _SECRET_HEADER.search(name))
@@ -45,12 +48,13 @@ _keys = _Keys()
 class Captured(ServedModel):
     """The request as a model that the gateway can call."""
 
-    def __init__(self, meter: Meter | OnWorker, request: Request) -> None:
+    def __init__(self, meter: Meter | OnWorker, request: Request, note_keys: Callable[[], None]) -> None:
         price, self.limits = terms_for(request)
         super().__init__(request.model, request.server, price)
         self._meter, self._request = meter, request
         self._start: Callable[[], Awaitable[Response]]
-        self._refusal: Response | None = None
+        self._note_keys = note_keys
+        self._last: Response | None = None
 
     @classmethod
     def of(cls, method: str, url: object, headers: Mapping[str, Any], content: object) -> "Captured | None":
@@ -58,19 +62,25 @@ class Captured(ServedModel):
         meter = CURRENT.get()
         if meter is None or meter.is_over or not (request := apis.recognised(method, str(url), content)):
             return None
-        _keys.note(str(url), headers)
-        return cls(meter, request)
+        call = cls(meter, request, partial(_keys.note, str(url), headers))
+        if request.server not in _keys.servers:
+            _keys.servers.add(request.server)
+            call._note_keys()
+        return call
 
     @property
     def can_recover(self) -> bool:
-        return self._refusal is not None and self._refusal.status_code in _RECOVERABLE
+        return self._last is not None and self._last.status_code in _RECOVERABLE
 
     async def send(self, call: Call) -> Reply:
-        response = await self._start()
-        self._refusal = None if response.is_success else response
+        self._last = None
         try:
+            response = self._last = await self._start()
             return apis.read(self._request, response)
-        except BadAnswer:
+        except Exception as error:
+            self._note_keys()
+            if self._last is None or not isinstance(error, BadAnswer):
+                raise
             if not models_mistake(response.status_code, response.content):
                 raise
         http = {"status": response.status_code, "headers": response.safe_headers, "text": response.text}
@@ -80,10 +90,17 @@ class Captured(ServedModel):
     def _as_stored(self) -> dict[str, Any]:
         return {"path": self._request.path, **self._request.body}
 
+    @staticmethod
+    def _as_it_came(response: Response) -> Response:
+        return response._replace(headers=response.safe_headers)
+
+    def _answered(self, reply: Reply) -> Response:
+        return self._as_it_came(self._last) if self._last else Response.stored_in(reply)
+
     def _failed(self, error: Exception) -> Response:
         """A response that no client sends again. The meter keeps the fault, whatever the code makes of it."""
-        if self._refusal and self.can_recover:
-            return self._refusal._replace(headers=self._refusal.safe_headers)
+        if self._last and self.can_recover:
+            return self._as_it_came(self._last)
         body = {"error": {"code": 400, "message": f"harnesslab: {error}"}, "message": f"harnesslab: {error}"}
         return Response(
             400, {"content-type": "application/json", "x-should-retry": "false"}, json.dumps(body).encode()
@@ -93,7 +110,7 @@ class Captured(ServedModel):
         try:
             meter = self._meter.at_work()
             self._start = lambda: meter.runtime.in_thread(send)
-            return Response.stored_in(meter.call_from_thread(self._as_stored, self))
+            return self._answered(meter.call_from_thread(self._as_stored, self))
         except Exception as error:
             return self._failed(error)
 
@@ -110,6 +127,6 @@ class Captured(ServedModel):
         try:
             meter = self._meter.at_work()
             self._start = send if loop is meter.loop else in_its_loop
-            return Response.stored_in(await meter.call_from_any_loop(self._as_stored, self))
+            return self._answered(await meter.call_from_any_loop(self._as_stored, self))
         except Exception as error:
             return self._failed(error)

@@ -22,6 +22,8 @@ def _httpx(httpx: Any) -> Iterator[Replacement]:
         return Captured.of(request.method, request.url, request.headers, content)
 
     def rebuilt(request: Any, answer: Response) -> Any:
+        if answer.original:
+            return answer.original
         response = httpx.Response(
             answer.status_code, headers=answer.headers, content=answer.content, request=request
         )
@@ -34,7 +36,7 @@ def _httpx(httpx: Any) -> Iterator[Replacement]:
 
         def whole() -> Response:
             response = send_sync(client, request, **options | {"stream": False})
-            return Response.of(response.status_code, response.headers, response.content)
+            return Response.of(response.status_code, response.headers, response.content, response)
 
         return rebuilt(request, call.through_meter(whole))
 
@@ -44,7 +46,7 @@ def _httpx(httpx: Any) -> Iterator[Replacement]:
 
         async def whole() -> Response:
             response = await send_async(client, request, **options | {"stream": False})
-            return Response.of(response.status_code, response.headers, response.content)
+            return Response.of(response.status_code, response.headers, response.content, response)
 
         return rebuilt(request, await call.through_meter_async(whole))
 
