@@ -1,10 +1,12 @@
 """Steps joined into a graph."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from itertools import takewhile
 from typing import Any
 
+from harnesslab.data.media import readable
 from harnesslab.data.values import fold, spelling
 from harnesslab.errors import InputError, choices, require_known
 from harnesslab.harness.prompt import Prompt
@@ -103,12 +105,17 @@ class Pipeline:
                     _require_field(self[placeholder.name], placeholder)
 
     def require_values(self, inputs: Mapping[str, Any], owner: str) -> None:
-        """Refuse inputs whose values lack a field or a format that a placeholder asks for."""
+        """Refuse values that lack a placeholder's field or format, and files that cannot be sent."""
+        inputs = readable(inputs)
         for step in self.steps:
             for placeholder in self._placeholders(step, inputs):
-                if (placeholder.path or placeholder.format) and placeholder.name in inputs:
+                if step.each and placeholder.name in ("item", "items") and not placeholder.path:
+                    if not placeholder.is_plain or "." in step.each:
+                        continue
+                    placeholder = replace(placeholder, name=step.each)
+                if placeholder.name in inputs:
                     try:
-                        placeholder.filled(inputs[placeholder.name])
+                        placeholder.require(inputs[placeholder.name])
                     except Unfilled as error:
                         raise InputError(f"Step {step.name!r}, {owner}: {error}") from None
 

@@ -146,7 +146,7 @@ def frame_of(rows: list[Row], steps: Sequence[Step]) -> pd.DataFrame:
         return *run, order[row["step"]], row["case"], row["repeat"], row["attempt"], row["probe"]
 
     rows = sorted(rows, key=place)
-    frame = cleaned(pd.DataFrame(rows, dtype=object), FREE_TEXT)
+    frame = cleaned(pd.DataFrame(rows, dtype=object), [*FREE_TEXT, "input_files"])
     rejecting = {step.name for step in steps if step.can_reject} | {
         r["step"] for r in rows if r["rejected_by"]
     }

@@ -9,8 +9,8 @@ from harnesslab.data.attempts import Attempts
 from harnesslab.data.cases import id_from
 from harnesslab.data.cells import encodable
 from harnesslab.data.disk import expanded
+from harnesslab.data.encoded import shown
 from harnesslab.data.keys import known_keys, without
-from harnesslab.data.values import as_text
 from harnesslab.errors import InputError, RunStopped, require_count
 from harnesslab.harness.attempt import Job
 from harnesslab.harness.episode import run_episode
@@ -145,6 +145,6 @@ def run(
     escalation = block_on(steps)
     frame = frame_of([row | {"correct": None, "mode": "end_to_end"} for row in rows], pipeline.steps)
     frame.loc[frame["skipped"].astype(bool).idxmin(), "input"] = encodable(
-        without(known_keys(), as_text(inputs))
+        without(known_keys(), shown(inputs))
     )
     return Run(task, outputs, escalation, Attempts.of(frame))

@@ -9,6 +9,8 @@ from pydantic import BaseModel
 
 from harnesslab.data.attempts import END_TO_END, ISOLATED
 from harnesslab.data.cases import ESCALATE, Case
+from harnesslab.data.encoded import shown
+from harnesslab.data.input_files import as_cell
 from harnesslab.data.keys import redacted
 from harnesslab.data.values import as_text
 from harnesslab.errors import InputError, RunStopped
@@ -24,6 +26,7 @@ from harnesslab.models.base import Truth
 from harnesslab.running.answers import escalates_anywhere, has_final_answer_only, lacks_answer
 from harnesslab.running.calls.gateway import Gateway
 from harnesslab.running.case_runs import CaseRuns, GradedEpisode, Run
+from harnesslab.running.failed_files import media_of, noted
 from harnesslab.running.grading import Grading, first_item
 from harnesslab.running.modes import Modes
 from harnesslab.running.results import Results
@@ -211,12 +214,17 @@ class Runner:
             has_failed = row["correct"] is False or attempt.rejected_by or row["error"] or is_unwanted
             if has_failed or row.get("truth_from") == "judge":  # Somebody will read these.
                 row["input"] = input_shown(episode, is_whole=row.get("truth_from") == "judge")
-                row["expected"] = None if label is None else as_text(label)
+                row["expected"] = None if label is None else shown(label)
             has_reasoning = any(
                 without_reasoning(reply.text).strip() != reply.text.strip() for reply in attempt.replies
             )
+            names = {}
+            if has_failed and (media := media_of(job, attempt)):
+                files = await self.gateway.in_thread(noted, media, self.gateway.store_path)
+                row["input_files"] = as_cell(files)
+                names = {file.sha256: file.name for file in files if file.path}
             if has_failed or attempt.place.attempt > 1 or has_reasoning:
-                row["transcript"] = transcript(attempt)
+                row["transcript"] = transcript(attempt, names)
             rows.append(row)
         return rows
 

@@ -17,6 +17,7 @@ from typing import Any
 from harnesslab.data.cases import Case
 from harnesslab.data.disk import expanded, file_hash
 from harnesslab.data.keys import redacted
+from harnesslab.data.media import by_content
 from harnesslab.data.provenance import GoldenSet, Setup
 from harnesslab.data.values import Opaque, digest, fold, plain
 from harnesslab.harness.inputs import EVERYTHING
@@ -36,7 +37,9 @@ def _golden_set(golden: object, cases: Sequence[Case]) -> GoldenSet:
     golden_set = GoldenSet(cases=len(cases), hash=None)
     with suppress(Opaque):
         for case in sorted(cases, key=lambda case: case.id):
-            inputs = {folded(name): plain(value, strict=True) for name, value in case.inputs.items()}
+            inputs = {
+                folded(name): plain(by_content(value), strict=True) for name, value in case.inputs.items()
+            }
             content.update(encode([case.id, inputs, plain(case.expected, strict=True)]).encode())
         golden_set.hash = content.hexdigest()[:12]
     if isinstance(golden, str | PathLike):

@@ -10,6 +10,7 @@ from pydantic import PydanticUserError, TypeAdapter
 
 from harnesslab.data.disk import replacing, require_writable
 from harnesslab.data.keys import masked, unmasked
+from harnesslab.data.media import by_content
 from harnesslab.data.values import digest, plain
 from harnesslab.errors import InputError
 from harnesslab.harness.inputs import may_have_used
@@ -40,7 +41,7 @@ class Workspace:
         self.path = folder / f"{re.sub(r'[^A-Za-z0-9_-]', '_', task)[:60]}-{digest(task)[:8]}.json"
         require_writable(self.path)
         self._task = task
-        self._digests = {name: digest(plain(value))[:16] for name, value in inputs.items()}
+        self._digests = {name: digest(plain(by_content(value)))[:16] for name, value in inputs.items()}
         self._steps: dict[str, Any] = {}
 
     def save(self, step: Step, output: Any, read: set[str], *, accepted: bool) -> None:

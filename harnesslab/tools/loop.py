@@ -127,7 +127,11 @@ class ToolLoop:
         request = self.prompt.request(inputs)
         messages = request["messages"]
         if feedback:
-            messages[-1]["content"] += f"\n\n{_FEEDBACK.format(reason=feedback)}"
+            told = _FEEDBACK.format(reason=feedback)
+            if messages[-1]["role"] == "user" and isinstance(messages[-1]["content"], str):
+                messages[-1]["content"] += f"\n\n{told}"
+            else:
+                messages.append({"role": "user", "content": told})
         if self.native:
             return request | {"tools": [tool.declaration for tool in tools]}
         system = [messages.pop(0)["content"]] if messages[0]["role"] == "system" else []

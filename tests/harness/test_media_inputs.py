@@ -1,4 +1,5 @@
 import base64
+import json
 from io import BytesIO
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from pydantic import BaseModel
 
 import harnesslab as hl
 from harnesslab.data import media
+from harnesslab.tools import ToolLoop
 from pictures import PDF, data_url, files_in, picture, saved
 from support import measure
 
@@ -170,3 +172,39 @@ def test_a_task_id_follows_the_content():
     assert id_of(saved("a.png", PNG)) == id_of(saved("b.png", PNG)) != id_of(saved("a.png", picture(1)))
     black, white = Image.new("L", (2, 2)), Image.new("L", (2, 2), 255)
     assert id_of(black) == id_of(black.copy()) != id_of(white)
+
+
+@pytest.mark.parametrize(
+    "step", [READ, hl.Step("pages", hl.Prompt("{item}"), each="scan")], ids=["whole", "each"]
+)
+@pytest.mark.parametrize("bad", [Path("gone.png"), picture()[:-40]], ids=["missing", "damaged"])
+def test_one_bad_file_among_cases_is_refused_before_any_call(step, bad):
+    cases = [hl.Case(str(n), {"scan": [bad if n == 9 else picture()]}, "7") for n in range(20)]
+    model = hl.testing.ScriptedModel("7")
+    with pytest.raises(hl.InputError, match="case '9'"):
+        measure(step, cases, model=model, concurrency=1)
+    assert not model.calls
+
+
+def test_the_hash_of_a_golden_set_and_a_restart_follow_the_content():
+    model = hl.testing.ScriptedModel("7")
+
+    def hash_with(content):
+        frame = measure(READ, [hl.Case("a", {"scan": saved("a.png", content)}, "7")], model=model).frame
+        return json.loads(frame["setup"][0])["golden"]["hash"]
+
+    assert hash_with(picture(0)) == hash_with(picture(0)) != hash_with(picture(1))
+    pipeline, inputs = hl.Pipeline([READ, hl.Step("last", len)]), {"scan": Path("a.png"), "logo": picture()}
+    run = hl.run(pipeline, inputs, model=model, id="t", workspace="w")
+    assert run.attempts.frame["input"][0].startswith('{"scan": "a.png", "logo": "[image/png')
+    saved("a.png", picture(2))
+    with pytest.raises(hl.InputError, match="'scan', which has changed"):
+        hl.run(pipeline, inputs, model=model, id="t", workspace="w", restart="last")
+
+
+def test_a_tool_loop_is_told_its_feedback_after_an_image():
+    model = hl.testing.ScriptedModel("0")
+    step = hl.Step("s", ToolLoop(READ.run, [picture]), check=lambda trace, inputs: False, retries=1)
+    hl.run(step, {"scan": picture()}, model=model)
+    asked, told = model.calls[1].request["messages"]
+    assert files_in({"messages": [asked]}) == [picture()] and "was rejected" in told["content"]

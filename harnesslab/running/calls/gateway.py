@@ -103,6 +103,10 @@ class Gateway:
         self._stack.callback(commits.close, self._gaps)
         return commits
 
+    @property
+    def store_path(self) -> str | PathLike[str] | None:
+        return self._store_path
+
     def prepare(self, steps: Iterable[Step]) -> None:
         """Refuse, before any call, a missing model, key or price."""
         if isinstance(self.model, Replay) or self.is_replaying:

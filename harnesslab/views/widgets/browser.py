@@ -7,11 +7,13 @@ import ipywidgets
 from IPython.display import HTML
 
 from harnesslab.data.attempts import Attempts
+from harnesslab.data.input_files import files_in
 from harnesslab.views import failures
 from harnesslab.views.html import render
+from harnesslab.views.pictures import picture_of
 from harnesslab.views.widgets.interactive import Interactive
 
-MOST_LISTED, STATIC_SHOWN = 1000, 3
+MOST_LISTED, STATIC_SHOWN, MOST_PICTURES = 1000, 3, 20
 
 
 class Browser(Interactive):
@@ -73,7 +75,9 @@ class Browser(Interactive):
         for row in attempts:
             is_compared = expected and row["output"] and not row["correct"]
             row["diff"] = failures.diff(str(expected), row["output"]) if is_compared else None
-        return {"last": last, "attempts": attempts, "input": given, "expected": expected}
+        files = list(dict.fromkeys(file for row in attempts for file in files_in(row["input_files"])))
+        shown = {"pictures": list(map(picture_of, files[:MOST_PICTURES])), "files": len(files)}
+        return {"last": last, "attempts": attempts, "input": given, "expected": expected, **shown}
 
     def _html(self, labels: list[int], note: str = "") -> str:
         episodes = list(map(self._episode, labels))
