@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from harnesslab.data.values import as_text
+from harnesslab.data.encoded import without_files
+from harnesslab.data.values import as_text, plain
 from harnesslab.models.base import Model, Reply, Request
 
 CHARACTERS_A_TOKEN, TOKENS_A_MESSAGE = 4, 4
@@ -19,7 +20,6 @@ _NESTED_LIMITS = {
 USUAL_CONTEXT = 200_000
 """The context window of a model for which none is listed."""
 TOKENS_A_FILE, TOKENS_FOR_TOOLS = 1500, 1000
-_FILE = re.compile(r"[A-Za-z0-9+/_-]{1000,}={0,2}(?=\")")
 _UNSEEN_INPUT = re.compile(
     r'"(?:image_url|file_id|file_data|file_url|fileData|inlineData|source|previous_response_id|conversation'
     r'|cachedContent)": |"type": "(?:web_|file_search|code_|mcp)|"googleSearch"'
@@ -38,16 +38,13 @@ class Quote(NamedTuple):
     most: float
 
 
-def _without_files(text: str) -> tuple[str, int]:
-    """Base64 is no text. One long word of a single letter is."""
-    files = [match for match in _FILE.findall(text) if len(set(match[:200])) > 10]
-    for file in files:
-        text = text.replace(file, "")
-    return text, len(files)
+def _text_and_files(value: Any) -> tuple[str, int]:
+    data, files = without_files(plain(value))
+    return as_text(data), len(files)
 
 
 def tokens_in(value: Any) -> int:
-    text, files = _without_files(as_text(value))
+    text, files = _text_and_files(value)
     return len(text) // CHARACTERS_A_TOKEN + files * TOKENS_A_FILE
 
 
@@ -77,7 +74,7 @@ def cost_of(model: Model, given: int, written: int) -> float | None:
 def quote(model: Model, request: Request) -> Quote:
     """A token is at least a byte. What has no limit of its own can fill the model's context."""
     asked: Mapping[str, Any] = {**model.settings, **request}
-    text, files = _without_files(as_text(asked))
+    text, files = _text_and_files(asked)
     limit = 0 if "embed" in str(request.get("path", "")).lower() else reply_limit(model, request)
     replies = int(asked.get("n") or asked.get("generationConfig", {}).get("candidateCount") or 1)
     context, tools = model.context_window() or USUAL_CONTEXT, TOKENS_FOR_TOOLS if "tools" in asked else 0

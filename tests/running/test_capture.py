@@ -1,8 +1,10 @@
 """The calls of a user's own clients are counted, priced, stored, replayed and capped, with no wrapping."""
 
 import asyncio
+import base64
 import json
 import queue
+import random
 import subprocess
 import sys
 import threading
@@ -16,6 +18,7 @@ import pytest
 
 import harnesslab as hl
 from harnesslab.data.provenance import changes, records_of
+from harnesslab.models import tokens
 from own_clients import GIVEN, GPT, KEY, LIBRARIES, WRITTEN, asked, echo, turns
 from support import ROOT, completion, echo_cases, failure, measure, said
 
@@ -310,3 +313,15 @@ def test_a_prompt_that_was_edited_elsewhere_is_noted_from_the_requests(client):
     assert changes(before, records(fresh=True, max_calls=1, concurrency=1)) == {}
     wording["system"] = "Say this again."
     assert changes(before, records()) == {"prompt": ["s"]}
+
+
+def test_a_file_is_not_priced_as_text(server):
+    scan = b"\x89PNG\r\n\x1a\n" + random.Random(0).randbytes(300_000)
+    part = {
+        "type": "image_url",
+        "image_url": {"url": f"data:image/png;base64,{base64.b64encode(scan).decode()}"},
+    }
+    quote = tokens.quote(
+        server.model(price=hl.Price(1, 0)), {"messages": [{"role": "user", "content": [part]}]}
+    )
+    assert quote.least < 0.002 and quote.most == approx(tokens.USUAL_CONTEXT / 1e6)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+from harnesslab.data.encoded import without_files
 from harnesslab.data.provenance import Sent
 from harnesslab.data.values import digest
 from harnesslab.models.base import Call
@@ -31,7 +32,7 @@ class Wording:
     def note(self, call: Call) -> None:
         place = call.place
         if place.case in self.cases and place.repeat == place.attempt == 1:
-            for name, value in call.request.items():
+            for name, value in without_files(call.request)[0].items():
                 if name in _TEXT_FIELDS or not isinstance(value, str):  # Not the model's name.
                     self._texts[place.step][place.case].update(_texts(value))
 
