@@ -1,6 +1,7 @@
 """The runner against its targets and its peers, on a scripted server in another process.
 
-Usage: python benchmarks/runner_speed.py [PEERS_PYTHON]. It exits 1 if a target is missed.
+Usage: python benchmarks/runner_speed.py [PEERS_PYTHON | --sdk]. It exits 1 if a target is missed.
+--sdk times only the CPU of a call against the bare SDK's.
 PEERS_PYTHON is the interpreter of an environment with inspect-ai, pydantic-evals and openai.
 Every run is a new process in an empty folder, and a figure is the median of interleaved rounds.
 """
@@ -61,20 +62,34 @@ def start_up() -> list[float]:
     return [one / pandas for one in others]
 
 
-def main(port: str, peers: str) -> int:
-    ours, bare, idle = Run("harnesslab"), Run("bare_sdk"), Run("no_model", 20_000, 8)
-    slow, wide, wider = (Run("harnesslab", *size, 200) for size in ((2000, 64), (5120, 256), (5120, 512)))
-    many, most = Run("harnesslab", 20_000), Run("harnesslab", 200_000)
-    rounds = dict.fromkeys([ours, bare, slow, wide, wider, idle], ROUNDS) | {many: 1, most: 1}
-    rounds |= {Run("pydantic_evals"): ROUNDS, Run("inspect_ai"): 1} if peers else {}
-    found = interleaved(rounds, port, peers)
+OURS, BARE = Run("harnesslab"), Run("bare_sdk")
+
+
+def against_sdk(found: Mapping[Run, Timing]) -> dict[str, tuple[float, float]]:
     for run, one in found.items():
         print(f"{run}: {one.cpu:.3f} ms of CPU a call, {one.wall:.2f} s, {one.memory:.0f} MB")
+    return {"CPU against the bare SDK": (found[OURS].cpu / found[BARE].cpu, 0.8)}
+
+
+def misses(figures: Mapping[str, tuple[float, float]]) -> bool:
+    for name, (figure, target) in figures.items():
+        print(f"{name}: {figure:.3f}, at most {target:.3g}{' MISSED' if figure > target else ''}")
+    return any(figure > target for figure, target in figures.values())
+
+
+def main(port: str, peers: str) -> int:
+    if peers == "--sdk":
+        return misses(against_sdk(interleaved(dict.fromkeys([OURS, BARE], ROUNDS), port, "")))
+    idle = Run("no_model", 20_000, 8)
+    slow, wide, wider = (Run("harnesslab", *size, 200) for size in ((2000, 64), (5120, 256), (5120, 512)))
+    many, most = Run("harnesslab", 20_000), Run("harnesslab", 200_000)
+    rounds = dict.fromkeys([OURS, BARE, slow, wide, wider, idle], ROUNDS) | {many: 1, most: 1}
+    rounds |= {Run("pydantic_evals"): ROUNDS, Run("inspect_ai"): 1} if peers else {}
+    found = interleaved(rounds, port, peers)
     imported, used, helped = start_up()
-    figures = {
-        "CPU against the bare SDK": (found[ours].cpu / found[bare].cpu, 0.8),
+    figures = against_sdk(found) | {
         "CPU against Inspect": (
-            found[ours].cpu / found[Run("inspect_ai")].cpu if peers else math.nan,
+            found[OURS].cpu / found[Run("inspect_ai")].cpu if peers else math.nan,
             1 / 15,
         ),
         "Wall time against the ideal": (found[slow].wall / (math.ceil(2000 / 64) * 0.2), 1.15),
@@ -84,11 +99,9 @@ def main(port: str, peers: str) -> int:
         "Import against pandas": (imported, 1.3),
         "--help against importing pandas": (helped, 1.3),
     }
-    for name, (figure, target) in figures.items():
-        print(f"{name}: {figure:.3f}, at most {target:.3g}{' MISSED' if figure > target else ''}")
     print(f"Milliseconds of CPU a case with no model: {found[idle].cpu:.3f}")
     print(f"Import and first use against pandas: {used:.2f}")
-    return int(any(figure > target for figure, target in figures.values()))
+    return misses(figures)
 
 
 if __name__ == "__main__":

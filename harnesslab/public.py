@@ -21,6 +21,7 @@ from harnesslab.models.azure import AzureModel
 from harnesslab.models.base import Model
 from harnesslab.models.openai_model import OpenAIModel
 from harnesslab.models.prices import Price
+from harnesslab.models.provider_model import ProviderModel
 from harnesslab.running.capture.wrap import wrap
 from harnesslab.running.measure import measure
 from harnesslab.running.run import run
@@ -41,6 +42,7 @@ __all__ = [
     "Pipeline",
     "Price",
     "Prompt",
+    "ProviderModel",
     "RunStopped",
     "Step",
     "Task",

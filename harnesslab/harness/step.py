@@ -11,6 +11,7 @@ from harnesslab.harness.exact import default_grader, exact
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.verdict import Check, Grader, inputs_signature
 from harnesslab.models.base import Model
+from harnesslab.models.provider_model import as_model
 
 Work = Prompt | Callable[..., Any]
 
@@ -138,8 +139,7 @@ class Step:
             )
         if self.check == (exact if self.grade is default_grader else self.grade):
             raise InputError("the check cannot be its own grader: that makes recall 100% by construction.")
-        if self.model is not None and not isinstance(self.model, Model):
-            raise InputError(f"model must be a model such as hl.OpenAIModel(...), not {self.model!r}.")
+        object.__setattr__(self, "model", as_model(self.model))
         if self.batch is not None:
             require_count("batch", self.batch, 1)
             if self.each is None:

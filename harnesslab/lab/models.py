@@ -7,8 +7,8 @@ from typing import Any
 from harnesslab.errors import InputError
 from harnesslab.lab.loading import noted
 from harnesslab.models.base import Model
-from harnesslab.models.openai_model import OpenAIModel
 from harnesslab.models.prices import Price
+from harnesslab.models.provider_model import named_model
 from harnesslab.models.replay import Replay
 from harnesslab.running.calls.store import REPLAYING
 
@@ -25,6 +25,7 @@ def pick_model(
 ) -> Model | None:
     """The live model `name`; or else recording.jsonl beside the golden set; or else no model.
 
+    A name such as "anthropic:NAME" picks a provider, and any other an OpenAI-compatible server.
     `api_key_env` names the variable that holds the key, since parameters are saved with the notebook.
     `settings` are request parameters. `price` is US dollars a million tokens, as [input, output].
     `recorded` names the model to replay, if the recording holds several.
@@ -44,4 +45,4 @@ def pick_model(
     if api_key_env and not os.environ.get(api_key_env) and REPLAYING not in os.environ:
         raise InputError("There is no API key: the variable that api_key_env names is not set.")
     key = os.environ.get(api_key_env) if api_key_env else None
-    return OpenAIModel(name, base_url=base_url, api_key=key, price=rates, **(settings or {}))
+    return named_model(name, base_url=base_url, api_key=key, price=rates, **(settings or {}))

@@ -74,6 +74,8 @@ class Reply:
     """Who served it, where a router says so."""
     billed: float | None = None
     """What it cost in US dollars, where a router says so."""
+    reasoning: Mapping[str, Any] | None = None
+    """With tool calls, the fields that the server wants back in this turn's message."""
 
 
 @dataclass(frozen=True)

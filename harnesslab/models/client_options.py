@@ -6,16 +6,18 @@ from typing import Any
 from harnesslab.data.keys import keys_in
 from harnesslab.errors import InputError
 
+KEY_HEADER = r"(?i)auth|key|token|secret|cookie"
 _AS_HEADER = {
     "organization": ("OpenAI-Organization", ""),
     "project": ("OpenAI-Project", ""),
     "azure_ad_token": ("Authorization", "Bearer "),
 }
 _AZURE = "Use hl.AzureModel(DEPLOYMENT, endpoint=, api_version=)"
-_OWN_CLIENT = "Make an openai client with it, and call that in a step through hl.wrap(client)"
 _REFUSED = {
     **dict.fromkeys(["api_version", "azure_endpoint", "azure_deployment"], _AZURE),
-    **dict.fromkeys(["http_client", "workload_identity", "azure_ad_token_provider"], _OWN_CLIENT),
+    "azure_ad_token_provider": "Use hl.AzureModel, or pass the function as api_key=",
+    "http_client": "Make a pydantic-ai model with it, and pass that",
+    "workload_identity": "Pass a function that returns the token as api_key=",
     **dict.fromkeys(["admin_api_key", "webhook_secret", "websocket_base_url"], "Leave it out"),
     **dict.fromkeys(["on_retry", "on_call_finished"], "Leave it out"),
     **dict.fromkeys(["_strict_response_validation", "_enforce_credentials"], "Leave it out"),

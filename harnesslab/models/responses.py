@@ -14,11 +14,16 @@ def _part(part: Mapping[str, Any], role: str) -> Mapping[str, Any]:
     if part.get("type") == "image_url":
         image = part["image_url"]
         return {"type": "input_image", "image_url": image["url"], "detail": image.get("detail", "auto")}
+    if part.get("type") == "file":
+        return {"type": "input_file", **part["file"]}
     return part
 
 
 def _items(message: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
     role, content = message["role"], message.get("content")
+    if "output_items" in message:
+        yield from message["output_items"]
+        return
     if role == "tool":
         yield {"type": "function_call_output", "call_id": message["tool_call_id"], "output": content}
     elif content is not None:
@@ -28,6 +33,12 @@ def _items(message: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
         }
     for call in message.get("tool_calls") or ():
         yield {"type": "function_call", "call_id": call["id"], **call["function"]}
+
+
+def _flat(tool: Mapping[str, Any]) -> dict[str, Any]:
+    """A tool, or a choice of tools. Chat Completions nests its fields under its type."""
+    kind = tool.get("type", "function")
+    return {"type": kind, **tool[kind]} if isinstance(tool.get(kind), Mapping) else dict(tool)
 
 
 def request_of(chat: Mapping[str, Any]) -> dict[str, Any]:
@@ -44,17 +55,36 @@ def request_of(chat: Mapping[str, Any]) -> dict[str, Any]:
             **body.get("text", {}),
             "format": {"type": shape["type"], **shape.get("json_schema", {})},
         }
+    if verbosity := body.pop("verbosity", None):
+        body["text"] = {**body.get("text", {}), "verbosity": verbosity}
     if "tools" in body:
         body["tools"] = [
-            {"type": "function", "strict": False, **tool["function"]} if "function" in tool else tool
-            for tool in body["tools"]
+            ({"strict": False} if "function" in tool else {}) | _flat(tool) for tool in body["tools"]
         ]
+    if isinstance(body.get("tool_choice"), Mapping):
+        choice = body["tool_choice"] = _flat(body["tool_choice"])
+        if "tools" in choice:
+            choice["tools"] = list(map(_flat, choice["tools"]))
     return body
+
+
+def _sent_back(body: dict[str, Any]) -> dict[str, Any] | None:
+    """The output as it came, if it holds more than a chat turn can.
+
+    Reasoning that is only an id cannot be sent back unless the provider has kept it.
+    """
+    thoughts = [item for item in body["output"] if item["type"] == "reasoning"]
+    is_whole = body.get("store") or all(
+        item.get("encrypted_content") or item.get("content") for item in thoughts
+    )
+    has_more = thoughts or any(item.get("phase") for item in body["output"])
+    return {"output_items": body["output"]} if has_more and is_whole else None
 
 
 def read_response(body: dict[str, Any], asked_for: str) -> Reply:
     try:
-        parts = [part for item in body["output"] if item["type"] == "message" for part in item["content"]]
+        messages = [item for item in body["output"] if item["type"] == "message"]
+        parts = [part for item in messages if item.get("phase") != "commentary" for part in item["content"]]
         text = "".join(part["text"] for part in parts if part["type"] == "output_text")
         calls = [
             tool_call(item["call_id"], item) for item in body["output"] if item["type"] == "function_call"
@@ -69,4 +99,4 @@ def read_response(body: dict[str, Any], asked_for: str) -> Reply:
         flaw = "refused"
     elif body.get("status") == "incomplete":
         flaw = "cut off"
-    return read_usage(body, asked_for, text, flaw, calls)
+    return read_usage(body, asked_for, text, flaw, calls, _sent_back(body) if calls else None)

@@ -14,6 +14,8 @@ from harnesslab.models.prices import Price, with_cost
 from harnesslab.models.tokens import cost_of
 from harnesslab.models.transport import BadAnswer
 
+_REASONING = ("reasoning_content", "reasoning_details", "reasoning", "extra_content")
+
 
 def address(url: str) -> str:
     """A server's URL without the parts that can hold a secret."""
@@ -102,6 +104,7 @@ def read_usage(
     text: str = "",
     flaw: str | None = None,
     calls: Sequence[dict[str, Any]] = (),
+    reasoning: dict[str, Any] | None = None,
 ) -> Reply:
     """A reply with the token counts of a Chat Completions or Responses body."""
     usage = body["usage"] if isinstance(body.get("usage"), dict) else {}
@@ -126,6 +129,7 @@ def read_usage(
         provider=_text(body.get("provider")),
         fingerprint=body.get("system_fingerprint"),
         tool_calls=calls or None,
+        reasoning=reasoning or None,
     )
 
 
@@ -164,7 +168,8 @@ def read_chat(body: dict[str, Any], asked_for: str) -> Reply:
         flaw = "refused"
     elif empty:
         flaw = "empty"
-    return read_usage(body, asked_for, text, flaw, calls)
+    reasoning = {name: message[name] for name in _REASONING if calls and message.get(name)}
+    return read_usage(body, asked_for, text, flaw, calls, reasoning)
 
 
 class ServedModel(Model):

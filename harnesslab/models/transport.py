@@ -27,7 +27,7 @@ INTERRUPTIONS = (TimeoutError, ConnectionError)
 _DROPPED = {"APIConnectionError", "TransportError", "ClientConnectionError", "ClientPayloadError"}
 _DROPPED |= {"ReadTimeout", "IncompleteRead", "CallTimeout"}
 _DROPPED |= {"ConnectionResetError", "ConnectionAbortedError", "ConnectionRefusedError"}
-_DROPPED |= {"ConnectionClosedError", "ResponseStreamingError", "ModelConnectionError", "ModelRequestTimeout"}
+_DROPPED |= {"ConnectionClosedError", "ResponseStreamingError"}
 # Any code may raise these. They are a provider's fault only if they come out of a network library.
 _AMBIGUOUS = {"TimeoutError", "ConnectionError"}
 _NETWORK = {"socket", "ssl", "http", "urllib", "urllib3", "requests", "aiohttp", "botocore", "grpc"}
@@ -36,7 +36,7 @@ _UNREACHABLE = {"ConnectError", "ClientConnectorError", "ConnectionRefusedError"
 _UNREACHABLE |= {"EndpointConnectionError"}
 _NO_CREDENTIALS = {"NoCredentialsError", "PartialCredentialsError", "DefaultCredentialsError"}
 _NO_CREDENTIALS |= {"TokenRetrievalError", "SSOTokenLoadError", "UnauthorizedSSOTokenError"}
-_SDK_ERROR = re.compile(r"(openai|anthropic|groq|google\.genai)\b.*\.APIError|.*\.(BadAnswer|ModelHTTPError)")
+_SDK_ERROR = re.compile(r"(openai|anthropic|groq|google\.genai)\b.*\.APIError|.*\.(BadAnswer|ModelAPIError)")
 _BEDROCK_ERROR = re.compile(r"An error occurred \(\w+\) when calling the (Converse|InvokeModel)")
 _ONE_CASE = {
     "too long": "the input is longer than the model's context",
@@ -149,6 +149,8 @@ def _least_wait(error: Exception, transient: tuple[type[Exception], ...]) -> flo
     for cause in causes(error):
         if isinstance(cause, NoAnswer | InputError | RunStopped):
             return None
+        if missing := [one for one in causes(cause) if type(one).__name__ in _NO_CREDENTIALS]:
+            raise InputError(f"The client has no valid credentials: {redacted(str(missing[0]))}") from None
         if (status := status_of(cause)) or _is_from_a_provider(cause):
             # What a framework drops from its own error is still in the one behind it.
             blamed = blame_in(" ".join(map(_text_of, causes(cause))))
@@ -158,8 +160,6 @@ def _least_wait(error: Exception, transient: tuple[type[Exception], ...]) -> flo
                 return wait
         elif isinstance(cause, transient):
             return 0.0
-        elif type(cause).__name__ in _NO_CREDENTIALS:
-            raise InputError(f"The client has no valid credentials: {redacted(str(cause))}") from None
     return 0.0 if is_dropped(error) or is_from_another_loop(error) else None
 
 
@@ -173,7 +173,9 @@ def _wait_after(
         raise RunStopped(f"The provider's quota is spent: {said}. Top it up, then resume.") from None
     is_refused = status == 401 or blamed == "key"
     one_case = None if status == 429 else _ONE_CASE.get("too long" if status == 413 else blamed or "")
-    code = status or getattr(error, "status_code", None) or 200  # An error can come inside a 200's stream.
+    # An error may have no status: it came inside a 200, or pydantic-ai refused to send the request.
+    unsent = 400 if "ModelRequestRejectedError" in _kinds(error) else None
+    code = status or getattr(error, "status_code", None) or unsent or 200
     is_passing = blamed == "passing" or code in (200, 402, 408, 409, 429) or code >= 500
     if advice == "true" or (is_passing and not (is_refused or one_case)):
         if advice == "false":

@@ -81,7 +81,7 @@ def _cost(model: Model, given: int, written: int) -> float:
 class _Counting(Gateway):
     """Notes each call, and answers none."""
 
-    def __init__(self, model: Model | None, modes: Modes, *, blind: bool) -> None:
+    def __init__(self, model: Model | str | None, modes: Modes, *, blind: bool) -> None:
         super().__init__(model, None, concurrency=8, measuring=True)
         self._blind, self._asked = blind, list[tuple[Model, Call]]()
         self._calls, self._cost, self._stored = [0, 0], [0.0, 0.0], 0
@@ -180,7 +180,7 @@ def dry_run(
     work: Step | Pipeline,
     golden: Golden,
     *,
-    model: Model | None = None,
+    model: Model | str | None = None,
     repeats: int = 1,
     end_to_end: bool | None = None,
     blind: bool = False,

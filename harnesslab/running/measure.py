@@ -41,7 +41,7 @@ def measure(
     work: Step | Pipeline,
     golden: Golden,
     *,
-    model: Model | None = None,
+    model: Model | str | None = None,
     repeats: int = 1,
     end_to_end: bool | None = None,
     blind: bool = False,

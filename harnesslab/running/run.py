@@ -71,7 +71,7 @@ def run(
     work: Step | Pipeline,
     inputs: Mapping[str, Any],
     *,
-    model: Model | None = None,
+    model: Model | str | None = None,
     id: str | None = None,
     workspace: str | PathLike[str] | None = None,
     restart: str | None = None,

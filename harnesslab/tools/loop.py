@@ -159,7 +159,8 @@ class ToolLoop:
         for call in calls:
             message, function = {"role": "tool", "tool_call_id": call["id"]}, call["function"]
             asked.append((message, function["name"], function["arguments"]))
-        return {"role": "assistant", "content": reply.text or None, "tool_calls": calls}, asked
+        said = {"role": "assistant", "content": reply.text or None, "tool_calls": calls}
+        return said | dict(reply.reasoning or {}), asked
 
     def __call__(self, inputs: Mapping[str, Any], context: Context) -> Trace:
         tools, meter, trace = self._by_name, context.model, Trace()

@@ -1,8 +1,10 @@
 """Azure, the Responses API and routers, against a local server."""
 
+from typing import Annotated, Literal
+
 import openai
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 import harnesslab as hl
 from responses_api import message, response
@@ -143,3 +145,55 @@ def test_extra_tokens_are_added_to_a_prompt_s_limit(server):
     assert {name: value for name, value in server.requests[0].items() if "tokens" in name} == {
         "max_tokens": 109
     }
+
+
+class Cat(BaseModel):
+    kind: Literal["cat"]
+
+
+class Dog(BaseModel):
+    kind: Literal["dog"]
+
+
+class Owner(BaseModel):
+    pet: Annotated[Cat | Dog, Field(discriminator="kind")]
+
+
+class Tree(BaseModel):
+    children: list["Tree"] = []
+
+
+@pytest.mark.parametrize("output", [Owner, Tree])
+def test_a_strict_schema_is_the_sdk_s(server, output):
+    step = hl.Step("s", hl.Prompt("{text}", output=output))
+    measure(step, echo_cases(1), model=server.model(structured_output=True))
+    sent = server.requests[0]["response_format"]["json_schema"]["schema"]
+    assert sent == openai.pydantic_function_tool(output)["function"]["parameters"]
+    assert sent["type"] == "object" and "oneOf" not in sent["properties"].get("pet", {})
+
+
+NESTED, FLAT = {"type": "function", "function": {"name": "f"}}, {"type": "function", "name": "f"}
+
+
+@pytest.mark.parametrize(
+    ("choice", "sent"),
+    [
+        ("required", "required"),
+        (NESTED, FLAT),
+        (FLAT, FLAT),
+        (
+            {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": [NESTED]}},
+            {"type": "allowed_tools", "mode": "auto", "tools": [FLAT]},
+        ),
+    ],
+)
+def test_tool_choice_verbosity_and_files_on_the_responses_api(server, choice, sent):
+    server.answer = lambda body: response(message("word0"))
+    file = {"filename": "a.pdf", "file_data": "data:application/pdf;base64,JVBERg=="}
+    turns = [{"role": "user", "content": [{"type": "file", "file": file}]}]
+    step = hl.Step("s", lambda inputs, context: context.model.ask(turns, tools=[NESTED], tool_choice=choice))
+    measure(step, echo_cases(1), model=server.model(api="responses", verbosity="low"))
+    [body] = server.requests
+    assert (body["tool_choice"], body["tools"]) == (sent, [FLAT | {"strict": False}])
+    assert (body["text"], "verbosity" in body) == ({"verbosity": "low"}, False)
+    assert body["input"][0]["content"] == [{"type": "input_file", **file}]

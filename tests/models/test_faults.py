@@ -289,5 +289,5 @@ def test_an_untrusted_certificate_says_so(monkeypatch):
     with pytest.raises(hl.InputError, match=r"certificate of https://.* is not trusted .*SSL_CERT_FILE"):
         measure(STEP, echo_cases(1), model=model)
     monkeypatch.setenv("SSL_CERT_FILE", os.path.realpath("cert.pem"))
-    assert measure(STEP, echo_cases(1), model=model).frame["correct"].all()
+    assert measure(STEP, echo_cases(1), model=model).frame["correct"].all(skipna=False)
     server.close()

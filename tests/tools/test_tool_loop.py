@@ -196,6 +196,40 @@ def test_a_provider_s_signature_is_sent_back(server):
     assert server.requests[1]["messages"][1]["tool_calls"] == [call]
 
 
+def looped_twice(server, **options):
+    """The second run is served from the store."""
+    step = hl.Step("s", ToolLoop(hl.Prompt("Go."), [add]), grade=lambda trace, expected: trace.answer == "2")
+    for _ in range(2):
+        assert measure(step, echo_cases(1), model=server.model(**options)).frame["correct"].all(skipna=False)
+    _, last = server.requests
+    return last
+
+
+def test_reasoning_is_sent_back(server):
+    call = {"id": "c", "type": "function", "function": {"name": "add", "arguments": '{"a": 1}'}}
+    thought = {
+        "reasoning_content": "Add.",
+        "reasoning_details": [{"type": "reasoning.encrypted", "data": "x"}],
+    }
+    server.answer = lambda body: (
+        completion("2", **thought)
+        if len(body["messages"]) > 1
+        else completion(None, tool_calls=[call], **thought)
+    )
+    said = looped_twice(server)["messages"][1]
+    assert said == {"role": "assistant", "content": None, "tool_calls": [call], **thought}
+
+
+@pytest.mark.parametrize("encrypted", ["x", None])
+def test_reasoning_items_are_sent_back_and_commentary_is_no_part_of_the_answer(server, encrypted):
+    comment = message("I will add.") | {"phase": "commentary"}
+    call = {"type": "function_call", "call_id": "c", "name": "add", "arguments": '{"a": 1}'}
+    first = [{"type": "reasoning", "id": "r", "summary": [], "encrypted_content": encrypted}, comment, call]
+    last = [comment, message("2") | {"phase": "final_answer"}]
+    server.answer = lambda body: response(*(last if len(body["input"]) > 1 else first))
+    assert looped_twice(server, api="responses")["input"][1:-1] == (first if encrypted else [call])
+
+
 def test_a_loop_in_a_pipeline():
     agent = hl.Step("agent", ToolLoop(hl.Prompt("{text}"), [add], native=False))
     pipeline = hl.Pipeline([agent, hl.Step("next", lambda inputs: inputs["agent"].answer)])

@@ -21,6 +21,7 @@ from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
 from harnesslab.models.base import Call, Model, Place, Reply, Request
+from harnesslab.models.provider_model import as_model
 from harnesslab.models.replay import NotRecorded, Replay, wordings
 from harnesslab.models.tokens import LIMITS
 from harnesslab.models.transport import NoAnswer
@@ -46,7 +47,7 @@ class Gateway:
 
     def __init__(
         self,
-        model: Model | None,
+        model: Model | str | None,
         store: str | PathLike[str] | None,
         *,
         concurrency: int,
@@ -57,11 +58,7 @@ class Gateway:
         executor: Any = None,
         is_free: bool = False,
     ) -> None:
-        if model is not None and not isinstance(model, Model):
-            raise InputError(
-                f"model must be a model such as hl.OpenAIModel('gpt-4o-mini'), not {model!r:.80}."
-            )
-        self.model, self.measuring, self.spending = model, measuring, Spending(max_cost, max_calls)
+        self.model, self.measuring, self.spending = as_model(model), measuring, Spending(max_cost, max_calls)
         self.replayed, self.reused = 0, 0
         self.oldest_reused: str | None = None
         self.thread_slots = asyncio.Semaphore(concurrency)

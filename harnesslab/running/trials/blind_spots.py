@@ -164,7 +164,7 @@ def blind_spots(
     step: str | None = None,
     check: Check | None = None,
     mutations: Sequence[Mutation] | Mapping[str, Mutation] = (),
-    model: Model | None = None,
+    model: Model | str | None = None,
     seed: int = 0,
 ) -> BlindSpots:
     """Which kinds of fault a check misses, found by mutating the golden answers. The step is not run.

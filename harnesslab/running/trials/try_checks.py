@@ -66,7 +66,7 @@ def try_checks(
     checks: Checks,
     *,
     step: str | None = None,
-    model: Model | None = None,
+    model: Model | str | None = None,
     repeats: int = 1,
     store: str | PathLike[str] | None = None,
 ) -> CheckTrial:
