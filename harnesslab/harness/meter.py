@@ -162,7 +162,8 @@ class Meter:
     def _require_tokens(self) -> None:
         if self._budget.tokens is None:
             return
-        counts = [n for reply in self.replies if reply.at for n in (reply.input_tokens, reply.output_tokens)]
+        counted = (reply for reply in self.replies if reply.at and reply.flaw != "malformed")
+        counts = [n for reply in counted for n in (reply.input_tokens, reply.output_tokens)]
         if None in counts:
             raise InputError(f"Step {self.place.step!r} has a token budget, but its server reports no usage.")
         if sum(filter(None, counts)) > self._budget.tokens:

@@ -325,3 +325,14 @@ def test_a_file_is_not_priced_as_text(server):
         server.model(price=hl.Price(1, 0)), {"messages": [{"role": "user", "content": [part]}]}
     )
     assert quote.least < 0.002 and quote.most == approx(tokens.USUAL_CONTEXT / 1e6)
+
+
+def test_a_tool_call_that_the_server_cannot_parse_is_the_model_s_mistake(server, client):
+    server.answer = lambda body: failure(400, "Failed to call a function", code="tool_use_failed")
+    for _ in range(2):
+        frame = measure(step_of(client, max_tokens=9), echo_cases(3), max_cost=1).frame
+        assert (frame["correct"].tolist(), set(frame["flaw"]), len(server.requests)) == (
+            [False] * 3,
+            {"malformed"},
+            3,
+        )

@@ -121,6 +121,10 @@ class Spending:
             self._landed.set()
         if reply.cost is not None:
             self._beyond_quote[kind] = max(reply.cost - quote.least, self._beyond_quote.get(kind, 0.0))
+        elif reply.flaw == "malformed":  # The server says no more than that. It may have been billed.
+            self.calls, self.unpriced = self.calls + 1, self.unpriced + 1
+            self._allowance.used += 0 if self.max_cost is None else self._expected(model, call)
+            return reply
         self._count(reply, f"the server of {reply.model} reports no usage")
         return reply
 

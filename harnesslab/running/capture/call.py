@@ -84,7 +84,7 @@ class Captured(ServedModel):
             if not models_mistake(response.status_code, response.content):
                 raise
         http = {"status": response.status_code, "headers": response.safe_headers, "text": response.text}
-        return Reply(response.text, self.name, http=http)
+        return Reply(response.text, self.name, flaw="malformed", http=http)
 
     @property
     def _as_stored(self) -> dict[str, Any]:
