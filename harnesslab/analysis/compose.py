@@ -138,7 +138,8 @@ def _followed(
     if ISOLATED in attempts.modes:
         alone = _composed(_steps_alone(attempts, names), shared_cases, None, precision).design
     assert isinstance(alone, StepsAlone | None)
-    design = Followed(names, whole.design, lambda: alone, frame[frame["mode"] == PATCHED])
+    patched = Table(attempts.only(PATCHED).frame) if PATCHED in attempts.modes else None
+    design = Followed(names, whole.design, lambda: alone, patched)
     steps = {step.name: step for step in design.steps.values()}
     return replace(whole, parts=steps, design=design, attempts=Attempts(frame.reset_index(drop=True)))
 

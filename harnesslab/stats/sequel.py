@@ -5,6 +5,7 @@ the task as it ran, its patched rerun, or an escalation. Only a new mistake has 
 step's observed mistakes.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -25,7 +26,7 @@ from harnesslab.stats.quantities import Chances
 
 
 class Reruns(NamedTuple):
-    """The patched reruns of one step, and the task of each. They spend only what follows the step."""
+    """Some patched reruns of one step, and the task of each. They spend only what follows the step."""
 
     endings: Outcomes
     task: Index
@@ -71,7 +72,7 @@ class Sequel:
     task_of: Index
     states: Index
     later: Array
-    reruns: Reruns | None
+    reruns: Sequence[Reruns]
     is_own: Mask
     may_be_own: Mask
     escaped: Index
@@ -91,7 +92,9 @@ class Sequel:
 
     @cached_property
     def has_rerun(self) -> Mask:
-        return np.isin(np.arange(len(self.states)), self.reruns.task if self.reruns else [])
+        return np.isin(
+            np.arange(len(self.states)), np.concatenate([[], *(each.task for each in self.reruns)])
+        )
 
     @cached_property
     def lacks_rerun(self) -> Mask:
@@ -112,7 +115,7 @@ class Sequel:
 
     def unknowns(self, weights: Weights) -> Unknowns:
         unknowns = Unknowns(self.counted.imputation(weights).order)
-        if weights.side and self.reruns and self.reruns.endings.has_unknowns:
+        if weights.side and any(each.endings.has_unknowns for each in self.reruns):
             unknowns = unknowns._replace(reruns=weights.assume(("unknown reruns", self.step), ORDERS))
         if self.lacks_rerun.any():
             unknowns = unknowns._replace(missing=weights.assume(("missing reruns", self.step), OUTLOOKS))
@@ -122,8 +125,8 @@ class Sequel:
         """The five quantities of what follows the step: as it ran, and if it passes on a right output."""
         as_run = np.vstack([self.tasks.imputed(unknowns.tasks)[:CALLS], self.later])
         if_right = np.where(self.states == CORRECT, as_run, np.nan)
-        if self.reruns:
-            if_right[:, self.reruns.task] = self.reruns.endings.imputed(unknowns.reruns)
+        for endings, task in self.reruns:
+            if_right[:, task] = endings.imputed(unknowns.reruns)
         weights = ~np.isnan(if_right) * self.tasks.weights * self.is_ordinary
         totals = weights.sum(axis=1)
         usual = np.divide(

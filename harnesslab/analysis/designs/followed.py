@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from harnesslab.analysis.designs.design import Design, Group
 from harnesslab.analysis.designs.reruns import reruns_of
@@ -25,6 +24,7 @@ from harnesslab.stats.outcomes import Outcomes
 from harnesslab.stats.patched import PatchedFlow
 from harnesslab.stats.paths import Paths
 from harnesslab.stats.policy import ChangedStep
+from harnesslab.stats.rows import Table
 from harnesslab.stats.sample import Sample
 from harnesslab.stats.sequel import Reruns, Sequel, Unknowns
 
@@ -39,7 +39,7 @@ class Followed(Design):
     names: Sequence[str]
     whole: WholeTasks
     _alone: Callable[[], StepsAlone | None]
-    patched_rows: pd.DataFrame
+    patched: Table | None
     _cached: Cache = field(default_factory=Cache, init=False)
 
     @cached_property
@@ -73,9 +73,7 @@ class Followed(Design):
     def mapped(self, change: Callable[[Group, Sample], Group | None]) -> "Followed | None":
         if (whole := self.whole.mapped(change)) is None:
             return None
-        return Followed(
-            self.names, whole, lambda: self.alone and self.alone.mapped(change), self.patched_rows
-        )
+        return Followed(self.names, whole, lambda: self.alone and self.alone.mapped(change), self.patched)
 
     def place(self, position: int) -> int | None:
         """That of a step among the steps of the whole tasks."""
@@ -146,20 +144,28 @@ class Followed(Design):
         is_clear = position and worse.sum() > 0 and sign_flip(worse) < 1 - whole.precision.level
         return int((worse > 0).sum()) if is_clear else 0
 
-    def _reruns(self, position: int, place: int, steps: int) -> Reruns | None:
+    def _patched_steps(self, position: int) -> list[Episodes]:
+        """The later steps' episodes in the reruns of that one."""
+        if (table := self.patched) is None:
+            return []
+        is_its = (table.frame["patched"] == self.names[position]).to_numpy() & ~table.rows.probe
+        later = (name for name in self.names[position + 1 :] if name in table.steps)
+        rows = {name: is_its & (table.step == table.steps.index(name)) for name in later}
+        return [Episodes.read(name, table, chosen) for name, chosen in rows.items() if chosen.any()]
+
+    def _reruns(self, position: int, place: int, steps: int) -> list[Reruns]:
         """As they stood after that many steps."""
 
-        def make() -> WholeTasks | None:
-            rows, after = self.patched_rows, position + 1
-            alone = [step for n, step in self.steps.items() if n >= after and self.alone]
-            patched = rows[(rows["patched"] == self.names[position]) & ~rows["probe"]]
-            return reruns_of(self.whole, place, patched, self.names[after:], alone, self.states_alone[after:])
+        def make() -> list[WholeTasks]:
+            alone = [step for n, step in self.steps.items() if n > position and self.alone]
+            states = self.states_alone[position + 1 :]
+            return reruns_of(self.whole, place, self._patched_steps(position), alone, states)
 
-        tasks = self._cached(("reruns", position), make)
-        if tasks is None:
-            return None
-        endings = tasks.endings_so_far(sum(step.name in self.names[:steps] for step in tasks.measured))
-        return Reruns(endings, self.whole.tasks_of(endings))
+        endings = (
+            tasks.endings_so_far(sum(step.name in self.names[:steps] for step in tasks.measured))
+            for tasks in self._cached(("reruns", position), make)
+        )
+        return [Reruns(each, self.whole.tasks_of(each)) for each in endings]
 
     def sequel(self, position: int, steps: int | None = None) -> Sequel | None:
         """Up to the end, or the end of that many steps. None if no task reached the step."""

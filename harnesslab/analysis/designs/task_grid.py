@@ -7,7 +7,6 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
 from harnesslab.analysis.designs.steps_alone import shared_sample
 from harnesslab.stats.arrays import CORRECT, ESCALATED, SILENT, Array, Index, Mask
@@ -92,15 +91,12 @@ class TaskGrid:
     def task_of(self) -> list[Index]:
         return self._keys[2]
 
-    def find(self, cases: "pd.Index | pd.Series[str]", repeats: ArrayLike) -> Index:
-        """The task with each of those case ids and repeats, or -1."""
-        wanted = [self.sample.cases.get_indexer(pd.Index(cases)), np.asarray(repeats, dtype=np.intp)]
-        return pd.MultiIndex.from_arrays([self.case, self.repeat]).get_indexer(
-            pd.MultiIndex.from_arrays(wanted)
-        )
-
     def tasks_of(self, entries: Outcomes) -> Index:
-        return self.find(entries.sample.cases[entries.case], entries.repeat)
+        """The task with each entry's case and repeat, or -1."""
+        case, span = self.sample.cases.get_indexer(entries.sample.cases)[entries.case], self.repeat.max() + 1
+        keys, wanted = self.case * span + self.repeat, case * span + entries.repeat
+        task = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+        return np.where((keys[task] == wanted) & (case >= 0) & (entries.repeat < span), task, -1)
 
     def by_task(self, by_episode: Sequence[np.ndarray], absent: object) -> np.ndarray:
         table = np.empty((len(by_episode), *by_episode[0].shape[:-1], len(self.case)), by_episode[0].dtype)
