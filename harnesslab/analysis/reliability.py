@@ -17,7 +17,7 @@ from harnesslab.analysis.designs.whole_tasks import WholeTasks
 from harnesslab.analysis.origins import Origin, origins_of
 from harnesslab.analysis.steps.assumed import Assumed
 from harnesslab.analysis.steps.estimating import assumed_step, changed_step, measured_step
-from harnesslab.analysis.steps.fates import association, fates_in, patched_impact
+from harnesslab.analysis.steps.fates import fates_of
 from harnesslab.analysis.steps.judges import Agreement
 from harnesslab.analysis.steps.repeats import Repeats
 from harnesslab.analysis.steps.step import RATES, Fates, StepResult
@@ -109,24 +109,11 @@ class Reliability(Quantities):
         return measured_step(part, self.precision, needs_truth=needs_truth, is_alone=is_alone)
 
     def _fates(self, position: int, name: str) -> Fates:
-        design, whole = self.design, self.whole_tasks
         if self.base:
             return Fates()
-        if whole is None or len(self.parts) == 1:
+        if self.whole_tasks is None or len(self.parts) == 1:
             return Fates(impact=self._predicted_impact(name))
-        place = design.place(position) if isinstance(design, Followed) else position
-        if place is None or not self.can_blame(name):
-            return Fates()
-        fates = fates_in(whole, place)
-        if not isinstance(design, Followed):
-            return fates._replace(impact=association(whole, place))
-        sequel = design.sequel(position) if design.can_change(position) else None
-        return fates._replace(impact=patched_impact(whole, place, sequel) if sequel else None)
-
-    def can_blame(self, step: str) -> bool:
-        """Whether the step is graded, and some other step is too: a final answer alone blames nobody."""
-        graded = {part.name for part in self.measured if part.is_graded}
-        return step in graded and len(graded) > 1
+        return fates_of(self.design if isinstance(self.design, Followed) else self.whole_tasks, position)
 
     def _predicted_impact(self, step: str) -> Estimate | None:
         """The value is the product's, and the range holds under both readings."""

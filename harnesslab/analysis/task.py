@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
-from harnesslab.analysis import wording
+from harnesslab.analysis import mistakes, wording
 from harnesslab.analysis.bridge import Bridge
 from harnesslab.analysis.fixes.break_even import BreakEven
 from harnesslab.analysis.fixes.ranking import Ranking, goal_of
@@ -53,7 +53,7 @@ class Task(Displayed, Reliability):
         """For whole tasks, the bridge and what becomes of each step's mistakes, as far as those are known."""
         if not self.is_end_to_end:
             return []
-        return list(filter(None, [self.bridge.table() if self.bridge else None, wording.fates(self)]))
+        return list(filter(None, [self.bridge.table() if self.bridge else None, mistakes.fates(self)]))
 
     @property
     def can_rank_fixes(self) -> bool:
@@ -144,7 +144,7 @@ class Task(Displayed, Reliability):
         lines += [f"  {label:<18}{full(getattr(self, name))}" for name, label in OUTCOME_NAMES.items()]
         if self.has_hand_offs:
             lines[-1] += ", without need"
-        lines += [*wording.bracket(self), *wording.workload(self), wording.spending(self, 1000)]
+        lines += [*mistakes.bracket(self), *wording.workload(self), wording.spending(self, 1000)]
         lines += wording.pointers(self)
         for sheet in self.following():
             lines += ["", f"{sheet.columns[0]}:", *sheet.lines()]
@@ -161,7 +161,7 @@ class Task(Displayed, Reliability):
             outcomes=self.flow,
             gaps=wording.gaps(self),
             summary=joined(
-                *wording.bracket(self),
+                *mistakes.bracket(self),
                 *wording.workload(self),
                 wording.spending(self, 1000),
                 *wording.pointers(self),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from harnesslab.analysis import wording
+from harnesslab.analysis import mistakes, wording
 from harnesslab.analysis.compare.comparison import Comparison
 from harnesslab.analysis.compare.variants import composed_alike
 from harnesslab.analysis.compose import Parts
@@ -100,7 +100,7 @@ class Gate(Displayed):
             bar.label: [bar.estimate, bar.requirement, f"{MARKS[bar.status]} {bar.status}"]
             for bar in self.bars
         }
-        task, gaps, notes = self.task, wording.gaps(self.task), wording.bracket(self.task)
+        task, gaps, notes = self.task, wording.gaps(self.task), mistakes.bracket(self.task)
         if change := self.change:
             gaps += wording.named_gaps({"Baseline": change.before}) + change.mismatches(case_text=case_text)
             notes.append(joined("Baseline:", wording.source(change.before), change.basis))

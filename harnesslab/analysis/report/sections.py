@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from harnesslab.analysis import wording
+from harnesslab.analysis import mistakes, wording
 from harnesslab.analysis.compare.comparison import Comparison
 from harnesslab.analysis.compare.contest import Contest
 from harnesslab.analysis.fixes.fix import NO_GAIN
@@ -34,7 +34,7 @@ def _losses(subject: Subject) -> Section:
             *(grades if step.accuracy else ["not graded" if step.cases else "no case"] * 3),
             step.escalated if step.has_check else "no check",
         ]
-    notes = [wording.weakest(task), *wording.unlike_golden(task), wording.logged(task)]
+    notes = [wording.weakest(task), *mistakes.unlike_golden(task), wording.logged(task)]
     if not task.design.alone and len(task.steps) > 1:
         notes.append("In whole runs, a step also gets the blame for mistakes that it was handed.")
     if task.correlation:
@@ -61,7 +61,7 @@ def _following(subject: Subject) -> Iterator[Section]:
             "hundred."
         )
         yield Section("From the steps to the task", intro, [task.bridge.table()])
-    if task.is_end_to_end and (fates := wording.fates(task)):
+    if task.is_end_to_end and (fates := mistakes.fates(task)):
         intro = (
             "A wrong output is survived if the task still ends correct, caught later if it goes to a person, "
             "and delivered if it ends silently wrong. A point is one task in a hundred."

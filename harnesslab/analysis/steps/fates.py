@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 
+from harnesslab.analysis.designs.followed import Followed
 from harnesslab.analysis.designs.task_grid import UNKNOWN
 from harnesslab.analysis.designs.whole_tasks import WholeTasks
 from harnesslab.analysis.steps.rates import ratio
@@ -28,7 +29,7 @@ def _ended_wrong(whole: WholeTasks, place: int) -> Mask:
     return np.asarray(is_wrong & whole.ran_as_it_should(place) & ~whole.superseded[place])
 
 
-def fates_in(whole: WholeTasks, place: int) -> Fates:
+def _fates_in(whole: WholeTasks, place: int) -> Fates:
     """How the tasks ended in which the step was the first to pass on a wrong output."""
     is_mistake = (whole.states[place] == SILENT) & whole.ran_as_it_should(place)
     is_mistake &= ~whole.follows_mistake(place) & (
@@ -44,7 +45,7 @@ def fates_in(whole: WholeTasks, place: int) -> Fates:
     return Fates(survived, caught, delivered)
 
 
-def patched_impact(whole: WholeTasks, place: int, sequel: Sequel) -> Estimate:
+def _patched_impact(whole: WholeTasks, place: int, sequel: Sequel) -> Estimate:
     """The mean gain of the step's patched reruns, over all tasks.
 
     The lower limit counts only the mistakes that it made on right inputs. The upper one also counts those
@@ -83,7 +84,7 @@ def patched_impact(whole: WholeTasks, place: int, sequel: Sequel) -> Estimate:
     return estimate(gain, [whole.sample], whole.precision, "difference")
 
 
-def association(whole: WholeTasks, place: int) -> Estimate | None:
+def _association(whole: WholeTasks, place: int) -> Estimate | None:
     """P(wrong) x [P(task correct | right) - P(task correct | wrong)]. It blames a step for hard cases."""
     is_wrong = _ended_wrong(whole, place) & ~whole.should_escalate
     is_right = whole.by_task([step.last.right == 1 for step in whole.episodes], False)[place]
@@ -108,3 +109,17 @@ def association(whole: WholeTasks, place: int) -> Estimate | None:
     return Association(
         result.value, lambda: (result.low, result.high), "association", result.level, result.unit
     )
+
+
+def fates_of(design: WholeTasks | Followed, position: int) -> Fates:
+    """Nothing unless the step is graded and some other is too: a final answer alone blames nobody."""
+    graded = {n for n, step in design.steps.items() if step.is_graded}
+    if position not in graded or len(graded) == 1:
+        return Fates()
+    if isinstance(design, WholeTasks):
+        return _fates_in(design, position)._replace(impact=_association(design, position))
+    if (place := design.place(position)) is None:
+        return Fates()
+    sequel = design.sequel(position) if design.can_change(position) else None
+    impact = _patched_impact(design.whole, place, sequel) if sequel else None
+    return _fates_in(design.whole, place)._replace(impact=impact)
