@@ -60,6 +60,7 @@ def _chat(body, text):
         deltas = [
             {"index": 0, "delta": {"role": "assistant", "content": part}} for part in (text[:2], text[2:])
         ]
+        deltas[-1]["finish_reason"] = "stop"
         counts = [chunk | {"choices": [], "usage": usage}] if body.get("stream_options") else []
         return sse(*(chunk | {"choices": [delta]} for delta in deltas), *counts)
     if body.get("tools"):

@@ -257,7 +257,7 @@ class Job:
             context = Context(
                 meter, place.attempt, feedback, key, after.heard if after and place.arm == "feedback" else ()
             )
-            return meter.run(work, given, context, is_local=True)
+            return meter.run(work, given, context, is_local=True, may_report=True)
 
         # A fault can hide a success, so side effects are repeated only where an idempotency key guards them.
         is_repeatable = not step.side_effects or isinstance(work, Prompt) or takes_context

@@ -5,7 +5,7 @@ import contextvars
 import inspect
 import io
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from typing import Any, NoReturn, Protocol
@@ -39,7 +39,7 @@ class Runtime(Protocol):
 
     def report(self, place: Place, reply: Reply) -> None: ...
 
-    def admit(self, place: Place) -> None: ...
+    def running(self, place: Place, *, may_report: bool) -> AbstractAsyncContextManager[None]: ...
 
 
 class OverBudget(Exception):
@@ -202,17 +202,21 @@ class Meter:
     def _too_slow(self) -> OverBudget:
         return OverBudget(f"it took longer than its budget of {self._budget.seconds:g} s")
 
-    async def run(self, function: Callable[..., Any], *arguments: Any, is_local: bool = False) -> Any:
+    async def run(
+        self, function: Callable[..., Any], *arguments: Any, is_local: bool = False, may_report: bool = False
+    ) -> Any:
         """Call a user's function, sync or async, with this meter counting its model calls."""
-        if is_async(function):
-            return await self._run(function, arguments)
-        # A queue on the executor would count against a time budget.
-        remote = None if is_local or self._budget.seconds else self.runtime.remote
-        async with self.runtime.thread_slots:  # Taken before the budget's clock starts.
-            return await self._run(remote or partial(self.runtime.in_thread, guarded), (function, arguments))
+        async with self.runtime.running(self.place, may_report=may_report):
+            if is_async(function):
+                return await self._run(function, arguments)
+            # A queue on the executor would count against a time budget.
+            remote = None if is_local or self._budget.seconds else self.runtime.remote
+            async with self.runtime.thread_slots:  # Taken before the budget's clock starts.
+                return await self._run(
+                    remote or partial(self.runtime.in_thread, guarded), (function, arguments)
+                )
 
     async def _run(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-        self.runtime.admit(self.place)
         self._has_returned, token = False, CURRENT.set(self)
         timer = self._timer = asyncio.timeout(self._budget.seconds) if self._budget.seconds else None
         try:

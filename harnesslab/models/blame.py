@@ -20,7 +20,7 @@ _PATTERNS: dict[Blame, str] = {
     r"|ContextWindowExceeded|(?:prompt|input)[_ ](?:is )?too[_ ]long|max(?:imum)? (?:context|prompt) length"
     r"|exceeds? (?:the )?(?:maximum number of tokens|(?:available )?context (?:size|window|limit))"
     r"|input tokens exceed|longer than the (?:model's context|maximum model) length"
-    r"|reduce the length of the messages|request_too_large",
+    r"|reduce the length of the messages|request_too_large|too many input tokens|maximum input length",
     "unreadable": r"invalid_image|image_parse_error|image_too_large|image (?:dimensions )?exceeds?"
     r"|(?:could not|unable to) process (?:input )?image"
     r"|PDF specified was not valid|maximum of \d+ PDF pages|document has no pages",

@@ -6,7 +6,7 @@ from typing import Any
 from harnesslab.data.keys import keys_in
 from harnesslab.errors import InputError
 
-KEY_HEADER = r"(?i)auth|key|token|secret|cookie"
+KEY_HEADER = r"(?i)auth|(?<!port)key|token|secret|cookie"
 _AS_HEADER = {
     "organization": ("OpenAI-Organization", ""),
     "project": ("OpenAI-Project", ""),

@@ -51,8 +51,8 @@ class LiveModel(ServedModel):
             *keys_in([url, self._headers, self._query, parameters]),
         ]
         remember(self, self._secrets)
-        if parameters.get("stream"):
-            raise InputError(f"{type(self).__name__} measures whole replies: leave out stream=True.")
+        for option in filter(parameters.get, ("stream", "background")):
+            raise InputError(f"{type(self).__name__} measures whole replies: leave out {option}=True.")
         settings = {"model": name} | {k: v for k, v in sorted(parameters.items()) if v is not None}
         # A header or a query can pick the model, so it is part of what a stored reply answers. Keys are not.
         if routing := sorted((name, str(value)) for name, value in sent if not re.search(KEY_HEADER, name)):

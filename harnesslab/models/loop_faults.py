@@ -46,7 +46,8 @@ def refusal_for(error: BaseException) -> InputError | None:
     if message := _search(_OTHER_LOOP, error):
         return InputError(
             "A function uses an async client or lock that belongs to another event loop. Create it inside "
-            "the function. To share one, make the function async, with no asyncio.run, and use the shared "
+            "the function. To share one, make the function async, with `await` in place of asyncio.run or "
+            "an agent's run_sync, and use the shared "
             f"object nowhere else, not even in a notebook's cell. Python said: {message:.300}"
         )
     if message := _search(_OTHER_THREAD, error):

@@ -67,8 +67,15 @@ def reply_limit(model: Model, request: Request) -> int | None:
     return next((int(limit) for limit in limits if limit and limit > 0), None)
 
 
-def cost_of(model: Model, given: int, written: int) -> float | None:
-    return model.priced(Reply("", model.name, input_tokens=given, output_tokens=written)).cost
+def cost_of(model: Model, given: int, written: int, tier: str | None = None) -> float | None:
+    return model.priced(
+        Reply("", model.name, input_tokens=given, output_tokens=written, service_tier=tier)
+    ).cost
+
+
+def _tier(model: Model, request: Request) -> str | None:
+    """The one service tier that costs more than the usual."""
+    return "priority" if {**model.settings, **request}.get("service_tier") == "priority" else None
 
 
 def quote(model: Model, request: Request) -> Quote:
@@ -77,6 +84,8 @@ def quote(model: Model, request: Request) -> Quote:
     text, files = _text_and_files(asked)
     limit = 0 if "embed" in str(request.get("path", "")).lower() else reply_limit(model, request)
     replies = int(asked.get("n") or asked.get("generationConfig", {}).get("candidateCount") or 1)
+    if isinstance(prompts := asked.get("prompt"), list):
+        replies *= len(prompts)
     context, tools = model.context_window() or USUAL_CONTEXT, TOKENS_FOR_TOOLS if "tools" in asked else 0
     most_given = (
         context if files or _UNSEEN_INPUT.search(text) else len(text.encode(errors="replace")) + tools
@@ -85,7 +94,13 @@ def quote(model: Model, request: Request) -> Quote:
     given = round(1.1 * len(_PIECE.findall(text))) + beyond_ascii + files * TOKENS_A_FILE
     if "cache_control" in text or "cachePoint" in text:  # Writing to a cache costs up to twice as much.
         given, most_given = 2 * given, 2 * most_given
-    least = cost_of(model, given, replies * (limit or 0)) or 0.0
-    return Quote(
-        least, max(least, cost_of(model, most_given, replies * (context if limit is None else limit)) or 0)
-    )
+    tier = _tier(model, request)
+    least = cost_of(model, given, replies * (limit or 0), tier) or 0.0
+    most = cost_of(model, most_given, replies * (context if limit is None else limit), tier) or 0.0
+    return Quote(least, max(least, most))
+
+
+def markup(model: Model, request: Request, reply: Reply) -> float:
+    """A reply's cost, against its tokens at the rates of the `quote`. A deployment may be another model."""
+    quoted = cost_of(model, reply.input_tokens or 0, reply.output_tokens or 0, _tier(model, request))
+    return max(1.0, reply.cost / quoted) if quoted and reply.cost else 1.0

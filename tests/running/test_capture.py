@@ -11,6 +11,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx2
 import openai
@@ -19,7 +20,7 @@ import pytest
 import harnesslab as hl
 from harnesslab.data.provenance import changes, records_of
 from harnesslab.models import tokens
-from own_clients import GIVEN, GPT, KEY, LIBRARIES, WRITTEN, asked, echo, turns
+from own_clients import GIVEN, GPT, KEY, LIBRARIES, WRITTEN, asked, echo, sse, turns
 from support import ROOT, completion, echo_cases, failure, measure, said
 
 approx = pytest.approx
@@ -336,3 +337,91 @@ def test_a_tool_call_that_the_server_cannot_parse_is_the_model_s_mistake(server,
             {"malformed"},
             3,
         )
+
+
+def test_no_key_of_a_body_or_of_a_later_url_is_saved(server, client):
+    secret, other = "mcp-0123456789-secret", "AIza-0123456789-other"
+    tool = {"type": "mcp", "server_label": "a", "headers": {"Authorization": f"Bearer {secret}"}}
+
+    def step(inputs):
+        client.responses.create(prompt={"id": "p"}, input=inputs["text"], tools=[tool])
+        sent = httpx2.post(
+            f"{server.url}/models/m:generateContent?key={other}", json={"contents": turns(inputs)}
+        )
+        raise ValueError(f"a bad reply from {sent.url}")
+
+    answer = server.answer
+    server.answer = lambda body: answer({"model": GPT} | body)
+    frame = measure(hl.Step("s", step), echo_cases(1), store="s.sqlite").frame
+    saved = frame.to_csv() + Path("s.sqlite").read_text("latin-1")
+    assert (
+        frame["calls"][0] == 2
+        and secret not in saved
+        and other not in saved
+        and secret in str(server.requests)
+    )
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [sse({"type": "response.output_text.delta", "delta": "wo"}), {"message": "upstream request timeout"}],
+)
+def test_a_response_that_is_no_whole_reply_is_sent_again(server, client, broken):
+    server.answer = lambda body: broken if len(server.requests) == 1 else echo(server)(body)
+    step = hl.Step("s", lambda inputs: client.responses.create(model=GPT, input=inputs["text"]).output_text)
+    assert measure(step, echo_cases(1)).frame["correct"].all() and len(server.requests) == 2
+
+
+def test_another_routing_header_gets_new_replies(server, client):
+    for config in ("a", "b", "a"):
+        measure(step_of(client, extra_headers={"x-portkey-config": config}), echo_cases(1))
+        measure(
+            hl.Step("s", hl.Prompt("{text}")),
+            echo_cases(1),
+            model=server.model(default_headers={"x-portkey-config": config}),
+        )
+    assert len(server.requests) == 4
+
+
+def test_a_cap_holds_where_a_deployment_is_a_dearer_model(server, client):
+    def answer(body):
+        usage = {"prompt_tokens": 10, "completion_tokens": 1 if len(server.requests) == 1 else 4000}
+        return completion("ok", usage=usage) | {"model": "gpt-4o"}
+
+    server.answer = answer
+    attempts = measure(step_of(client, max_tokens=4000), echo_cases(64), max_cost=0.25, concurrency=64)
+    assert attempts.partial and 0.04 * (len(server.requests) - 1) <= 0.25
+
+
+def test_reported_calls_are_capped_at_any_concurrency():
+    ran = []
+    step = hl.Step("s", lambda inputs, context: ran.append(context.spent(cost=0.1)))
+    measure(step, echo_cases(64), max_cost=0.25, concurrency=64)
+    assert len(ran) == 2
+
+
+def test_a_run_inside_a_step_is_counted_and_so_is_a_transcription(server, client):
+    inner, model = hl.Step("inner", hl.Prompt("{text}")), server.model(GPT)
+    outer = hl.Step("s", lambda inputs: hl.run(inner, dict(inputs), model=model).outputs["inner"])
+    frame = measure(outer, echo_cases(9), max_calls=2, concurrency=1).frame
+    assert frame["cost"].tolist() == approx([A_CALL] * 2)
+    heard = hl.Step(
+        "s", lambda inputs: httpx2.post(f"{server.url}/audio/speech", json={"model": "m", "input": "a"}).text
+    )
+    task = hl.compose(measure(heard, echo_cases(1)))
+    assert (task.calls.value, task.cost) == (1, None)
+
+
+def test_terms_go_by_the_server_and_add_up(server, client):
+    hl.wrap(SimpleNamespace(model="open", base_url=server.url), price=hl.Price(2, 0))
+    hl.wrap(SimpleNamespace(model="open", base_url="http://127.0.0.1:9/v1"), price=hl.Price(0, 0))
+    twice = hl.wrap(hl.wrap(client, price=hl.Price(3, 0)), requests_per_minute=6000)
+    steps = step_of(client, model="open"), step_of(twice)
+    assert [measure(step, echo_cases(1)).frame["cost"][0] for step in steps] == approx([0.002, 0.003])
+
+
+@pytest.mark.slow
+def test_a_function_that_is_stuck_does_not_keep_the_process_alive():
+    step = "hl.Step('s', lambda _: threading.Event().wait(), budget=hl.Budget(seconds=0.01))"
+    script = f"import threading, harnesslab as hl; hl.measure({step}, [hl.Case('a', {{}}, 1)])"
+    assert subprocess.run([sys.executable, "-c", script], timeout=120).returncode == 0

@@ -4,13 +4,17 @@ import asyncio
 import contextvars
 import json
 import os
-import sys
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    closing,
+    contextmanager,
+)
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from typing import Any
 
@@ -18,6 +22,7 @@ from harnesslab.data.disk import require_writable
 from harnesslab.data.keys import redacted
 from harnesslab.data.values import digest
 from harnesslab.errors import InputError, RunStopped
+from harnesslab.harness.meter import CURRENT, Meter
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
 from harnesslab.models.base import Call, Model, Place, Reply, Request
@@ -30,6 +35,7 @@ from harnesslab.running.calls.remote import Remote
 from harnesslab.running.calls.sending import Sender
 from harnesslab.running.calls.spending import Allowance, CapReached, Spending
 from harnesslab.running.calls.store import REPLAYING, Store, key_of, record_of
+from harnesslab.running.calls.threads import Threads
 from harnesslab.running.calls.wording import Wording
 from harnesslab.running.capture.hooks import capturing
 
@@ -72,18 +78,18 @@ class Gateway:
         self._slots = asyncio.Semaphore(concurrency)
         self._stack = AsyncExitStack()
         # `thread_slots` is the limit, since a function that overran its budget keeps its thread.
-        self._threads = ThreadPoolExecutor(sys.maxsize, "harnesslab-step")
-        self._stack.callback(self._threads.shutdown, wait=False, cancel_futures=True)
+        self._threads = Threads()
+        self._stack.callback(self._threads.close)
         self._sender = Sender(concurrency, self.spending, self._stack)
         self._tasks: set[asyncio.Task[Any]] = set()
         self.is_closed = False
         self.fault: Exception | None = None
         """What has gone wrong outside any attempt, and ends the run."""
-        self.wording = Wording()
+        self.wording, self._outer = Wording(), CURRENT.get()
         self._shared: dict[tuple[str, int], dict[object, Reply]] = {}
 
     async def in_thread(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        job = self._threads.submit(contextvars.copy_context().run, function, *arguments)
+        job = self._threads.submit(partial(contextvars.copy_context().run, function, *arguments))
         try:
             return await asyncio.wrap_future(job)
         except TimeoutError:  # asyncio raises a copy, without the traceback that shows whose timeout it was.
@@ -133,13 +139,14 @@ class Gateway:
                 await asyncio.gather(*pending, return_exceptions=True)
 
     def report(self, place: Place, reply: Reply) -> None:
-        self.spending.reported(place.step, reply)
+        if reply.source == "live" and not reply.reused:
+            self.spending.reported(place.step, reply)
 
-    def admit(self, place: Place) -> None:
-        """Before a user's function runs, raise whatever has ended the run."""
+    def running(self, place: Place, *, may_report: bool) -> AbstractAsyncContextManager[None]:
+        """Around a user's function. It raises whatever has ended the run."""
         if self.fault:
             raise self.fault
-        self.spending.require_room_for(place.step)
+        return self.spending.running(place.step, may_report=may_report)
 
     @contextmanager
     def sharing(self, case: str, repeat: int) -> Iterator[None]:
@@ -154,13 +161,19 @@ class Gateway:
         if self.is_closed:
             raise RunStopped("The run has ended.")
         if (shared := self._shared.get((call.place.case, call.place.repeat))) is None:
-            return await self._answer(model, call)
+            return self._passed_up(await self._answer(model, call))
         key = call.place, digest([call.request, model and [model.name, model.endpoint, dict(model.settings)]])
         if key in shared:
             return replace(shared[key], reused=True)
-        reply = await self._answer(model, call)
+        reply = self._passed_up(await self._answer(model, call))
         if reply.source != "simulated":  # That also depends on whether the earlier steps were right.
             shared[key] = reply
+        return reply
+
+    def _passed_up(self, reply: Reply) -> Reply:
+        """The calls of a run inside another run's step are that step's too."""
+        if isinstance(self._outer, Meter):
+            self._outer.report(reply)
         return reply
 
     async def _answer(self, model: Model | None, call: Call) -> Reply:

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
+from contextlib import asynccontextmanager
 
 from harnesslab.errors import InputError, RunStopped, require_positive
 from harnesslab.models import tokens
@@ -22,6 +23,8 @@ class Allowance:
         self.dollars, self.used = dollars, 0.0
         self.beyond_quote: dict[Hashable, float] = {}
         """For each step and model, the most that a call has cost beyond the least of its quote."""
+        self.markup: dict[Hashable, float] = {}
+        """And the highest factor by which its tokens were dearer than quoted."""
 
 
 class Spending:
@@ -42,6 +45,8 @@ class Spending:
         self._in_flight: Counter[Hashable] = Counter()
         self._held, self._started, self._landed = 0.0, 0, asyncio.Event()
         self._highest_reported: dict[str, float] = {}
+        self._running: Counter[str] = Counter()
+        self._has_run: set[str] = set()
         self._stop: Exception | None = None
 
     def require_price(self, model: Model) -> None:
@@ -92,8 +97,9 @@ class Spending:
     async def _room_for(self, kind: Hashable, quote: tokens.Quote) -> float:
         """Wait until the call may go. Returns what it holds."""
         while True:
-            least = quote.least + self._beyond_quote.get(kind, 0.0)
-            most = max(least, quote.most)
+            markup = self._allowance.markup.get(kind, 1.0)
+            least = markup * quote.least + self._beyond_quote.get(kind, 0.0)
+            most = max(least, markup * quote.most)
             is_first = self.max_cost is not None and kind not in self._beyond_quote and self._in_flight[kind]
             may_go = self._has_calls_left and not (self._stop or is_first)
             if may_go and self._is_left(self._held + most):
@@ -119,9 +125,15 @@ class Spending:
             self._in_flight[kind] -= 1
             self._held = self._held - held if self._in_flight.total() else 0.0
             self._landed.set()
-        if reply.cost is not None:
-            self._beyond_quote[kind] = max(reply.cost - quote.least, self._beyond_quote.get(kind, 0.0))
-        elif reply.flaw == "malformed":  # The server says no more than that. It may have been billed.
+        if reply.cost is not None and self.max_cost is not None:
+            markup = max(tokens.markup(model, call.request, reply), self._allowance.markup.get(kind, 1.0))
+            self._allowance.markup[kind] = markup
+            self._beyond_quote[kind] = max(
+                reply.cost - markup * quote.least, self._beyond_quote.get(kind, 0.0)
+            )
+        elif (
+            reply.cost is None and reply.flaw == "malformed"
+        ):  # The server says no more than that. It may have been billed.
             self.calls, self.unpriced = self.calls + 1, self.unpriced + 1
             self._allowance.used += 0 if self.max_cost is None else self._expected(model, call)
             return reply
@@ -132,14 +144,32 @@ class Spending:
         """Count a call that was made out of sight, and so could not be held back."""
         self._started += 1
         self._highest_reported[step] = max(reply.cost or 0.0, self._highest_reported.get(step, 0.0))
-        self._count(reply, f"step {step!r} reported a call with no cost, and no tokens that have a price")
+        self._count(reply, f"step {step!r} made a call whose cost cannot be known")
 
-    def require_room_for(self, step: str) -> None:
-        """A step that reports its calls can be stopped only before it runs."""
-        if (highest := self._highest_reported.get(step)) is None:
-            return
-        if self._stop or not (self._has_calls_left and self._is_left(highest)):
-            raise self._reached()
+    def _fits(self, runs: int, each: float) -> bool:
+        has_calls = self.max_calls is None or self._started + runs <= self.max_calls
+        return not self._stop and has_calls and self._is_left(self._held + runs * each)
+
+    @asynccontextmanager
+    async def running(self, step: str, *, may_report: bool) -> AsyncIterator[None]:
+        """A step that reports its calls can be held back only before it runs. So its first run goes alone."""
+        while self.max_cost is not None or self.max_calls is not None:
+            highest, others = self._highest_reported.get(step), self._running[step]
+            if highest is None and not (may_report and others and step not in self._has_run):
+                break
+            if highest is not None and self._fits(others + 1, highest):
+                break
+            if not others:
+                raise self._reached()
+            self._landed.clear()
+            await self._landed.wait()
+        self._running[step] += 1
+        try:
+            yield
+        finally:
+            self._running[step] -= 1
+            self._has_run.add(step)
+            self._landed.set()
 
     def _count(self, reply: Reply, why_unpriced: str) -> None:
         self.calls += 1

@@ -4,36 +4,68 @@ import base64
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from harnesslab.models.base import Reply
 from harnesslab.models.served import read_body, read_chat, read_usage
-from harnesslab.models.transport import BadAnswer
+from harnesslab.models.transport import BadAnswer, NoAnswer
 
 
 class Api(NamedTuple):
-    """A call's path ends in `path`, and its body has the `fields`, so that other traffic is left alone."""
+    """A call's path ends in `path`, and its body has the `fields`, so that other traffic is left alone.
+
+    A whole response has one of the fields in `answers`.
+    """
 
     name: str
     path: str
     fields: tuple[str, ...]
+    answers: tuple[str, ...] = ()
 
 
 _APIS = (
     Api("chat", r"/chat/completions", ("messages",)),
-    Api("responses", r"/responses", ("model",)),
-    Api("embeddings", r"/embeddings", ("model", "input")),
-    Api("completions", r"/completions", ("model", "prompt")),
-    Api("anthropic", r"/messages", ("model", "messages", "max_tokens")),
-    Api("anthropic", r"/models/([^/]+):(?:rawPredict|streamRawPredict)", ("anthropic_version",)),
-    Api("google", r"/models/([^/]+):(?:generateContent|streamGenerateContent)", ("contents",)),
+    Api("responses", r"/responses(?:/compact)?", ("model",), ("output",)),
+    Api("responses", r"/responses", ("prompt",), ("output",)),
+    Api("embeddings", r"/embeddings", ("model", "input"), ("data",)),
+    Api("completions", r"/completions", ("model", "prompt"), ("choices",)),
+    Api("anthropic", r"/messages", ("model", "messages", "max_tokens"), ("content",)),
+    Api(
+        "anthropic", r"/models/([^/]+):(?:rawPredict|streamRawPredict)", ("anthropic_version",), ("content",)
+    ),
+    Api(
+        "google", r"/models/([^/]+):(?:generateContent|streamGenerateContent)", ("contents",), ("candidates",)
+    ),
     Api("google", r"/models/([^/]+):(?:embedContent|batchEmbedContents|predict)", ()),
-    Api("aws", r"/model/([^/]+)/(?:converse|converse-stream|invoke|invoke-with-response-stream)", ()),
+    Api("aws", r"/model/([^/]+)/(?:converse|converse-stream)", (), ("output",)),
+    Api("aws", r"/model/([^/]+)/(?:invoke|invoke-with-response-stream)", ()),
     Api("ollama", r"/api/(?:chat|generate|embed)", ("model",)),
+    Api("other", r"/(?:interactions|chat|embed|rerank|images/generations)", ("model",)),
 )
 _ANY_PATH = re.compile(f"(?:{'|'.join(api.path for api in _APIS)})$")
+_UNREAD = re.compile(
+    r"/(?:audio/(?:speech|transcriptions|translations)|images/(?:edits|variations|generations))$"
+)
+_ENDS = {
+    "chat": r'"finish_reason": ?"|"usage": ?\{|data: ?\[DONE\]',
+    "responses": r'"response\.(?:completed|incomplete)"',
+    "anthropic": r'"message_(?:delta|stop)"',
+    "google": r'"finishReason"',
+    "aws": r'"stopReason"|"usage"|"bytes"',
+    "ollama": r'"done": ?true',
+}
+"""What a stream holds once it has come to its end."""
+_OWN_RATES = (
+    "cache_write_1h_tokens",
+    "input_audio_tokens",
+    "output_audio_tokens",
+    "output_image_tokens",
+    "web_searches",
+)
+"""What has a rate apart from the four counts of a `Reply`."""
 _TEXTS = {"text", "content", "response", "arguments", "partial_json"}
 _KEPT_HEADERS = re.compile(r"content-type|(?:x-|x-amzn-)?request-?id|x-amzn-bedrock-[\w-]+|x-amzn-errortype")
 
@@ -41,7 +73,7 @@ _KEPT_HEADERS = re.compile(r"content-type|(?:x-|x-amzn-)?request-?id|x-amzn-bedr
 class Request(NamedTuple):
     """A model call. `server` and `path` hold no query, where a key could be."""
 
-    api: str
+    api: Api
     server: str
     path: str
     model: str
@@ -60,9 +92,18 @@ def recognised(method: str, url: str, content: object) -> Request | None:
     for api in _APIS if isinstance(body, dict) else ():
         if (match := re.search(f"{api.path}$", address)) and all(field in body for field in api.fields):
             path = match[0] + ("?alt=sse" if "alt=sse" in query.split("&") else "")
-            model = unquote(match[1]) if match.groups() else str(body.get("model"))
-            return Request(api.name, address[: match.start()], path, model, body)
+            server = address[: match.start()]
+            deployment = server.partition("/deployments/")[2]
+            model = (
+                unquote(match[1]) if match.groups() else body.get("model") or deployment or "an unnamed model"
+            )
+            return Request(api, server, path, str(model), body)
     return None
+
+
+def is_unread_call(method: str, url: str) -> bool:
+    """Whether it is a call for sound or images, whose request or response is no JSON."""
+    return method.upper() == "POST" and bool(_UNREAD.search(url.partition("?")[0]))
 
 
 class Response(NamedTuple):
@@ -180,6 +221,9 @@ def _counted(reply: Reply, api: str, body: dict[str, Any], headers: Mapping[str,
         usage: Any = genai_prices.extract_usage(only_usage, provider_id=api).usage
     except ValueError:
         return replace(reply, input_tokens=None, output_tokens=None)
+    if any(getattr(usage, name, None) for name in _OWN_RATES):
+        with suppress(LookupError):
+            reply = replace(reply, billed=float(genai_prices.calc_price(usage, reply.model).total_price))
     return replace(
         reply,
         input_tokens=usage.input_tokens,
@@ -187,6 +231,12 @@ def _counted(reply: Reply, api: str, body: dict[str, Any], headers: Mapping[str,
         cache_write_tokens=usage.cache_write_tokens,
         output_tokens=usage.output_tokens or 0,
     )
+
+
+def _require_unblocked(body: Mapping[str, Any]) -> None:
+    """Gemini says so in a response with status 200."""
+    if (body.get("promptFeedback") or {}).get("blockReason"):
+        raise NoAnswer("the provider's filter blocked the input")
 
 
 def read(request: Request, response: Response) -> Reply:
@@ -198,25 +248,30 @@ def read(request: Request, response: Response) -> Reply:
         raise BadAnswer("the stream is not valid JSON") from None
     if events is None:
         body = whole = read_body(response)
-        if request.api == "chat":
+        if request.api.name == "chat":
             return replace(read_chat(body, request.model), body=body, http=http)
+        _require_unblocked(body)
+        if request.api.answers and body.keys().isdisjoint(request.api.answers):
+            raise BadAnswer(f"the response holds no reply: {response.text[:300]}")
         events = [body]
     else:
         whole, is_binary = None, "eventstream" in response.headers.get("content-type", "")
         http |= (
             {"base64": base64.b64encode(response.content).decode()} if is_binary else {"text": response.text}
         )
-        if request.api == "responses":  # Its last event repeats all the others.
+        if request.api.name == "responses":  # Its last event repeats all the others.
             events = [event.get("response", event) for event in events[-1:]]
         if not events:
             raise BadAnswer("the stream is empty")
         for event in (event for event in events if event.get("error") or event.get("type") == "error"):
             read_body(Response(200, {}, json.dumps({"error": event.get("error") or event}).encode()))
-        body = _merged(events)
+        _require_unblocked(body := _merged(events))
+        if not re.search(_ENDS.get(request.api.name, ""), response.text):
+            raise BadAnswer("the stream broke off")
     outputs = [event.get("output", event) for event in events]
     reply = read_usage(body, body.get("modelVersion") or request.model, "".join(_texts(outputs)))
-    if request.api in ("anthropic", "google", "aws", "ollama"):
-        reply = _counted(reply, request.api, body, response.headers)
-    elif request.api == "embeddings":
+    if request.api.name in ("anthropic", "google", "aws", "ollama"):
+        reply = _counted(reply, request.api.name, body, response.headers)
+    elif request.api.name == "embeddings":
         reply = replace(reply, output_tokens=0)
     return replace(reply, body=whole, http=http)

@@ -134,7 +134,13 @@ def _aiohttp(aiohttp: Any) -> Iterator[Replacement]:
             ) as response:
                 return Response.of(response.status, response.headers, await response.read())
 
-        return Rebuilt(address, await call.through_meter_async(whole))
+        response, raises = (
+            Rebuilt(address, await call.through_meter_async(whole)),
+            options.get("raise_for_status"),
+        )
+        if (session.raise_for_status if raises is None else raises) is True:
+            response.raise_for_status()
+        return response
 
     yield aiohttp.ClientSession, "_request", request
 

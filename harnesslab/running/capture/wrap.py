@@ -1,8 +1,11 @@
 """The price and the rate limits of the calls that a user's own client makes."""
 
 import inspect
+from collections.abc import Iterable
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar
+from urllib.parse import urlsplit
 
 from harnesslab.errors import InputError
 from harnesslab.models.base import Limits
@@ -10,7 +13,8 @@ from harnesslab.models.prices import Price
 from harnesslab.running.capture.apis import Request
 
 Client = TypeVar("Client")
-_NAME_FIELDS = ("model_name", "model_id", "model")
+_NAME_FIELDS = ("model_name", "model_id", "model", "deployment_name")
+_SERVER_FIELDS = ("base_url", "openai_api_base", "anthropic_api_url", "azure_endpoint", "endpoint_url")
 
 
 class Terms(NamedTuple):
@@ -20,22 +24,24 @@ class Terms(NamedTuple):
 
 _DEFAULT = Terms()
 _OF_CALL: ContextVar[Terms | None] = ContextVar("harnesslab_terms", default=None)
-_BY_MODEL: dict[str, Terms] = {}
-
-
-def _bare(name: str) -> str:
-    """LiteLLM and Google put a prefix before the name that is sent."""
-    return name.rpartition("/")[2]
+_BY_MODEL: dict[tuple[str | None, str], Terms] = {}
+"""By the server's host, or None for any, and the model's name."""
 
 
 def terms_for(request: Request) -> Terms:
-    return _OF_CALL.get() or _BY_MODEL.get(_bare(request.model), _DEFAULT)
+    keys = ((host, request.model) for host in (urlsplit(request.server).netloc, None))
+    return _OF_CALL.get() or next(filter(None, map(_BY_MODEL.get, keys)), _DEFAULT)
+
+
+def _first_text(client: object, fields: Iterable[str]) -> str | None:
+    values = (getattr(client, field, None) for field in fields)
+    return next((value for value in values if isinstance(value, str)), None)
 
 
 def _with_terms(client: Any, terms: Terms) -> Any:
     """A copy of an OpenAI or Anthropic client. All its resources send through its `post`."""
     wrapped = type(client).copy(client)
-    post = wrapped.post
+    post, wrapped.harnesslab_terms = wrapped.post, terms
 
     def post_sync(*arguments: Any, **options: Any) -> Any:
         token = _OF_CALL.set(terms)
@@ -71,13 +77,19 @@ def wrap(
     """
     if price is not None and not isinstance(price, Price):
         raise InputError(f"price must be an hl.Price(input=..., output=...), not {price!r}.")
-    terms = Terms(price, Limits(3600, 3600, requests_per_minute, tokens_per_minute))
+    before = getattr(client, "harnesslab_terms", _DEFAULT)
+    pace = {"requests_per_minute": requests_per_minute, "tokens_per_minute": tokens_per_minute}
+    limits = replace(before.limits, **{name: limit for name, limit in pace.items() if limit is not None})
+    terms = Terms(price or before.price, limits)
     if model is None and all(hasattr(type(client), name) for name in ("post", "copy", "with_options")):
         copy: Client = _with_terms(client, terms)
         return copy
-    names = (model, *(getattr(client, field, None) for field in _NAME_FIELDS))
-    if name := next((name for name in names if isinstance(name, str)), None):
-        _BY_MODEL[_bare(name)] = terms
+    if name := model or _first_text(client, _NAME_FIELDS):
+        server = _first_text(client, _SERVER_FIELDS)
+        host = urlsplit(server).netloc if server else None
+        _BY_MODEL[host, name] = terms
+        # LiteLLM and Google put a prefix before the name that is sent.
+        _BY_MODEL[host, name.partition("/")[2] or name] = terms
     elif terms != _DEFAULT:
         raise InputError("Say which model these terms are for, as in hl.wrap(client, model=NAME, ...).")
     return client
