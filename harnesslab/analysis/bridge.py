@@ -21,7 +21,7 @@ _STAGES = {
     "checks": "With checks and retries",
     "same_cases": "Since steps fail on the same cases",
     "hand_offs": "With the cases that need a person",
-    "later_steps": "With what later steps survive or catch",
+    "later_steps": "On real outputs, whose mistakes later steps may survive or catch",
 }
 
 

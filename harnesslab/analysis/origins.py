@@ -80,6 +80,7 @@ def origins_of(steps: Iterable[Episodes], *, any_assumed: bool = False) -> tuple
         "replied_at",
         "reused",
         "calls",
+        "skipped",
         "judged",
         "truth_from",
         "stratum",
@@ -90,6 +91,7 @@ def origins_of(steps: Iterable[Episodes], *, any_assumed: bool = False) -> tuple
         same[0].frame[read].iloc[np.sort(np.concatenate([step.attempts.row for step in same]))]
         for same in by_table.values()
     )
+    rows = rows if rows["skipped"].all() else rows[~rows["skipped"]]
     sources = rows["source"].mask((rows["source"] == "live") & (rows["calls"] == 0), "code")
     origins = []
     for source in sorted(sources.unique()):

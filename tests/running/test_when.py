@@ -211,3 +211,13 @@ def test_answers_that_no_pipeline_could_give_are_refused(answer, count, message,
     cases = [hl.Case(n, {"text": "x"}, {"route": "tech", "refund": answer}) for n in range(count)]
     with pytest.raises(hl.InputError, match=message):
         hl.measure(hl.Pipeline([route, refund]), cases, end_to_end=end_to_end, progress=False)
+
+
+def test_a_skipped_prompt_is_no_plain_code(server):
+    steps = [
+        hl.Step("a", hl.Prompt("{text}")),
+        hl.Step("b", hl.Prompt("{a}"), when=lambda inputs: inputs["a"] == "x"),
+    ]
+    cases = [hl.Case(1, {"text": "x"}, {"a": "x", "b": "x"}), hl.Case(2, {"text": "y"}, {"a": "y"})]
+    task = hl.compose(measure(hl.Pipeline(steps), cases, model=server.model()))
+    assert [origin.source for origin in task.origins] == ["live"]
