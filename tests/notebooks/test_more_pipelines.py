@@ -61,7 +61,7 @@ def test_a_perfect_watcher_passes_every_check():
 @pytest.mark.parametrize("step", ["score", "cluster", "digest"])
 def test_a_dropped_item_is_caught_and_never_retried(step):
     model = watcher(drops=step)
-    frame = measure(trends.pipeline, FEEDS[:5], model=model).frame.query("step == @step")
+    frame = measure(trends.pipeline, FEEDS[:5], model=model).only("isolated").frame.query("step == @step")
     first = frame[frame["attempt"] == 1]
     assert first["reason"].str.startswith("missing").all()
     assert not first["correct"].any()

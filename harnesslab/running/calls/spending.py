@@ -48,6 +48,8 @@ class Spending:
         self._running: Counter[str] = Counter()
         self._has_run: set[str] = set()
         self._stop: Exception | None = None
+        self._queue = asyncio.Lock()
+        """Calls go in turn: a case that never gets its turn keeps all later ones out of the result."""
 
     def require_price(self, model: Model) -> None:
         if self.max_cost is not None and not model.has_price():
@@ -115,7 +117,8 @@ class Spending:
     async def pay(self, model: Model, call: Call, send: Callable[[], Awaitable[Reply]]) -> Reply:
         kind = call.place.step, model.name
         quote = tokens.Quote(0, 0) if self.max_cost is None else tokens.quote(model, call.request)
-        held = await self._room_for(kind, quote)
+        async with self._queue:
+            held = await self._room_for(kind, quote)
         self._in_flight[kind] += 1
         self._started += 1
         self._held += held
