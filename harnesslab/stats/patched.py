@@ -61,8 +61,10 @@ class PatchedFlow(Flow):
             return sum(effects.values(), start=counted)
         as_run = self.alone.solve(weights, {quantity: 1})
         changed = {n: flow.solve(weights, {quantity: 1}) for n, flow in self._changed_alone.items()}
-        gaps = (self._gaps_left[n] * (effect - (changed[n] - as_run)) for n, effect in effects.items())
-        return np.asarray(changed[None] + self._gaps_left[None] * sum(gaps, start=counted - as_run))
+        gaps = {n: self._gaps_left[n] * (effect - (changed[n] - as_run)) for n, effect in effects.items()}
+        of_last_step = gaps.pop(max(self.alone.nodes), 0)  # Its own share already allows for every change.
+        earlier = sum(gaps.values(), start=counted - as_run)
+        return np.asarray(changed[None] + self._gaps_left[None] * earlier + of_last_step)
 
     def _value(self, weights: Weights, quantity: int) -> Array:
         """A correction can overshoot. In a limit that stays: it is what an unseen failure could gain."""

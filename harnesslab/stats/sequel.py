@@ -147,7 +147,7 @@ class Sequel:
 
     @cached_property
     def fates(self) -> list[Array]:
-        """The chances that a new mistake is survived, delivered or caught; then those with each at its limit.
+        """The chances that a new mistake is survived, delivered or caught; then those with each at a limit.
 
         They are those of the step's own accepted mistakes, in the tasks that would otherwise end correct.
         """
@@ -164,6 +164,12 @@ class Sequel:
                     count * (1 - usual[fate]), count * usual[fate], self.counted.precision.level
                 )
                 kept = float(others) / (1 - usual[fate])
+                fates.append(kept * usual + (1 - kept) * np.eye(3)[fate])
+            if 0 < usual[fate] < 1:
+                least = exact.clopper_pearson(
+                    count * usual[fate], count * (1 - usual[fate]), self.counted.precision.level
+                )
+                kept = (1 - float(least)) / (1 - usual[fate])
                 fates.append(kept * usual + (1 - kept) * np.eye(3)[fate])
         return fates
 

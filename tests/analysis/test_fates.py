@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from scipy.stats import binomtest
 
+import following
 import harnesslab as hl
 from support import measure, outside, said
 from worlds import link_and_sql, numbered, relay
@@ -357,3 +358,11 @@ def test_errors_after_every_mistake_leave_only_bounds(attempts):
     frame.loc[(frame["step"] == "sql") & (frame["case"] < "c060"), ["correct", "error"]] = None, "too long"
     correct = hl.compose(hl.Attempts.of(frame)).correct
     assert correct.value is None and correct.low < 0.55 and correct.high > 0.85
+
+
+def test_a_last_check_keeps_its_credit_beside_fixes_to_the_steps_before_it():
+    chain = following.Chain((0.25, 0.15, 0.1), (0, 0), cases=5000)
+    task = hl.compose(chain.attempts(np.random.default_rng(1))).what_if("s2", misses_caught=0.5)
+    for name in ("s0", "s1", "s2"):
+        task = task.what_if(name, errors_removed=0.5)
+    assert task.escalated.value == pytest.approx((1 - 0.875 * 0.925 * 0.95) / 2, abs=0.007)
