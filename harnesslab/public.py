@@ -24,6 +24,7 @@ from harnesslab.models.prices import Price
 from harnesslab.models.provider_model import ProviderModel
 from harnesslab.running.capture.wrap import wrap
 from harnesslab.running.measure import measure
+from harnesslab.running.observed.app import observe
 from harnesslab.running.run import run
 from harnesslab.stats.estimate import Estimate
 
@@ -51,6 +52,7 @@ __all__ = [
     "compare",
     "compose",
     "measure",
+    "observe",
     "read_attempts",
     "read_golden",
     "report",

@@ -12,6 +12,7 @@ from harnesslab.analysis.cases.correlation import without_hand_offs
 from harnesslab.analysis.reliability import Reliability
 from harnesslab.analysis.steps.assumed import Assumed
 from harnesslab.stats.arrays import CALLS, Array
+from harnesslab.stats.estimate import Estimate
 from harnesslab.stats.quantities import OUTCOMES, Quantities
 from harnesslab.views.formats import OUTCOME_NAMES, percent
 from harnesslab.views.sheet import Cell, Displayed, Sheet
@@ -43,7 +44,10 @@ def _multiplied(task: Reliability) -> tuple[Array, Array]:
     passing = []
     for step in task.steps:
         if share := _routed_share(task, step.name):
-            rates = (step.accuracy, step.correct, step.escalated and step.escalated.complement)
+            passed_on = step.escalated and step.escalated.complement
+            rates = (step.accuracy, step.correct, passed_on)
+            if not task.design.needs_truth(task.position(step.name)):
+                rates = (Estimate.exact(1.0), passed_on, passed_on)
             passing.append(1 - share * (1 - np.array([rate and rate.value for rate in rates], dtype=float)))
     right, correct, answered = math.prod(passing, start=np.ones(3))
     return np.array([right, 1 - right, 0]), np.array([correct, answered - correct, 1 - answered])

@@ -55,6 +55,7 @@ COLUMNS: dict[str, tuple[Callable[[Any], Any], str, Any]] = {
     "source": (cells.as_name, "str", "imported"),
     "calls": (cells.as_number, "float64", None),
     "reused": (cells.as_number, "float64", None),
+    "repeated_calls": (cells.as_number, "float64", None),
     "input_tokens": (cells.as_whole(0), "Int64", None),
     "output_tokens": (cells.as_whole(0), "Int64", None),
     "cost": (cells.as_number, "float64", None),

@@ -89,8 +89,9 @@ def read_cases(
     *,
     needs_answers: bool,
     is_strict: bool = True,
+    final: str | None = None,
 ) -> list[Case]:
-    """Unless it `is_strict`, duplicates are kept."""
+    """Unless it `is_strict`, duplicates are kept. Beside steps' columns, `expected` is the `final` step's."""
 
     def answers(columns: Sequence[str]) -> list[str]:
         return [name for name in columns if f"{fold(name)}.".startswith(f"{fold(expected)}.")]
@@ -121,6 +122,9 @@ def read_cases(
     for name, present in wanted:
         if name and not present:
             raise InputError(f"{table.name} has no column {name!r}. {choices(name, table.columns)}")
+    steps = [(name, name[len(expected) + 1 :].strip() or str(final)) for name in answer_columns]
+    if final and len({fold(step) for _, step in steps}) == len(steps) > 1:
+        whole = None
     if whole and len(answer_columns) > 1:
         raise InputError(f"{table.name} has both {whole!r} and '{whole}.<step>' columns. Keep one kind.")
     input_columns = [name for name in others if name not in (id_column, tags_column, escalate_column)]
@@ -128,7 +132,6 @@ def read_cases(
     note = " ".join(filter(None, [*notes, *files.notes])) or None
 
     header = list(map(fold, table.columns))
-    steps = [(name, name[len(expected) + 1 :].strip()) for name in answer_columns]
     cases: list[Case] = []
     first_seen: dict[str, tuple[int, Case]] = {}
     for line, row in zip(table.lines, table.rows, strict=True):

@@ -102,8 +102,8 @@ async def decide(
         if isinstance(error, STOPS) and not is_about_the_output:
             raise
         if isinstance(error, handoffs) and not isinstance(error, NoAnswer):
-            return _Handoff(False, _said(error), fatal=True), meter.replies
-        return _said(error), meter.replies
+            return _Handoff(False, said(error), fatal=True), meter.replies
+        return said(error), meter.replies
 
 
 @dataclass(slots=True)
@@ -275,11 +275,11 @@ class Job:
         except Malformed as error:
             attempt.rejected_by, attempt.reason = "schema", str(error)
             if isinstance(error.__context__, step.handoffs):  # A parser's ValueError.
-                _handed_off(attempt, _said(error.__context__))
+                _handed_off(attempt, said(error.__context__))
         except OverBudget as error:
             attempt.rejected_by, attempt.reason, attempt.has_output = "budget", str(error), False
         except step.handoffs as error:
-            _handed_off(attempt, _said(error))
+            _handed_off(attempt, said(error))
         except Exception as error:
             _raised(attempt, error)
         attempt.replies = meters[-1].replies
@@ -305,7 +305,7 @@ def _reasons(attempt: Attempt, positions: range) -> list[str]:
     return [str(attempt.blamed[n]) for n in positions if n in attempt.blamed]
 
 
-def _said(error: BaseException) -> str:
+def said(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 
 
@@ -319,7 +319,7 @@ def _decisive(runs: Sequence[Attempt]) -> list[Attempt]:
 
 
 def _raised(attempt: Attempt, error: Exception) -> Attempt:
-    attempt.rejected_by, attempt.reason = "exception", _said(error)
+    attempt.rejected_by, attempt.reason = "exception", said(error)
     attempt.exception, attempt.has_output = error, False
     return attempt
 

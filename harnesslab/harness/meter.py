@@ -67,8 +67,11 @@ class Meter:
         budget: Budget | None = None,
         truth: Truth | None = None,
         transient: tuple[type[Exception], ...] = (),
+        *,
+        loop: asyncio.AbstractEventLoop | None = None,
+        turns: dict[str, int] | None = None,
     ) -> None:
-        self.runtime, self.place, self.loop = runtime, place, asyncio.get_running_loop()
+        self.runtime, self.place, self.loop = runtime, place, loop or asyncio.get_running_loop()
         self._model, self._budget, self._truth = model, budget or Budget(), truth
         self.transient, self.has_used_tools = transient, False
         self.replies: list[Reply] = []
@@ -77,7 +80,7 @@ class Meter:
         self._refusal: Exception | None = None
         """A server's refusal of one request. It is the fault unless a later call is answered."""
         self._was_cancelled = self._has_returned = False
-        self._turns: dict[str, int] = {}
+        self._turns = {} if turns is None else turns
         self._timer: asyncio.Timeout | None = None
         self._waiting, self._time_left, self._longest = 0, 0.0, 0.0
 
@@ -95,6 +98,15 @@ class Meter:
     def is_over(self) -> bool:
         """Whether its function has returned and its run has ended, so that a thread is on its own again."""
         return self._has_returned and self.runtime.is_closed
+
+    @property
+    def failure(self) -> Exception | None:
+        """What its function ends with, whatever that returns or raises."""
+        return self.fault or self._refusal
+
+    def end(self) -> None:
+        """Its function has returned."""
+        self._has_returned = True
 
     def at_work(self) -> "Meter":
         """Itself, if a call that is made now can still be counted."""
@@ -227,14 +239,14 @@ class Meter:
             self._has_returned = not (timer and timer.expired())
             if not self._has_returned:
                 self.fault = self._too_slow()
-            if not (self.fault or self._refusal):
+            if not self.failure:
                 if self._was_cancelled and isinstance(error, TimeoutError):
                     raise CallTimeout from error
                 raise
         finally:
             self._timer = None
             CURRENT.reset(token)
-        if fault := self.fault or self._refusal:
+        if fault := self.failure:
             raise fault
         return result
 

@@ -30,6 +30,9 @@ class Pipeline:
         The default is every graded step whose output no later graded step builds on.
     """
 
+    is_observed = False
+    """Whether its steps are called by code that `observe` was given, and not by the harness."""
+
     def __init__(self, steps: Iterable[Step], *, results: Sequence[str] | None = None) -> None:
         listed = list(steps)
         if not listed or not all(isinstance(step, Step) for step in listed):
@@ -145,7 +148,11 @@ def _require_field(source: Step, placeholder: Placeholder) -> None:
         raise InputError(f"{placeholder.text} is not a field of the output of {source.name!r}. {hint}")
 
 
-def as_pipeline(work: Step | Pipeline) -> Pipeline:
+def as_pipeline(work: Step | Pipeline, *, may_be_observed: bool = False) -> Pipeline:
     if not isinstance(work, Step | Pipeline):
-        raise InputError(f"Expected a Step or a Pipeline, not {work!r:.80}.")
+        raise InputError(
+            f"Expected a Step or a Pipeline, not {work!r:.80}. Put existing code in hl.observe(...)."
+        )
+    if isinstance(work, Pipeline) and work.is_observed and not may_be_observed:
+        raise InputError("This needs Steps that can run by themselves, and observed code has none.")
     return work if isinstance(work, Pipeline) else Pipeline([work])

@@ -163,6 +163,12 @@ def _least_wait(error: Exception, transient: tuple[type[Exception], ...]) -> flo
     return 0.0 if is_dropped(error) or is_from_another_loop(error) else None
 
 
+def require_own_fault(error: Exception) -> None:
+    """Raise `NoAnswer` if the fault is a provider's, or whatever ends a run because of it."""
+    if _least_wait(error, ()) is not None:
+        raise NoAnswer(type(error).__name__) from None
+
+
 def _wait_after(
     error: BaseException, status: int | None, blamed: str | None, is_transient: bool
 ) -> float | None:

@@ -36,14 +36,14 @@ def has_final_answer_only(case: Case, pipeline: Pipeline) -> bool:
 def labels_of(case: Case, pipeline: Pipeline) -> dict[str, Any]:
     """The expected answers by step. An answer that names no step is the last step's.
 
-    A step with `when` has none where its answer is blank.
+    A step with `when`, or of observed code, has none where its answer is blank.
     """
     names = list(pipeline.upstream)
     keys = _keys(case)
     by_step = keys and {name: case.expected[key] for name in names if (key := spelling(name, keys))}
     answers = by_step or ({} if case.should_escalate else {names[-1]: case.expected})
     for step in pipeline.steps:
-        if step.when and is_blank(answers.get(step.name)):
+        if (step.when or pipeline.is_observed) and is_blank(answers.get(step.name)):
             answers.pop(step.name, None)
     return {step.name: None for step in pipeline.steps if not needs_answer(step.grade)} | answers
 

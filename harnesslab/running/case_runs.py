@@ -35,7 +35,9 @@ class CaseRuns:
         labels = labels_of(case, pipeline)
         golden = {
             step.name: golden_output(step, labels[step.name], case, pipeline)
-            for step in (pipeline.steps[:-1] if modes.alone or modes.patched else ())
+            for step in (
+                pipeline.steps[:-1] if (modes.alone or modes.patched) and not pipeline.is_observed else ()
+            )
             if labels.get(step.name, ESCALATE) is not ESCALATE
             and (labels[step.name] is not None or (modes.alone and not case.should_escalate))
         }
@@ -59,7 +61,7 @@ class GradedEpisode(NamedTuple):
         return self.is_right is False or not (self.episode.passes_on or self.episode.last.error)
 
 
-def _are_equal(first: Any, second: Any) -> bool:
+def are_equal(first: Any, second: Any) -> bool:
     """Strictly: a step can tell 1 from True, and the order of a dict."""
     with suppress(Exception):  # Arrays, for one, have no single answer.
         return first is second or (bool(first == second) and repr(first) == repr(second))
@@ -114,7 +116,7 @@ class Run:
         for episode, rows in self.made.get(turn.step.name, ()):
             earlier: Mapping[str, Any] = episode.job.inputs
             if all(
-                name in earlier and _are_equal(earlier[name], turn.inputs[name])
+                name in earlier and are_equal(earlier[name], turn.inputs[name])
                 for name in turn.inputs.outputs
             ):
                 cells = self.cells

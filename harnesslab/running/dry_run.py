@@ -47,6 +47,8 @@ class DryRun:
         The steps that are not in these figures.
     following
         Of the most calls, those that whole tasks and patched reruns make only after a mistake.
+    runs
+        How often observed code runs, with no mistake and at the most. None for any other pipeline.
     """
 
     calls: tuple[int, int]
@@ -54,13 +56,14 @@ class DryRun:
     stored: int
     unknown: list[str]
     following: int = 0
+    runs: tuple[int, int] | None = None
 
     def __repr__(self) -> str:
         if not (self.calls[1] or self.stored or self.unknown):
             return "Dry run: no live model would be called, so nothing is spent."
         calls = " to ".join(dict.fromkeys(f"{count:,}" for count in self.calls))
         cost = "of unknown cost" if self.cost is None else "roughly ${:,.4f} to ${:,.4f}".format(*self.cost)
-        said = [f"Dry run: {calls} new calls, {cost}."]
+        said = [f"Dry run: {calls} new calls, {cost}." if self.calls[1] or not self.runs else "Dry run."]
         if self.following:
             said.append(
                 f"Of the most calls, {self.following:,} follow mistakes to the end of the task. "
@@ -70,6 +73,9 @@ class DryRun:
             said.append(f"{self.stored:,} replies are stored already.")
         if self.unknown:
             said.append(f"Not counted, since only running them would tell: {', '.join(self.unknown)}.")
+        if self.runs:
+            times = " to ".join(dict.fromkeys(f"{count:,}" for count in self.runs))
+            said.append(f"Your code will run {times} times, with any side effects that have no double.")
         return " ".join(said)
 
 
@@ -103,6 +109,9 @@ class _Counting(Gateway):
                     step, answer = turn.step, labels.get(turn.step.name, "")
                     if turn.failure or not is_certain:
                         self._unknown[step.name] = None
+                    if pipeline.is_observed and step.name not in labels:
+                        self._unknown[step.name] = None
+                        continue
                     runs = self._runs(turn)
                     if turn.failure or not is_certain or runs == (0, 0):
                         continue
@@ -113,7 +122,17 @@ class _Counting(Gateway):
                         self._add(step, answer, store, *runs)
         (fewest, most), (low, high) = self._calls, self._cost
         cost = None if math.isnan(high) else (low, high)
-        return DryRun((fewest, most), cost, self._stored, list(self._unknown), self._following)
+        runs = None
+        if pipeline.is_observed:
+            reruns = sum(self._reruns(pipeline, case) for case in cases)
+            runs = len(cases) * repeats, (len(cases) + reruns) * repeats
+        return DryRun((fewest, most), cost, self._stored, list(self._unknown), self._following, runs)
+
+    def _reruns(self, pipeline: Pipeline, case: Case) -> int:
+        """Observed code runs again for each step whose answer has to stand in, and for each that is patched."""
+        labels = labels_of(case, pipeline)
+        answers = sum(labels.get(step.name) not in (None, ESCALATE) for step in pipeline.steps[:-1])
+        return answers * ((self._modes.alone and not case.should_escalate) + self._modes.patched)
 
     def _runs(self, turn: Turn) -> tuple[int, int]:
         """The step's episodes if all goes well, and the most that mistakes before it can add.
@@ -192,6 +211,6 @@ def dry_run(
     at the most as long as `max_tokens`, or else 1,000 tokens more.
     """
     require_count("repeats", repeats, 1)
-    pipeline, path = as_pipeline(work), expanded(store or default_store())
+    pipeline, path = as_pipeline(work, may_be_observed=True), expanded(store or default_store())
     modes, cases = planned(pipeline, golden, end_to_end)
     return block_on(lambda: _Counting(model, modes, blind=blind).count(pipeline, cases, repeats, path))

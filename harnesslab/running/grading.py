@@ -81,6 +81,8 @@ class Grading:
             return {}
         if attempt.flaw or attempt.rejected_by in UNGRADED or label is ESCALATE:
             return {"correct": False, "truth_from": "grader"}
+        if not attempt.has_output:  # A library rejected it, and it cannot be seen.
+            return {}
         output, traces = attempt.output, _traces_to_unwrap(step, attempt.output, label)
         if any(trace.stopped for trace in traces):
             return {"correct": False, "truth_from": "grader"}

@@ -4,7 +4,7 @@ from dataclasses import replace
 from os import PathLike
 from typing import Any
 
-from harnesslab.data.attempts import PATCHED, Attempts
+from harnesslab.data.attempts import END_TO_END, PATCHED, Attempts
 from harnesslab.data.values import digest
 from harnesslab.errors import InputError, RunStopped, require_count
 from harnesslab.files.golden import Golden
@@ -62,7 +62,7 @@ def measure(
     Parameters
     ----------
     work
-        A step, or a pipeline.
+        A step, a pipeline, or existing code from `observe`.
     golden
         A path, a DataFrame or a list of cases. They run in a random order, set by `seed`; with
         `stop_at`, a cluster at a time.
@@ -113,8 +113,10 @@ def measure(
     require_count("concurrency", concurrency, 1)
     if max_calls is not None:
         require_count("max_calls", max_calls, 1)
-    pipeline = as_pipeline(work)
-    if not allow_side_effects:
+    pipeline = as_pipeline(work, may_be_observed=True)
+    if pipeline.is_observed and blind:
+        raise InputError("blind asks a step again by itself, which cannot be done to observed code.")
+    if not (allow_side_effects or pipeline.is_observed):
         pipeline = Pipeline(map(harmless, pipeline.steps), results=pipeline.results)
     modes, cases = planned(pipeline, golden, end_to_end)
     stopping = None
@@ -148,15 +150,16 @@ def measure(
     if not (rows := run.take_rows()):
         raise RunStopped(f"No case was finished: {stopped}.")
 
-    frame = frame_of(rows, pipeline.steps)
+    frame = frame_of(rows, run.runner.steps)
     rows.clear()  # A large run should not be held twice.
     frame = frame.assign(variant=variant, partial=bool(stopped))
     # A run that could have stopped, and did not, chose its size too.
     frame["sequential"] = stopping is not None
     notes = frame["case"].drop_duplicates().map({case.id: case.note for case in cases}).drop_duplicates()
     frame["note"] = notes.astype("str")
-    if run.modes.note:
-        frame.loc[0, "note"] = joined(*frame["note"][:1].dropna(), run.modes.note)
+    if said := joined(run.modes.note or "", *run.runner.notes):
+        first = (frame["mode"] == END_TO_END).argmax()
+        frame.loc[first, "note"] = joined(*frame["note"][first : first + 1].dropna(), said)
     firsts = frame[["mode", "step"]].drop_duplicates()
     frame["setup"] = firsts["step"][firsts["mode"] != PATCHED].map(setups_of(run, golden, cases, seed))
     return Attempts.of(frame)

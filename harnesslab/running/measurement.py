@@ -1,18 +1,18 @@
 """One measurement under way: its queue of cases, and when it ends."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from copy import deepcopy
+from typing import Any
 
 from harnesslab.data.attempts import END_TO_END, ISOLATED
 from harnesslab.data.cases import Case
 from harnesslab.harness.attempt import together
 from harnesslab.harness.pipeline import Pipeline
-from harnesslab.models.replay import NotRecorded
 from harnesslab.running.calls.gateway import Gateway
 from harnesslab.running.calls.spending import CapReached
-from harnesslab.running.case_runs import CaseRuns, Run
+from harnesslab.running.case_runs import CaseRuns
 from harnesslab.running.modes import NOT_RECORDED, STEPS_ALONE, Modes
+from harnesslab.running.observed.runner import ObservedRunner
 from harnesslab.running.rows import Row
 from harnesslab.running.runner import OnEpisode, Runner
 from harnesslab.running.stopping import Stopping
@@ -35,7 +35,8 @@ class Measurement:
         self.stopping, self._stopping_at_start, self.done = stopping, deepcopy(stopping), 0
         self.capped: CapReached | None = None
         self._cases = [CaseRuns.of(case, pipeline, modes, repeats) for case in cases]
-        self.runner = Runner(pipeline, self._cases, gateway, modes, blind=blind, on_episode=on_episode)
+        kind: Any = ObservedRunner if pipeline.is_observed else Runner
+        self.runner: Runner = kind(pipeline, self._cases, gateway, modes, blind=blind, on_episode=on_episode)
 
     async def run(self, concurrency: int) -> None:
         queue = ((runs, n + 1) for runs in self._cases for n in range(self.repeats))
@@ -43,7 +44,8 @@ class Measurement:
         async def worker() -> None:
             for runs, repeat in queue:
                 try:
-                    await self._repeat(runs, repeat)
+                    if not await self.runner.repeat(runs, repeat, self.modes):
+                        self.modes, self.stopping = NOT_RECORDED, deepcopy(self._stopping_at_start)
                 except CapReached as cap:  # Other cases may need no more calls, and still finish.
                     self.capped = cap
                     return
@@ -52,32 +54,12 @@ class Measurement:
                 if self._is_settled() or self.capped:
                     return
 
-        async with self.gateway.opened():
+        async with self.runner.opened(), self.gateway.opened():
             await together(worker() for _ in range(concurrency))
         if not self.gateway.is_replaying:  # A replay shows what the run found.
             mode = ISOLATED if self.modes.alone else END_TO_END
             rows = [row for runs in self._cases for row in runs.rows if row["mode"] == mode]
-            self.runner.grading.require_fair(rows)
-
-    async def _repeat(self, runs: CaseRuns, repeat: int) -> None:
-        """One repeat of a case, in each mode."""
-        has_several = self.modes.whole and (self.modes.alone or self.modes.patched)
-        with self.gateway.sharing(runs.case.id, repeat) if has_several else nullcontext():
-            alone = None
-            if self.modes.alone:
-                alone = await self.runner.walk(Run(runs, repeat, ISOLATED))
-            try:
-                if self.modes.whole:
-                    await self._follow(Run(runs, repeat, END_TO_END, made=alone.made if alone else {}), alone)
-            except NotRecorded:
-                if not alone:
-                    raise
-                self.modes, self.stopping = NOT_RECORDED, deepcopy(self._stopping_at_start)
-
-    async def _follow(self, whole: Run, alone: Run | None) -> None:
-        await self.runner.walk(whole)
-        for name in whole.steps_to_patch(alone) if self.modes.patched else ():
-            await self.runner.rerun(whole, name, alone)
+            self.runner.require_fair(rows, is_complete=self.done == len(self._cases))
 
     def _rows(self, runs: CaseRuns) -> list[Row]:
         rows = self.runner.settled_rows(runs)
@@ -101,8 +83,8 @@ class Measurement:
         unfinished = next((n for n, runs in enumerate(self._cases) if runs.left), len(self._cases))
         count = self.stopping.cases if self.stopping and self.stopping.verdict else unfinished
         finished, self._cases = self._cases[:count], []
-        rows: list[Row] = []
+        rows, steps = list[Row](), {step.name for step in self.runner.steps}
         for runs in finished:
-            rows += self._rows(runs)
+            rows += [row for row in self._rows(runs) if row["step"] in steps]
             runs.rows.clear()
         return rows

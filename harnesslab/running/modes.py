@@ -6,6 +6,8 @@ from harnesslab.data.cases import Case
 from harnesslab.files.golden import Golden
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.running.answers import cases_in, has_final_answer_only, labels_of, require_usable
+from harnesslab.running.observed.app import Observed
+from harnesslab.running.observed.golden import observed_cases
 from harnesslab.views.formats import listed
 
 
@@ -25,14 +27,16 @@ NOT_RECORDED = Modes(
 )
 
 
+def _answered(pipeline: Pipeline, cases: list[Case]) -> set[str]:
+    return {name for case in cases for name, label in labels_of(case, pipeline).items() if label is not None}
+
+
 def _default_modes(pipeline: Pipeline, cases: list[Case]) -> Modes:
     has_side_effects = any(step.side_effects for step in pipeline.steps)
     ordinary = [case for case in cases if not case.should_escalate]
     if ordinary and all(has_final_answer_only(case, pipeline) for case in ordinary):
         return Modes(whole=True)
-    answered = {
-        name for case in cases for name, label in labels_of(case, pipeline).items() if label is not None
-    }
+    answered = _answered(pipeline, cases)
     unanswered = [step.name for step in pipeline.steps[:-1] if not step.when and step.name not in answered]
     if ordinary and unanswered:
         names = listed(f"“{name}”" for name in unanswered)
@@ -47,6 +51,12 @@ def _default_modes(pipeline: Pipeline, cases: list[Case]) -> Modes:
 
 def planned(pipeline: Pipeline, golden: Golden, end_to_end: bool | None) -> tuple[Modes, list[Case]]:
     """The modes that `end_to_end` asks for, and the cases if they have the answers that those need."""
+    if isinstance(pipeline, Observed):
+        cases = observed_cases(pipeline, golden)
+        if end_to_end is not None:
+            return Modes(alone=not end_to_end, whole=end_to_end), cases
+        has_steps = bool(_answered(pipeline, cases) - {pipeline.steps[-1].name})
+        return Modes(alone=has_steps, whole=True, patched=has_steps), cases
     is_default = end_to_end is None and len(pipeline.steps) > 1
     cases = cases_in(pipeline, golden, end_to_end=is_default or bool(end_to_end))
     modes = (

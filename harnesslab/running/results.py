@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from harnesslab.graders.common import needs_answer
 from harnesslab.harness.episode import Episode
@@ -24,6 +24,11 @@ class TaskReads:
         labels = dict(self.labels)
         labels[last_run] = labels.pop(last_listed)
         self.labels = labels
+
+
+class ResultsOf(Protocol):
+    def of(self, task: TaskReads) -> set[str]:
+        """The steps that the task is judged by."""
 
 
 class Results:

@@ -16,6 +16,7 @@ from harnesslab.harness.episode import Episode
 from harnesslab.harness.inputs import may_have_used
 from harnesslab.harness.step import Step
 from harnesslab.models.base import Reply
+from harnesslab.running.asked_again import repeated_calls
 
 Row = dict[str, Any]
 INPUT_SHOWN, TRANSCRIPT_SHOWN = 2000, 30_000  # A spreadsheet's cell holds 32,767 characters.
@@ -68,6 +69,7 @@ def row_of(episode: Episode, attempt: Attempt) -> Row:
         "on_fail": step.on_fail if may_go_on else "escalate",
         "probe": attempt is episode.probe,
         "seconds": round(attempt.seconds, 6),
+        "repeated_calls": repeated_calls(replies, has_copies=step.votes > 1 or bool(attempt.parts)) or None,
         **_spending(attempt),
     }
 
@@ -143,7 +145,15 @@ def frame_of(rows: list[Row], steps: Sequence[Step]) -> pd.DataFrame:
 
     def place(row: Row) -> tuple[Any, ...]:
         run = MODES.index(row["mode"]), order.get(row.get("patched", ""), -1)
-        return *run, order[row["step"]], row["case"], row["repeat"], row["attempt"], row["probe"]
+        return (
+            *run,
+            order[row["step"]],
+            row["case"],
+            row["repeat"],
+            row.get("visit", 1),
+            row["attempt"],
+            row["probe"],
+        )
 
     rows = sorted(rows, key=place)
     frame = cleaned(pd.DataFrame(rows, dtype=object), [*FREE_TEXT, "input_files"])

@@ -3,6 +3,7 @@
 import traceback
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
 from pydantic import BaseModel
@@ -23,13 +24,14 @@ from harnesslab.harness.step import Step
 from harnesslab.harness.template import Unfilled
 from harnesslab.harness.walk import Turn, failed_when, is_finished, walk
 from harnesslab.models.base import Truth
+from harnesslab.models.replay import NotRecorded
 from harnesslab.running.answers import escalates_anywhere, has_final_answer_only, lacks_answer
 from harnesslab.running.calls.gateway import Gateway
 from harnesslab.running.case_runs import CaseRuns, GradedEpisode, Run
 from harnesslab.running.failed_files import media_of, noted
 from harnesslab.running.grading import Grading, first_item
 from harnesslab.running.modes import Modes
-from harnesslab.running.results import Results
+from harnesslab.running.results import Results, ResultsOf
 from harnesslab.running.rows import Row, input_shown, patched_row, row_of, skipped_row, transcript
 from harnesslab.running.typed import like
 
@@ -56,7 +58,8 @@ class Runner:
             name: label for runs in cases for name, label in runs.labels.items() if label is not ESCALATE
         }
         """An answer of each step that has any."""
-        self._results = Results(pipeline, set(self._examples))
+        self._reads = Results(pipeline, set(self._examples))
+        self._results: ResultsOf = self._reads
         self._first_mode = ISOLATED if modes.alone else END_TO_END
         self._first_cases = {runs.case.id for runs in cases[:SAME_CRASHES]}
         self._crashes: dict[str, list[Exception]] = defaultdict(list)
@@ -64,7 +67,39 @@ class Runner:
         """Each step's latest output, which shows its type."""
 
     def names_read(self, step: str) -> set[str]:
-        return self._results.read[step] | self._results.read_by_when[step]
+        return self._reads.read[step] | self._reads.read_by_when[step]
+
+    def opened(self) -> AbstractAsyncContextManager[None]:
+        """Around the whole measurement."""
+        return nullcontext()
+
+    @property
+    def steps(self) -> Sequence[Step]:
+        """Those of the table, in the order in which they ran."""
+        return self.pipeline.steps
+
+    @property
+    def notes(self) -> list[str]:
+        return []
+
+    def require_fair(self, rows: Sequence[Row], *, is_complete: bool) -> None:
+        self.grading.require_fair(rows)
+
+    async def repeat(self, runs: CaseRuns, repeat: int, modes: Modes) -> bool:
+        """One repeat of a case, in each mode. False if a recording has only the steps alone."""
+        has_several = modes.whole and (modes.alone or modes.patched)
+        with self.gateway.sharing(runs.case.id, repeat) if has_several else nullcontext():
+            alone = await self.walk(Run(runs, repeat, ISOLATED)) if modes.alone else None
+            try:
+                if modes.whole:
+                    whole = await self.walk(Run(runs, repeat, END_TO_END, made=alone.made if alone else {}))
+                    for name in whole.steps_to_patch(alone) if modes.patched else ():
+                        await self.rerun(whole, name, alone)
+            except NotRecorded:
+                if not alone:
+                    raise
+                return False
+        return True
 
     async def walk(self, run: Run) -> Run:
         """Alone, golden answers feed the later steps. Otherwise real outputs do.
@@ -75,7 +110,7 @@ class Runner:
         runs, case, outputs, is_on_golden = run.of, run.of.case, run.outputs, run.mode == ISOLATED
         for turn in walk(self.pipeline, case.inputs, outputs):
             name = turn.step.name
-            self._results.add_turn(run.task, turn)
+            self._reads.add_turn(run.task, turn)
             if turn.is_skipped:
                 runs.rows.append(skipped_row(turn.step, case.id, run.repeat) | run.cells)
                 continue
@@ -83,7 +118,7 @@ class Runner:
                 self._require_route(runs, turn)
             graded = run.episodes[name] = run.shared(turn) or await self._new_episode(run, turn)
             episode, correct = graded.episode, graded.is_right
-            self._results.add_episode(run.task, episode)
+            self._reads.add_episode(run.task, episode)
             runs.rows += graded.rows
             if is_on_golden:
                 self._require_fit(episode, outputs)
@@ -243,10 +278,12 @@ class Runner:
         case, steps = runs.case, self.pipeline.steps
         if len(steps) == 1 and not (self.modes.whole or case.should_escalate or steps[0].when):
             return runs.rows
+        return self._with_results(runs, list(map(dict, runs.rows)))
+
+    def _with_results(self, runs: CaseRuns, rows: list[Row]) -> list[Row]:
         results = {run: self._results.of(task) for run, task in runs.tasks.items()}
-        is_any_result_wrong = escalates_anywhere(case, runs.labels)
-        rows = []
-        for row in map(dict, runs.rows):
+        is_any_result_wrong = escalates_anywhere(runs.case, runs.labels)
+        for row in rows:
             run = row["repeat"], row["mode"], row.get("patched")
             name, task = row["step"], runs.tasks[run]
             is_result = name in results[run]
@@ -260,6 +297,5 @@ class Runner:
                     row["correct"] = False
             elif is_any_result_wrong and is_result and name not in task.labels and not row["error"]:
                 row |= {"correct": False, "truth_from": "grader", "expected": as_text(ESCALATE)}
-            row["result"] = is_result
-            rows.append(row)
+            row.setdefault("result", is_result)
         return rows

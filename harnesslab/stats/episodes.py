@@ -304,6 +304,20 @@ class Episodes:
             is_filled_in |= (self.column("rejected_by") == "handoff").to_numpy()
         return not np.isnan(self.attempts.right[~is_filled_in]).all()
 
+    @cached_property
+    def is_watched(self) -> bool:
+        """Whether it has no answers to be graded by, and the table says that no task is judged by it."""
+        rows = self.attempts
+        is_no_result = (rows.result[~self.should_escalate[self.episode]] == 0).all()
+        return bool(is_no_result and not (self.is_graded or rows.grader_crashed.any()))
+
+    @cached_property
+    def as_it_bears(self) -> "Episodes":
+        """On a task. A step that is only watched can escalate and spend, and its mistakes are later steps'."""
+        if not self.is_watched:
+            return self
+        return self.with_attempts(right=np.where(self.attempts.errored, np.nan, 1.0))
+
     @property
     def failed(self) -> Array:
         """Whether each episode did not end correct. NaN if that is not known, or it is not ordinary."""

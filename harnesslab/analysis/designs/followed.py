@@ -101,7 +101,9 @@ class Followed(Design):
 
     def needs_truth(self, position: int) -> bool:
         place = self.place(position)
-        return bool(self.alone) or place is None or self.whole.needs_truth(place)
+        if self.alone:
+            return self.alone.needs_truth(position)
+        return place is None or self.whole.needs_truth(place)
 
     def is_alone(self, position: int) -> bool:
         return bool(self.alone) or position == 0
@@ -111,7 +113,7 @@ class Followed(Design):
 
     def can_change(self, position: int) -> bool:
         if self.alone:
-            return True
+            return self.alone.can_change(position)
         sequel = self.sequel(position)
         return bool(sequel and sequel.step.is_graded and (sequel.reruns or not sequel.lacks_rerun.any()))
 
@@ -130,7 +132,7 @@ class Followed(Design):
         states = np.full((len(self.names), len(self.whole.case)), UNKNOWN)
         for position, step in self.alone.steps.items() if self.alone else ():
             task = self.whole.tasks_of(step.outcomes)
-            states[position, task[task >= 0]] = states_of(step.outcomes)[task >= 0]
+            states[position, task[task >= 0]] = states_of(step.as_it_bears.outcomes)[task >= 0]
         return states
 
     def failures_on_real_inputs(self, position: int) -> int:

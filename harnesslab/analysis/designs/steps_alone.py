@@ -67,7 +67,7 @@ def _flow(
         if (copy := lengths.count(len(sample))) or min(group) in unions:
             sample = replace(sample, copy=copy, union=unions.get(min(group)))
         lengths.append(len(sample))
-        cohorts.append(Cohort(sample, {n: Node.measured(Paths(step, sample)) for n, step in group.items()}))
+        cohorts.append(Cohort(sample, {n: Node.measured(Paths(step.as_it_bears, sample)) for n, step in group.items()}))
     return Flow(sorted(cohorts, key=lambda cohort: min(cohort.nodes)), precision)
 
 
@@ -203,6 +203,12 @@ class StepsAlone(Design):
         paths = self.flow.nodes[position].paths
         is_routed = any(position in cohort.routes for cohort in self.flow.cohorts)
         return is_routed or bool(paths and (paths.episodes.skipped & ~paths.episodes.should_escalate).any())
+
+    def needs_truth(self, position: int) -> bool:
+        return position not in self.steps or not self.steps[position].is_watched
+
+    def can_change(self, position: int) -> bool:
+        return self.needs_truth(position)
 
     def changeable(self) -> "StepsAlone":
         return self

@@ -83,6 +83,7 @@ def measured_step(every: Episodes, precision: Precision, *, needs_truth: bool, i
         return replace(flow.estimate(outcome), count=count, total=int(is_known.sum()))
 
     is_graded = step.is_graded and not np.isnan(first.right).all()
+    repeated = step.column("repeated_calls", step.is_first)
     lacks_verdict = outcomes.is_unknown | first.errored | step.retry.errored
     return StepResult(
         name=step.name,
@@ -108,6 +109,7 @@ def measured_step(every: Episodes, precision: Precision, *, needs_truth: bool, i
         rejections={str(by): int(n) for by, n in rejected_by[first.passed == 0].value_counts().items()},
         flaws={str(flaw): int(n) for flaw, n in step.column("flaw", step.is_first).value_counts().items()},
         crashes=_crashes(step),
+        repeated_calls=tuple(map(int, repeated[repeated > 0])),
         is_code=not step.attempts.calls[step.is_first].any(),
         diagnosis=Diagnosis(step, precision, is_alone),
         repeats=Repeats(step.name, outcomes, [step], precision) if needs_truth else None,

@@ -90,6 +90,8 @@ class StepResult(Displayed):
         Counts of first attempts, by what rejected them and by what was amiss with the reply.
     crashes
         Counts of the attempts that raised an exception, by its type.
+    repeated_calls
+        For each first attempt that asked the model again by itself, how often it did.
     is_code
         Whether its first attempts are known to have made no metered model call.
     diagnosis
@@ -125,6 +127,7 @@ class StepResult(Displayed):
     rejections: Mapping[str, int] = field(default_factory=dict)
     flaws: Mapping[str, int] = field(default_factory=dict)
     crashes: Mapping[str, int] = field(default_factory=dict)
+    repeated_calls: Sequence[int] = ()
     is_code: bool = False
     diagnosis: Diagnosis | None = None
     repeats: Repeats | None = None
@@ -212,6 +215,12 @@ class StepResult(Displayed):
             )
             remarks.append(
                 f"Rejected first attempts: {by}. The check's own recall: {full(self.check_recall)}."
+            )
+        if self.repeated_calls:
+            remarks.append(
+                f"In {len(self.repeated_calls):,} of {self.episodes:,} first attempts it asked the model again by "
+                f"itself, with {plural(sum(self.repeated_calls), 'repeated call')}. If those are a library's "
+                "retries, its accuracy is that after them: name the validator as a check in hl.observe."
             )
         if self.flaws:
             remarks.append(f"First replies: {', '.join(f'{n:,} {flaw}' for flaw, n in self.flaws.items())}.")

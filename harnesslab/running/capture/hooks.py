@@ -10,11 +10,14 @@ from functools import partial
 from importlib import import_module
 from importlib.abc import MetaPathFinder
 from importlib.machinery import ModuleSpec
+from itertools import count
 from types import ModuleType
 from typing import Any
 
 from harnesslab.harness.meter import CURRENT, Meter, OnWorker
 from harnesslab.running.capture.clients import BY_MODULE, Replacement
+
+_jobs, _job_numbers = threading.local(), count(1)
 
 
 def _under(
@@ -27,20 +30,35 @@ def _under(
         CURRENT.reset(token)
 
 
+def job_number() -> int:
+    """Of the work that this thread is doing for a step. Later work has a higher one, and other threads 0."""
+    return getattr(_jobs, "number", 0)
+
+
+def _handed_over(meter: Meter | OnWorker, function: Callable[..., Any]) -> Callable[..., Any]:
+    number = next(_job_numbers)
+
+    def job(*arguments: Any, **options: Any) -> Any:
+        _jobs.number = number
+        return _under(meter, function, *arguments, **options)
+
+    return job
+
+
 def _threads() -> Iterator[Replacement]:
     """Work that a step hands to a thread keeps its meter. A pool's threads serve anybody, and keep none."""
     start_thread, submit_work = threading.Thread.start, ThreadPoolExecutor.submit
 
     def start(thread: threading.Thread) -> None:
         if meter := CURRENT.get():
-            thread.run = partial(_under, meter, thread.run)  # type: ignore[method-assign]
+            thread.run = _handed_over(meter, thread.run)  # type: ignore[method-assign]
         _under(None, start_thread, thread)
 
     def submit(
         pool: ThreadPoolExecutor, function: Callable[..., Any], /, *arguments: Any, **options: Any
     ) -> Any:
         if meter := CURRENT.get():
-            return _under(None, submit_work, pool, partial(_under, meter, function), *arguments, **options)
+            return _under(None, submit_work, pool, _handed_over(meter, function), *arguments, **options)
         return submit_work(pool, function, *arguments, **options)
 
     yield threading.Thread, "start", start

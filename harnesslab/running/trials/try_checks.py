@@ -22,12 +22,13 @@ from harnesslab.harness.pipeline import Pipeline, as_pipeline
 from harnesslab.harness.step import Step
 from harnesslab.harness.verdict import Check
 from harnesslab.models.base import Model
-from harnesslab.running.answers import cases_for, labels_of
+from harnesslab.running.answers import labels_of
 from harnesslab.running.blocking import block_on
 from harnesslab.running.calls.gateway import Gateway
 from harnesslab.running.calls.store import default_store
 from harnesslab.running.measure import harmless
 from harnesslab.running.measurement import Measurement
+from harnesslab.running.modes import planned
 from harnesslab.running.rows import frame_of
 from harnesslab.running.trials.differences import differences
 
@@ -82,16 +83,17 @@ def try_checks(
         The step to try them on, if `work` has several.
     """
     require_count("repeats", repeats, 1)
-    target, candidates = as_pipeline(work).only(step), named(checks, "check")
+    whole = as_pipeline(work, may_be_observed=True)
+    target, candidates = whole.only(step), named(checks, "check")
     if CURRENT in candidates or not 0 < len(candidates) < MOST_CHECKS:
         raise InputError(f"Give 1 to {MOST_CHECKS - 1} checks, none of them named {CURRENT!r}.")
     for check in candidates.values():
         replace(target, check=check)  # Refuses what no step would take.
-    pipeline = _first_attempts(as_pipeline(work), target)
-    is_result = as_pipeline(work).may_be_result(target.name)
+    pipeline = whole if whole.is_observed else _first_attempts(whole, target)
+    is_result = whole.may_be_result(target.name)
     cases = [
         case
-        for case in cases_for(pipeline, golden, end_to_end=False)
+        for case in planned(pipeline, golden, False)[1]
         if is_result or not case.should_escalate or target.name in labels_of(case, pipeline)
     ]
     gateway = Gateway(model, store or default_store(), concurrency=_CONCURRENCY, measuring=True, is_free=True)
@@ -100,13 +102,13 @@ def try_checks(
     crashes: dict[tuple[str, int, str], str] = {}
 
     async def score(episode: Episode, correct: bool | None, expected: Any) -> None:
-        job, attempt = episode.job, episode.last
+        job, attempt = episode.job, episode.attempts[0]
         if job.step.name != target.name:
             return
         rejected = rejects[job.case, job.repeat] = {
             CURRENT: np.nan if attempt.error else bool(attempt.rejected_by)
         }
-        is_checked = attempt.rejected_by in (None, "check") and (attempt.error or "check").startswith("check")
+        is_checked = attempt.rejected_by in (None, "check") and attempt.has_output and (attempt.error or "check").startswith("check")
         for name, check in candidates.items():
             rejected[name] = rejected[CURRENT]
             if is_checked:
@@ -122,10 +124,12 @@ def try_checks(
 
     run = Measurement(pipeline, cases, gateway, repeats=repeats, on_episode=score)
     block_on(lambda: run.run(_CONCURRENCY))
-    rows = [row for row in run.take_rows() if row["step"] == target.name]
+    firsts = (row for row in run.take_rows() if row["step"] == target.name and row["attempt"] == 1)
+    rows = [row | {"max_attempts": 1} for row in firsts]
     if not (rows := [row for row in rows if not (row["skipped"] or row["misrouted"])]):
         raise InputError(f"No case of the golden set reaches step {target.name!r}.")
-    rejects = {(row["case"], row["repeat"]): rejects[row["case"], row["repeat"]] for row in rows}
+    unseen = dict.fromkeys([CURRENT, *candidates], np.nan)
+    rejects = {(key := (row["case"], row["repeat"])): rejects.get(key, unseen) for row in rows}
     return CheckTrial(
         Attempts.of(frame_of(rows, [target])),
         pd.DataFrame([rejected for _, rejected in sorted(rejects.items())], dtype=float),

@@ -1,0 +1,113 @@
+"""What a measurement of observed code shows about the way in which it was watched."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+from harnesslab.errors import InputError
+from harnesslab.running.observed.app import Observed
+from harnesslab.running.observed.graded import Graded
+from harnesslab.running.observed.played import Played
+from harnesslab.running.observed.trace import RESULT, Role
+from harnesslab.views.formats import listed, plural
+
+_ENOUGH_TO_TELL = 3
+
+
+def _quoted(names: list[str]) -> str:
+    return listed(f"“{name}”" for name in names)
+
+
+class Findings:
+    """`answered` are the steps that have a golden answer in some case.
+
+    Attributes
+    ----------
+    watched, blocked, unmeasured
+        By step, the tasks in which its answer could not stand in; the steps after whose mistakes that ended
+        the measurement of steps alone; and by step, the tasks in which it was therefore not measured alone.
+    """
+
+    def __init__(self, app: Observed, graded: Mapping[str, Graded], answered: set[str]) -> None:
+        self._app, self._graded, self._answered = app, graded, answered
+        self.watched, self.blocked, self.unmeasured = Counter[str](), set[str](), Counter[str]()
+        self._reached, self._with_output = {RESULT}, set[str]()
+        self._checks_called, self._by_conduct = set[Role](), set[str]()
+        self._redone: dict[Role, Counter[tuple[bool, bool]]] = defaultdict(Counter)
+        """For each check, its verdicts by whether the step was called again."""
+        self._crash: BaseException | None = None
+
+    def add(self, played: Played) -> None:
+        self._reached |= played.calls.keys()
+        self._checks_called |= played.trace.checks_called
+        self._by_conduct |= played.read_from_conduct
+        self._with_output |= {name for name, output in played.outputs.items() if output is not None}
+        self._crash = self._crash or played.crash
+        for name, visits in played.visits.items():
+            for call in played.calls[name] if not (visits[0].fans_out or played.was_cut_short) else ():
+                is_last = call is played.calls[name][-1]
+                for check in (
+                    call.later_judgements if not (call.source or (is_last and played.handoff)) else ()
+                ):
+                    self._redone[check.role][bool(check.verdict), not is_last] += 1
+
+    def has_rows(self, step: str) -> bool:
+        return step in self._reached or step in self._answered
+
+    def require_sound(self, *, is_complete: bool) -> None:
+        """Refuse numbers that would describe the watching, and not the code."""
+        for role in (role for role in self._app.roles if role.is_named and is_complete):
+            is_reached = role.name in self._reached if role.is_step else role in self._checks_called
+            if not (is_reached or role.is_handoff):
+                crash = f" Some tasks raised {self._crash!r:.200}." if self._crash else ""
+                raise InputError(
+                    f"The {'step' if role.is_step else 'check'} {role.name!r} was never called.{crash} Either "
+                    "no case takes its branch, or the code calls another function: one that was defined again "
+                    "since, another object's method, or one in another process. Add a case that reaches it, "
+                    "or leave it out."
+                )
+        for name in sorted((self._answered & self._reached) - self._with_output):
+            if is_complete and not self._crash and (name != RESULT or not self._app[RESULT].handoffs):
+                raise InputError(f"{name!r} has expected answers, but never returned anything to grade.")
+        for role, counts in self._redone.items():
+            if counts[True, True] >= _ENOUGH_TO_TELL and counts[False, False] and not counts[False, True]:
+                raise InputError(
+                    f"The code calls {role.checked[0]!r} again when {role.name} seems to accept its output, "
+                    "and goes on when it seems to reject it. Say how to read what it returns, as in "
+                    f"accepts={{{role.checked[0]!r}: lambda problems: not problems}}."
+                )
+
+    def notes(self, *, is_alone: bool) -> list[str]:
+        notes, steps = [], [name for name in self._app.upstream if name != RESULT]
+        if watched := [name for name in steps if self.watched[name]]:
+            tasks = plural(max(self.watched.values()), "task")
+            notes.append(
+                f"In up to {tasks}, a golden answer could not stand in for what {_quoted(watched)} returned, "
+                "so it was only watched there, and its mistakes were not patched."
+            )
+        if unmeasured := [name for name in self._app.upstream if self.unmeasured[name]]:
+            cause = (
+                f"after a mistake of {_quoted(sorted(self.blocked))}"
+                if self.blocked
+                else "on the golden answers"
+            )
+            tasks = plural(max(self.unmeasured.values()), "task")
+            notes.append(
+                f"In up to {tasks}, the code did not get to {_quoted(unmeasured)} with right inputs {cause}. There it is unknown how that does alone."
+            )
+        if is_alone and (ungraded := [name for name in steps if name in self._reached - self._answered]):
+            notes.append(
+                f"With no golden answers, {_quoted(ungraded)} could only be watched. Its real outputs went on, "
+                "and any mistakes in them count against the steps after it."
+            )
+        if unreached := [name for name in steps if name not in self._reached]:
+            notes.append(f"No case reached {_quoted(unreached)}.")
+        if self._by_conduct:
+            notes.append(
+                f"What {_quoted(sorted(self._by_conduct))} returns is no yes or no. It counts as a rejection "
+                "where the code then called the step again or handed the task over, which misses one that the "
+                "code overrules. accepts= says how to read it."
+            )
+        for name, graded in self._graded.items():
+            if keys := [str(key) for key in graded.keys if key != name and graded.has_other_keys]:
+                notes.append(f"“{name}” is graded by its key {_quoted(keys)}.")
+        return notes

@@ -1,0 +1,172 @@
+"""A finished run of observed code, read as the episodes of its steps."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from harnesslab.data.cases import ESCALATE
+from harnesslab.errors import InputError
+from harnesslab.graders.common import right_output
+from harnesslab.harness.attempt import Attempt, said
+from harnesslab.models.base import Place
+from harnesslab.models.transport import causes
+from harnesslab.running.case_runs import CaseRuns, are_equal
+from harnesslab.running.observed.app import Observed
+from harnesslab.running.observed.episodes import answers_by_item, attempts_of
+from harnesslab.running.observed.graded import Graded
+from harnesslab.running.observed.objects import shape
+from harnesslab.running.observed.trace import RESULT, Call, Trace
+from harnesslab.running.observed.verdicts import UNKNOWN
+from harnesslab.running.observed.visits import Visit, depth_of, read_from_conduct, visits_of
+
+
+def answer_of(app: Observed, runs: CaseRuns, step: str) -> Any:
+    """The step's golden answer as an output, or None."""
+    label = runs.labels.get(step)
+    return None if label is None or label is ESCALATE else right_output(app[step].grade, label)
+
+
+class Played:
+    """`calls` has those of each step that ended, with the steps in the order in which they first did."""
+
+    def __init__(self, app: Observed, graded: Mapping[str, Graded], runs: CaseRuns, trace: Trace) -> None:
+        self._app, self._graded, self._runs, self.trace = app, graded, runs, trace
+        ended = {
+            step: [call for call in calls if call.ended is not None] for step, calls in trace.calls.items()
+        }
+        in_order = sorted(filter(None, ended.values()), key=lambda calls: calls[0].ended or 0)
+        self.calls = {calls[0].role.name: calls for calls in in_order}
+        self._root = next(iter(self.calls.get(RESULT, ())), None)
+        if self._root:
+            self._root.returned = self._in_order_of_writing(self._root.returned)
+        self.handoff = self._handoff()
+        """Why the task went to a person, if it did."""
+        self.read_from_conduct = set(read_from_conduct(trace, is_handed_off=bool(self.handoff)))
+        self._attempts: dict[str, list[list[Attempt]]] = {}
+
+    def _in_order_of_writing(self, state: Any) -> Any:
+        """A graph's final state, with the keys that were written last at the end."""
+        if not (self._app.handle.is_graph and type(state) is dict):
+            return state
+        calls = sorted(
+            (call for calls in self.calls.values() for call in calls[-1:]), key=lambda call: call.ended or 0
+        )
+        written = {
+            key: n
+            for n, call in enumerate(calls)
+            if call.role.node and type(call.returned) is dict
+            for key in call.returned
+            if call.shapes.get(key, self) != shape(call.returned[key])
+        }
+        return dict(sorted(state.items(), key=lambda item: written.get(item[0], -1)))
+
+    @cached_property
+    def _last(self) -> Call | None:
+        """The latest call of a step."""
+        calls = [calls[-1] for step, calls in self.calls.items() if step != RESULT]
+        return max(calls, key=lambda call: call.ended or 0, default=None)
+
+    def _is_handoff(self, error: BaseException | None) -> bool:
+        kinds = (*self._app[RESULT].handoffs, *self._app.handle.interruptions)
+        return error is not None and any(isinstance(cause, kinds) for cause in causes(error))
+
+    def _handoff(self) -> str | None:
+        root, last, escalates_if = self._root, self._last, self._app.escalates_if
+        for call in [last, *(last.later_judgements if last else ()), root]:
+            if call and call.exception and self._is_handoff(call.exception):
+                return said(call.exception)
+        try:
+            if escalates_if and root and root.has_output and escalates_if(root.returned):
+                return self.trace.handoff or "its result says that it went to a person"
+        except Exception as error:
+            raise InputError(f"escalates_if failed on case {self.trace.case!r}: {said(error)}.") from None
+        return self.trace.handoff
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether the task came to an answer."""
+        return bool(self._root and self._root.has_output and not self.handoff)
+
+    @property
+    def was_cut_short(self) -> bool:
+        """By the measurement itself, or by a provider's fault."""
+        return self._root is None or bool(self._root.error)
+
+    @property
+    def crash(self) -> BaseException | None:
+        return self._root.exception if self._root and not self.handoff else None
+
+    @cached_property
+    def culprit(self) -> str | None:
+        """The step at which a task ended without an answer, unless the code around the steps ended it."""
+        if self.is_finished or self._last is None:
+            return None
+        behind = list(causes(self.crash)) if self.crash else []
+        for step in self.calls:
+            last = self.attempts(step)[-1][-1] if step != RESULT else None
+            if last and (last.error or any(call.exception in behind for call in self.calls[step][-1:])):
+                return step
+        step = self._last.role.name
+        return step if self.attempts(step)[-1][-1].rejected_by else None
+
+    def answer(self, step: str) -> Any:
+        return answer_of(self._app, self._runs, step)
+
+    @cached_property
+    def visits(self) -> dict[str, list[Visit]]:
+        visits: dict[str, list[Visit]] = {}
+        known = [dict(self._runs.case.inputs)]
+        for step, calls in self.calls.items():
+            answer = self.answer(step)
+            outputs = (self._graded[step].deepest(call) for call in calls if call.has_output)
+            output = max(outputs, key=depth_of, default=None)
+            visits[step] = [Visit([calls])] if step == RESULT else visits_of(calls, known, answer, output)
+            known.append({step: [tries[-1].returned for tries in visits[step][0].items]})
+        return visits
+
+    def attempts(self, step: str) -> list[list[Attempt]]:
+        """By visit."""
+        if step not in self._attempts:
+            place, graded = Place(step, self.trace.case, self.trace.repeat), self._graded[step]
+            visits = [attempts_of(visit, place, graded, self.answer(step)) for visit in self.visits[step]]
+            last, call = visits[-1][-1], self.calls[step][-1]
+            raised = [each.exception for each in (call, *call.later_judgements)]
+            is_own = step == RESULT or (call is self._last and any(map(self._is_handoff, raised)))
+            if self.handoff and is_own and not last.error:
+                visits[-1][-1] = replace(
+                    last, rejected_by="handoff", reason=self.handoff, fatal=True, exception=None
+                )
+            self._attempts[step] = visits
+        return self._attempts[step]
+
+    @cached_property
+    def outputs(self) -> dict[str, Any]:
+        """What each step gave in the end."""
+        lasts = {
+            step: self.attempts(step)[-1][-1] for step in self.calls if step != RESULT or self.is_finished
+        }
+        return {step: last.output for step, last in lasts.items() if last.has_output}
+
+    def standing_in(self, step: str) -> list[tuple[Call, Any]] | None:
+        """For each item's first call, what it returns with the golden answer. None if that cannot be made."""
+        visit, answer = self.visits[step][0], self.answer(step)
+        if answer is None or (answers := answers_by_item(visit, answer)) is None:
+            return None
+        values = [self._graded[step].standing_in(*pair) for pair in zip(visit.items, answers, strict=True)]
+        if any(value is UNKNOWN for value in values):
+            return None
+        return [(tries[0], value) for tries, value in zip(visit.items, values, strict=True)]
+
+    def is_as_golden(self, step: str) -> bool:
+        """Whether the code went on just as it would have with the golden answer."""
+        visits = self.visits[step]
+        if any(attempts[-1].rejected_by or attempts[-1].error for attempts in self.attempts(step)):
+            return False
+        answers = [answers_by_item(visit, self.answer(step)) for visit in visits]
+        return all(
+            each is not None
+            and are_equal(self._graded[step].standing_in(tries[-1:], each[n]), tries[-1].returned)
+            for visit, each in zip(visits, answers, strict=True)
+            for n, tries in enumerate(visit.items)
+        )

@@ -1,0 +1,155 @@
+"""A step's calls in one task as its visits: which are retries, and which are the items of a list."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from harnesslab.data.parsing import structure
+from harnesslab.harness.verdict import Verdict
+from harnesslab.running.observed.objects import parts_of, shape
+from harnesslab.running.observed.trace import Call, Trace
+
+Tries = list[Call]
+"""A call, and its retries."""
+
+
+@dataclass(frozen=True)
+class Visit:
+    """One pass through a step. Unless it `fans_out`, it has one item."""
+
+    items: list[Tries]
+    fans_out: bool = False
+
+    @property
+    def calls(self) -> list[Call]:
+        return [call for tries in self.items for call in tries]
+
+
+def depth_of(value: Any) -> int:
+    """How deeply its lists are nested."""
+    value = structure(value)
+    return 1 + max(map(depth_of, value), default=0) if isinstance(value, list | tuple) else 0
+
+
+def read_from_conduct(trace: Trace, *, is_handed_off: bool) -> Iterator[str]:
+    """Give a verdict to each check whose return value says none, and yield its name.
+
+    It rejected if the code then called the step again, or sent the task straight to a person.
+    """
+    latest = max((call.started for calls in trace.calls.values() for call in calls), default=0)
+    for calls in trace.calls.values():
+        for call in calls:
+            for check in call.judgements:
+                if check.verdict is None and check.has_output:
+                    is_last = is_handed_off and check.started > latest
+                    is_redone = any(check.precedes(other) and _are_alike(call, other) for other in calls)
+                    check.verdict = Verdict(check.is_inside(call) or not (is_redone or is_last))
+                    yield from () if check.is_inside(call) else [check.role.name]
+
+
+def _are_alike(call: Call, other: Call) -> bool:
+    """Whether the other is about the same thing, and no next item."""
+    firsts = [
+        next((value for name, value in each.shapes.items() if name != "self"), None) for each in (call, other)
+    ]
+    return bool(call.role.node) or firsts[0] == firsts[1]
+
+
+def _positions(calls: Sequence[Call], name: str, source: Any) -> dict[Hashable, list[int]] | None:
+    """Where each value of that argument lies in a list or a text, if they all do."""
+    values = {call.shapes.get(name): call.arguments.get(name) for call in calls}
+    found: dict[Hashable, list[int]] = {}
+    if isinstance(source, str) and all(
+        isinstance(value, str) and value in source for value in values.values()
+    ):
+        return {key: [source.find(value)] * source.count(value) for key, value in values.items()}  # type: ignore[arg-type]
+    for position, element in enumerate(source) if isinstance(source, list | tuple) else ():
+        found.setdefault(shape(element), []).append(position)
+    return found if values.keys() <= found.keys() else None
+
+
+def _item_argument(
+    calls: Sequence[Call], known: Any
+) -> tuple[str | None, Mapping[Hashable, list[int]] | None]:
+    """The argument that tells one item from another; and if they come from something `known`, their places."""
+    distinct = {name: len({call.shapes.get(name) for call in calls}) for name in calls[0].shapes}
+    varying = [name for name in distinct if distinct[name] > 1]
+    for name in varying:
+        for source in parts_of(known):
+            if positions := _positions(calls, name, source):
+                return name, positions
+    after_accepted = [
+        (call, then) for call, then in pairwise(calls) if not (call.is_rejected and call.precedes(then))
+    ]
+    for name in varying:
+        if any(call.shapes.get(name) != then.shapes.get(name) for call, then in after_accepted):
+            return name, None
+    return None, None
+
+
+def _in_turn(calls: Sequence[Call]) -> list[Tries]:
+    """A call after a rejection is a retry."""
+    runs = [[calls[0]]]
+    for call in calls[1:]:
+        if runs[-1][-1].is_rejected and runs[-1][-1].precedes(call):
+            runs[-1].append(call)
+        else:
+            runs.append([call])
+    return runs
+
+
+def _fanned_out(
+    calls: Sequence[Call], name: str, positions: Mapping[Hashable, list[int]] | None
+) -> list[Visit]:
+    rounds: list[dict[Hashable, list[Tries]]] = [{}]
+    retried, most = Counter[Hashable](), 0
+    for call in calls:
+        key = call.shapes.get(name)
+        alike = rounds[-1].get(key, [])
+        waiting = [tries for tries in alike if tries[-1].is_rejected and tries[-1].precedes(call)]
+        is_new = not positions or len(alike) < len(positions[key])
+        if not (waiting or is_new):
+            others = (tries for each in rounds[-1].values() for tries in each)
+            if most > retried[key] or any(tries[-1].is_rejected for tries in others):  # All are done again.
+                waiting = [min(alike, key=len)]
+            else:
+                rounds.append({})
+        if waiting:
+            waiting[0].append(call)
+            retried[key] = len(waiting[0]) - 1
+            most = max(most, retried[key])
+        else:
+            rounds[-1].setdefault(key, []).append([call])
+    are_concurrent = len({call.lane for call in calls}) > 1
+
+    def in_order(by_key: dict[Hashable, list[Tries]]) -> list[Tries]:
+        places = {
+            (positions[key][n] if positions and are_concurrent else tries[0].lane[0], tries[0].started): tries
+            for key, alike in by_key.items()
+            for n, tries in enumerate(alike)
+        }
+        return [places[place] for place in sorted(places)]
+
+    return [Visit(in_order(by_key), fans_out=True) for by_key in rounds]
+
+
+def visits_of(calls: Sequence[Call], known: Any, answer: Any, output: Any) -> list[Visit]:
+    """It fans out if its golden `answer` is a list of such as `output`, or its calls go through a list.
+
+    `known` holds the case's inputs and the earlier steps' outputs.
+    """
+    runs, depth = _in_turn(calls), depth_of(answer)
+    name, positions = _item_argument(calls, known) if len(calls) > 1 else (None, None)
+    is_one_item = len(runs) == 1 and name is None
+    if is_one_item:
+        fans_out = (
+            output is not None and output != [] and depth > depth_of(output) and len(structure(answer)) == 1
+        )
+    else:
+        overlap = any(not call.precedes(then) for call, then in pairwise(calls))
+        fans_out = depth > depth_of(output) or (bool(positions or overlap) and (answer is None or depth > 0))
+    if not fans_out:
+        return [Visit([tries]) for tries in runs]
+    return _fanned_out(calls, name, positions) if name else [Visit(runs, fans_out=True)]
