@@ -72,7 +72,7 @@ class Measurement:
         while not stopping.verdict and stopping.cases < len(self._cases):
             if (runs := self._cases[stopping.cases]).left:
                 break
-            stopping.add(runs.case, self._rows(runs))
+            stopping.add(runs.case, self._rows(runs), runs.labels)
         return bool(stopping.verdict)
 
     def take_rows(self) -> list[Row]:

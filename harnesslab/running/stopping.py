@@ -1,7 +1,7 @@
 """Ending a measurement as soon as its result is clearly above or below a target."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from harnesslab.data.attempts import END_TO_END, ISOLATED
 from harnesslab.data.cases import LOGGED, Case
@@ -17,7 +17,9 @@ def _is_logged(case: Case) -> bool:
     return LOGGED in map(str.casefold, case.tags)
 
 
-def _is_correct(last: Sequence[Row], steps: int, *, should_escalate: bool) -> bool | None:
+def _is_correct(
+    last: Sequence[Row], steps: int, answered: Collection[str], *, should_escalate: bool
+) -> bool | None:
     """Whether a case ended correct, from each step's last row. None if an error hides that.
 
     It must agree with `compose`, which works on a whole table and is too slow to ask after each case.
@@ -27,7 +29,11 @@ def _is_correct(last: Sequence[Row], steps: int, *, should_escalate: bool) -> bo
     if should_escalate:
         has_broken_off = any(row["error"] and not row["error"].startswith("grader") for row in last)
         return None if has_broken_off else False
-    judged = (row for row in last if row["mode"] == ISOLATED or row["result"])
+    judged = (
+        row
+        for row in last
+        if (row["mode"] == ISOLATED and (row["step"] in answered or row["misrouted"])) or row["result"]
+    )
     results = [row for row in judged if row["misrouted"] or not row["skipped"]]
     if not results and len(last) == steps and any(row["skipped"] for row in last):
         results = [row for row in last if not row["skipped"]][-1:]  # A route with no result step.
@@ -75,7 +81,8 @@ class Stopping:
         self._largest = max(Counter(case.unit for case in cases if not _is_logged(case)).values(), default=1)
         return sorted(cases, key=lambda case: digest([seed, case.unit]))
 
-    def add(self, case: Case, rows: Sequence[Row]) -> None:
+    def add(self, case: Case, rows: Sequence[Row], answered: Collection[str]) -> None:
+        """`answered` are the steps that have an answer in this case."""
         self.cases += 1
         self._left[case.unit] -= 1
         has_whole_task = any(row["mode"] == END_TO_END for row in rows)
@@ -84,9 +91,9 @@ class Stopping:
         for names, counts in () if _is_logged(case) else self._counts.items():
             counted = [last[name] for name in names if name in last]
             if not self._is_by_step:
-                counts[_is_correct(counted, len(names), should_escalate=case.should_escalate)] += 1
+                counts[_is_correct(counted, len(names), answered, should_escalate=case.should_escalate)] += 1
             elif not (counted[0]["skipped"] or counted[0]["misrouted"] or case.should_escalate):
-                counts[_is_correct(counted, 1, should_escalate=False)] += 1
+                counts[_is_correct(counted, 1, answered, should_escalate=False)] += 1
         if not self._left[case.unit]:
             self._judge()
 

@@ -180,7 +180,7 @@ class Followed(Design):
         whole, count, alone = self.whole, self._places_before(steps), self.states_alone[position]
         states = np.where(whole.ran_as_it_should(place) & ~whole.superseded[place], whole.states[place], -1)
         has_failed, earlier = np.isin(states, (SILENT, ESCALATED)), whole.states[:place]
-        is_ungraded = [[not step.is_graded] for step in whole.episodes[:place]]
+        is_ungraded = [[not (step.is_graded or self.alone)] for step in whole.episodes[:place]]
         is_in_doubt = ((earlier != ABSENT) & np.reshape(is_ungraded, (-1, 1)).astype(bool)).any(axis=0)
         follows_mistake = whole.follows_mistake(place)
         # How often the step copes with an earlier mistake shows in the cases that it gets right alone.

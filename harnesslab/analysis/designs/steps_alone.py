@@ -67,7 +67,9 @@ def _flow(
         if (copy := lengths.count(len(sample))) or min(group) in unions:
             sample = replace(sample, copy=copy, union=unions.get(min(group)))
         lengths.append(len(sample))
-        cohorts.append(Cohort(sample, {n: Node.measured(Paths(step.as_it_bears, sample)) for n, step in group.items()}))
+        cohorts.append(
+            Cohort(sample, {n: Node.measured(Paths(step.as_it_bears, sample)) for n, step in group.items()})
+        )
     return Flow(sorted(cohorts, key=lambda cohort: min(cohort.nodes)), precision)
 
 

@@ -29,7 +29,7 @@ class _InTheApp:
     functions: tuple[Any, ...]
 
     def __post_init__(self) -> None:
-        vars(self)["__name__"] = self.name
+        vars(self).update(__name__=self.name, __qualname__=self.name)
 
     def __call__(self, first: Any, second: Any = None) -> NoReturn:
         raise InputError(f"{self.name} runs only inside the observed code. Measure that as a whole.")

@@ -4,13 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from harnesslab.data.parsing import structure
 from harnesslab.harness.attempt import Attempt, said
 from harnesslab.models.base import Place, Reply
 from harnesslab.running.observed.graded import Graded
 from harnesslab.running.observed.trace import Call
 from harnesslab.running.observed.verdicts import UNKNOWN
-from harnesslab.running.observed.visits import Tries, Visit, depth_of
+from harnesslab.running.observed.visits import Tries, Visit
 
 
 def _rejection(checks: Sequence[Call]) -> Call | None:
@@ -60,7 +59,7 @@ def _attempts_in(call: Call, place: Place, graded: Graded, answer: Any) -> Itera
         inside = rounds.pop()
         checks = [*inside, *checks]
         if not _rejection(inside):
-            graded.learn_from_accepted(call, inside, last.output)
+            graded.validated.learn(call, inside, last.output)
         elif call.exception:  # The library gave up.
             last = _seen(call, inside, place, graded, answer)
     for inside in rounds:
@@ -74,7 +73,7 @@ def _attempts_in(call: Call, place: Place, graded: Graded, answer: Any) -> Itera
 
 
 def _seen(call: Call, checks: Sequence[Call], place: Place, graded: Graded, answer: Any) -> Attempt:
-    output = graded.before_the_library_asked_again(call, checks, answer)
+    output = graded.rejected_output(call, checks, answer)
     return Attempt(place) if output is UNKNOWN else Attempt(place, output, has_output=True)
 
 
@@ -97,18 +96,15 @@ def _attempts_at(tries: Tries, place: Place, graded: Graded, answer: Any) -> lis
     return attempts
 
 
-def _together(by_item: Sequence[list[Attempt]], number: int, answer: Any) -> Attempt:
+def _together(by_item: Sequence[list[Attempt]], number: int, visit: Visit) -> Attempt:
     """A fan-out's attempt: each item's own of that number, or else its last."""
     parts = [attempts[min(number, len(attempts) - 1)] for attempts in by_item]
     new = [attempts[number] for attempts in by_item if number < len(attempts)]
     failed = [part for part in parts if part.error] or [part for part in parts if part.rejected_by]
-    outputs = [part.output for part in parts]
-    if all(isinstance(output, list) for output in outputs) and depth_of(outputs) > depth_of(answer) > 0:
-        outputs = [value for output in outputs for value in output]  # Batches.
     return replace(
         next((part for part in failed if not part.has_output), failed[0] if failed else new[0]),
         place=new[0].place,
-        output=outputs,
+        output=visit.joined([part.output for part in parts]),
         has_output=all(part.has_output for part in parts),
         replies=[reply for part in new for reply in part.replies],
         seconds=sum(part.seconds for part in new),
@@ -116,25 +112,14 @@ def _together(by_item: Sequence[list[Attempt]], number: int, answer: Any) -> Att
     )
 
 
-def answers_by_item(visit: Visit, answer: Any) -> list[Any] | None:
-    """None if the answer has not one element for each item."""
-    if not visit.fans_out:
-        return [answer]
-    elements = structure(answer)
-    return (
-        list(elements) if isinstance(elements, list | tuple) and len(elements) == len(visit.items) else None
-    )
-
-
 def attempts_of(visit: Visit, place: Place, graded: Graded, answer: Any) -> list[Attempt]:
-    some = structure(answer)[:1] if visit.fans_out and depth_of(answer) else []
-    answers = answers_by_item(visit, answer) or (some or [None]) * len(visit.items)
+    answers = visit.answers(answer) or [visit.sample(answer)] * len(visit.items)
     by_item = [
         _attempts_at(tries, place, graded, each) for tries, each in zip(visit.items, answers, strict=True)
     ]
     attempts = by_item[0]
     if visit.fans_out:
-        attempts = [_together(by_item, number, answer) for number in range(max(map(len, by_item)))]
+        attempts = [_together(by_item, number, visit) for number in range(max(map(len, by_item)))]
     for attempt in attempts[:-1]:
         if not (attempt.rejected_by or attempt.error):  # A check of the whole list had it all done again.
             attempt.rejected_by = "check"

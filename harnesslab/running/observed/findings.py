@@ -39,16 +39,18 @@ class Findings:
     def add(self, played: Played) -> None:
         self._reached |= played.calls.keys()
         self._checks_called |= played.trace.checks_called
-        self._by_conduct |= played.read_from_conduct
         self._with_output |= {name for name, output in played.outputs.items() if output is not None}
         self._crash = self._crash or played.crash
-        for name, visits in played.visits.items():
-            for call in played.calls[name] if not (visits[0].fans_out or played.was_cut_short) else ():
-                is_last = call is played.calls[name][-1]
-                for check in (
-                    call.later_judgements if not (call.source or (is_last and played.handoff)) else ()
-                ):
-                    self._redone[check.role][bool(check.verdict), not is_last] += 1
+        for name, calls in played.calls.items():
+            is_telling = not (played.visits[name][0].fans_out or played.was_cut_short)
+            for call in calls:
+                is_last = call is calls[-1]
+                for check in call.later_judgements:
+                    if check.is_read_from_conduct:
+                        self._by_conduct.add(check.role.name)
+                    if is_telling and not (call.source or call.is_golden or (is_last and played.handoff)):
+                        seems_to_accept = check.is_read_from_conduct or bool(check.verdict)
+                        self._redone[check.role][seems_to_accept, not is_last] += 1
 
     def has_rows(self, step: str) -> bool:
         return step in self._reached or step in self._answered
@@ -92,7 +94,8 @@ class Findings:
             )
             tasks = plural(max(self.unmeasured.values()), "task")
             notes.append(
-                f"In up to {tasks}, the code did not get to {_quoted(unmeasured)} with right inputs {cause}. There it is unknown how that does alone."
+                f"In up to {tasks}, the code could not be brought to {_quoted(unmeasured)} {cause}. How that "
+                "does alone is unknown there."
             )
         if is_alone and (ungraded := [name for name in steps if name in self._reached - self._answered]):
             notes.append(
@@ -108,6 +111,6 @@ class Findings:
                 "code overrules. accepts= says how to read it."
             )
         for name, graded in self._graded.items():
-            if keys := [str(key) for key in graded.keys if key != name and graded.has_other_keys]:
+            if keys := [str(key) for key in graded.keys.found if key != name and graded.keys.had_choice]:
                 notes.append(f"“{name}” is graded by its key {_quoted(keys)}.")
         return notes

@@ -13,12 +13,12 @@ from harnesslab.models.base import Place
 from harnesslab.models.transport import causes
 from harnesslab.running.case_runs import CaseRuns, are_equal
 from harnesslab.running.observed.app import Observed
-from harnesslab.running.observed.episodes import answers_by_item, attempts_of
+from harnesslab.running.observed.episodes import attempts_of
 from harnesslab.running.observed.graded import Graded
 from harnesslab.running.observed.objects import shape
 from harnesslab.running.observed.trace import RESULT, Call, Trace
 from harnesslab.running.observed.verdicts import UNKNOWN
-from harnesslab.running.observed.visits import Visit, depth_of, read_from_conduct, visits_of
+from harnesslab.running.observed.visits import Visit, read_from_conduct, visits_of
 
 
 def answer_of(app: Observed, runs: CaseRuns, step: str) -> Any:
@@ -42,7 +42,7 @@ class Played:
             self._root.returned = self._in_order_of_writing(self._root.returned)
         self.handoff = self._handoff()
         """Why the task went to a person, if it did."""
-        self.read_from_conduct = set(read_from_conduct(trace, is_handed_off=bool(self.handoff)))
+        read_from_conduct(trace, is_handed_off=bool(self.handoff))
         self._attempts: dict[str, list[list[Attempt]]] = {}
 
     def _in_order_of_writing(self, state: Any) -> Any:
@@ -118,10 +118,9 @@ class Played:
         visits: dict[str, list[Visit]] = {}
         known = [dict(self._runs.case.inputs)]
         for step, calls in self.calls.items():
-            answer = self.answer(step)
-            outputs = (self._graded[step].deepest(call) for call in calls if call.has_output)
-            output = max(outputs, key=depth_of, default=None)
-            visits[step] = [Visit([calls])] if step == RESULT else visits_of(calls, known, answer, output)
+            visits[step] = [Visit([calls])]
+            if step != RESULT:
+                visits[step] = visits_of(calls, known, self.answer(step), self._graded[step].deepest)
             known.append({step: [tries[-1].returned for tries in visits[step][0].items]})
         return visits
 
@@ -151,7 +150,7 @@ class Played:
     def standing_in(self, step: str) -> list[tuple[Call, Any]] | None:
         """For each item's first call, what it returns with the golden answer. None if that cannot be made."""
         visit, answer = self.visits[step][0], self.answer(step)
-        if answer is None or (answers := answers_by_item(visit, answer)) is None:
+        if answer is None or (answers := visit.answers(answer)) is None:
             return None
         values = [self._graded[step].standing_in(*pair) for pair in zip(visit.items, answers, strict=True)]
         if any(value is UNKNOWN for value in values):
@@ -163,7 +162,7 @@ class Played:
         visits = self.visits[step]
         if any(attempts[-1].rejected_by or attempts[-1].error for attempts in self.attempts(step)):
             return False
-        answers = [answers_by_item(visit, self.answer(step)) for visit in visits]
+        answers = [visit.answers(self.answer(step)) for visit in visits]
         return all(
             each is not None
             and are_equal(self._graded[step].standing_in(tries[-1:], each[n]), tries[-1].returned)

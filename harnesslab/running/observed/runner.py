@@ -28,7 +28,7 @@ from harnesslab.running.observed.scripts import Rerun
 from harnesslab.running.observed.session import Session
 from harnesslab.running.observed.settling import settled
 from harnesslab.running.observed.trace import RESULT, Trace
-from harnesslab.running.observed.visits import depth_of
+from harnesslab.running.observed.visits import depth_of, list_in
 from harnesslab.running.observed.wiring import Wiring, was_passed
 from harnesslab.running.rows import Row, input_shown, patched_row, skipped_row
 from harnesslab.running.runner import OnEpisode, Runner
@@ -213,9 +213,10 @@ class ObservedRunner(Runner):
             name: calls for name, calls in trace.calls.items() if name != RESULT and name not in run.episodes
         }
         for name, made in calls.items():
-            answer, last = answer_of(self._app, run.of, name), made[-1]
+            last = made[-1]
+            _, answer = list_in(answer_of(self._app, run.of, name), last)
             is_unchecked = self._app[name].check and not any(each.verdict for each in last.judgements)
-            has_more_items = depth_of(answer) > depth_of(last.returned) and len(made) < len(list(answer))
+            has_more_items = depth_of(answer) > 0 and len(made) < len(answer)
             if any(call.ended is None for call in made) or last.is_rejected or is_unchecked or has_more_items:
                 return False
         played = Played(self._app, self._graded, run.of, trace)

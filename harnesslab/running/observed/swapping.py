@@ -7,7 +7,7 @@ import gc
 import inspect
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from operator import setitem
@@ -174,13 +174,19 @@ def _setters(value: Any) -> Iterator[Callable[[Any], None]]:
                 yield partial(setattr, owner, key) if owner else partial(setitem, holder, key)
 
 
+def _replace_everywhere(old: Any, new: Any) -> None:
+    for put in list(_setters(old)):
+        with suppress(IndexError):  # A list that has changed since.
+            put(new)
+
+
 @contextmanager
 def bypassed(cache: Any) -> Iterator[None]:
-    """Meanwhile, callers of a `functools` cache reach its function. A cache would hide calls, and keep answers."""
-    uncached = lru_cache(maxsize=0)(cache.__wrapped__)
-    with ExitStack() as stack:
-        for put in list(_setters(cache)):
-            with suppress(IndexError):  # A list that has changed since.
-                put(uncached)
-        stack.callback(lambda: [put(cache) for put in list(_setters(uncached))])
+    """Meanwhile, callers of a `functools` cache reach its function, since a cache hides calls."""
+    # In a tuple, so that this function's own variables are not among those that are set.
+    both = cache, lru_cache(maxsize=0)(cache.__wrapped__)
+    _replace_everywhere(*both)
+    try:
         yield
+    finally:
+        _replace_everywhere(*reversed(both))

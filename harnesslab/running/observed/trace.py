@@ -91,6 +91,7 @@ class Call:
     error: str | None = None
     was_awaited: bool = False
     changed: dict[Any, Any] = field(default_factory=dict)
+    returns_argument: bool = False
     replies: list[Reply] = field(default_factory=list)
     seconds: float = 0.0
     source: "Call | None" = None
@@ -98,6 +99,7 @@ class Call:
     judgements: list["Call"] = field(default_factory=list)
     subject: "Call | None" = None
     verdict: Verdict | None = None
+    is_read_from_conduct: bool = False
     heard: int = 0
 
     @property
@@ -341,6 +343,7 @@ class _Work:
                 for key, part in after
                 if is_data(part) and before.get(key, self) != shape(part)
             }
+        call.returns_argument = any(result is argument for argument in self._watched)
         if given:
             call.source, call.is_golden = given.source, given.is_golden
             result = given.amend(result)

@@ -3,9 +3,7 @@
 import dis
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from enum import Enum
-from functools import cached_property
 from itertools import pairwise
 from numbers import Number
 from typing import Any
@@ -60,24 +58,22 @@ def _verdict_field(returned: Any, given: Any) -> tuple[Path, bool] | None:
     return None
 
 
-@dataclass(frozen=True)
+def _only_raises(function: Any) -> bool:
+    """Whether it has no `return` with a value, so that its None is no rejection."""
+    if not (layers := layers_of(function)):
+        return False
+    return all(
+        (last if last.opname == "RETURN_CONST" else before).argrepr == "None"
+        for before, last in pairwise(dis.get_instructions(layers[-1].function))
+        if last.opname in ("RETURN_VALUE", "RETURN_CONST")
+    )
+
+
 class OwnCheck:
     """A check of observed code. `accepts` reads its return value, where the user says how."""
 
-    name: str
-    function: Any
-    accepts: Callable[[Any], Any] | None = None
-
-    @cached_property
-    def only_raises(self) -> bool:
-        """Whether it has no `return` with a value, so that its None is no rejection."""
-        if not (layers := layers_of(self.function)):
-            return False
-        return all(
-            (last if last.opname == "RETURN_CONST" else before).argrepr == "None"
-            for before, last in pairwise(dis.get_instructions(layers[-1].function))
-            if last.opname in ("RETURN_VALUE", "RETURN_CONST")
-        )
+    def __init__(self, name: str, function: Any, accepts: Callable[[Any], Any] | None) -> None:
+        self.name, self.accepts, self.only_raises = name, accepts, _only_raises(function)
 
     def verdict(self, returned: Any, given: list[Any]) -> Verdict | None:
         """None if only what the code does next can tell."""

@@ -1,9 +1,9 @@
 """A step's calls in one task as its visits: which are retries, and which are the items of a list."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 from harnesslab.data.parsing import structure
@@ -17,14 +17,55 @@ Tries = list[Call]
 
 @dataclass(frozen=True)
 class Visit:
-    """One pass through a step. Unless it `fans_out`, it has one item."""
+    """One pass through a step. Unless it `fans_out`, it has one item.
+
+    Attributes
+    ----------
+    key
+        The one under which a node's answer has its list.
+    sizes
+        If each call gives a piece of the list, and not one element: how long each piece was.
+    """
 
     items: list[Tries]
     fans_out: bool = False
+    key: Any = None
+    sizes: Sequence[int] | None = None
 
     @property
     def calls(self) -> list[Call]:
         return [call for tries in self.items for call in tries]
+
+    def _elements(self, answer: Any) -> list[Any]:
+        elements = structure(answer if self.key is None else structure(answer)[self.key])
+        return list(elements) if isinstance(elements, list | tuple) else []
+
+    def _under_key(self, value: Any) -> Any:
+        return value if self.key is None else {self.key: value}
+
+    def answers(self, answer: Any) -> list[Any] | None:
+        """Each item's part of the answer. None if it cannot be divided among them."""
+        if not self.fans_out:
+            return [answer]
+        elements = self._elements(answer)
+        if len(elements) != (len(self.items) if self.sizes is None else sum(self.sizes)):
+            return None
+        if self.sizes is not None:
+            elements = [elements[start:end] for start, end in pairwise([0, *accumulate(self.sizes)])]
+        return list(map(self._under_key, elements))
+
+    def sample(self, answer: Any) -> Any:
+        """Something of the kind that one item's answer is."""
+        elements = self._elements(answer)
+        return self._under_key(elements if self.sizes is not None else next(iter(elements), None))
+
+    def joined(self, outputs: list[Any]) -> Any:
+        """The items' outputs as the step's."""
+        if self.key is not None:
+            outputs = [each.get(self.key) if isinstance(each, dict) else each for each in outputs]
+        if self.sizes is not None and all(isinstance(output, list) for output in outputs):
+            outputs = [element for output in outputs for element in output]
+        return self._under_key(outputs)
 
 
 def depth_of(value: Any) -> int:
@@ -33,8 +74,8 @@ def depth_of(value: Any) -> int:
     return 1 + max(map(depth_of, value), default=0) if isinstance(value, list | tuple) else 0
 
 
-def read_from_conduct(trace: Trace, *, is_handed_off: bool) -> Iterator[str]:
-    """Give a verdict to each check whose return value says none, and yield its name.
+def read_from_conduct(trace: Trace, *, is_handed_off: bool) -> None:
+    """Give a verdict to each check whose return value says none.
 
     It rejected if the code then called the step again, or sent the task straight to a person.
     """
@@ -46,7 +87,7 @@ def read_from_conduct(trace: Trace, *, is_handed_off: bool) -> Iterator[str]:
                     is_last = is_handed_off and check.started > latest
                     is_redone = any(check.precedes(other) and _are_alike(call, other) for other in calls)
                     check.verdict = Verdict(check.is_inside(call) or not (is_redone or is_last))
-                    yield from () if check.is_inside(call) else [check.role.name]
+                    check.is_read_from_conduct = not check.is_inside(call)
 
 
 def _are_alike(call: Call, other: Call) -> bool:
@@ -102,7 +143,8 @@ def _in_turn(calls: Sequence[Call]) -> list[Tries]:
 
 def _fanned_out(
     calls: Sequence[Call], name: str, positions: Mapping[Hashable, list[int]] | None
-) -> list[Visit]:
+) -> list[list[Tries]]:
+    """The items of each pass through the list."""
     rounds: list[dict[Hashable, list[Tries]]] = [{}]
     retried, most = Counter[Hashable](), 0
     for call in calls:
@@ -132,24 +174,43 @@ def _fanned_out(
         }
         return [places[place] for place in sorted(places)]
 
-    return [Visit(in_order(by_key), fans_out=True) for by_key in rounds]
+    return list(map(in_order, rounds))
 
 
-def visits_of(calls: Sequence[Call], known: Any, answer: Any, output: Any) -> list[Visit]:
-    """It fans out if its golden `answer` is a list of such as `output`, or its calls go through a list.
+def list_in(answer: Any, call: Call) -> tuple[Any, Any]:
+    """The key under which a node's answer has nothing but a list, or None; and what is there."""
+    answer = structure(answer)
+    if call.role.node and isinstance(answer, Mapping) and len(answer) == 1 and depth_of(*answer.values()):
+        return next(iter(answer)), structure(*answer.values())
+    return None, answer
+
+
+def visits_of(
+    calls: Sequence[Call], known: Any, answer: Any, output_of: Callable[[Call], Any]
+) -> list[Visit]:
+    """It fans out if its golden `answer` is a list of its outputs, or its calls go through a list.
 
     `known` holds the case's inputs and the earlier steps' outputs.
     """
+    key, answer = list_in(answer, calls[0])
     runs, depth = _in_turn(calls), depth_of(answer)
+    if len(calls) == 1 and not depth:
+        return [Visit(runs)]
+    outputs = [output for call in calls if (output := output_of(call)) is not None]
+    is_list_of_outputs = bool(outputs) and depth > max(map(depth_of, outputs))
     name, positions = _item_argument(calls, known) if len(calls) > 1 else (None, None)
-    is_one_item = len(runs) == 1 and name is None
-    if is_one_item:
-        fans_out = (
-            output is not None and output != [] and depth > depth_of(output) and len(structure(answer)) == 1
-        )
+    if len(runs) == 1 and name is None:
+        fans_out = is_list_of_outputs and len(answer) == 1 and outputs != [[]]
     else:
         overlap = any(not call.precedes(then) for call, then in pairwise(calls))
-        fans_out = depth > depth_of(output) or (bool(positions or overlap) and (answer is None or depth > 0))
+        fans_out = is_list_of_outputs or (bool(positions or overlap) and (answer is None or depth > 0))
     if not fans_out:
         return [Visit([tries]) for tries in runs]
-    return _fanned_out(calls, name, positions) if name else [Visit(runs, fans_out=True)]
+    visits = []
+    for items in _fanned_out(calls, name, positions) if name else [runs]:
+        pieces = [output_of(tries[-1]) for tries in items]
+        sizes = [len(piece) if isinstance(piece, list) else 1 for piece in pieces]
+        visits.append(
+            Visit(items, True, key, sizes if depth and not is_list_of_outputs and outputs else None)
+        )
+    return visits

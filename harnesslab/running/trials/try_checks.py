@@ -108,7 +108,11 @@ def try_checks(
         rejected = rejects[job.case, job.repeat] = {
             CURRENT: np.nan if attempt.error else bool(attempt.rejected_by)
         }
-        is_checked = attempt.rejected_by in (None, "check") and attempt.has_output and (attempt.error or "check").startswith("check")
+        is_checked = (
+            attempt.rejected_by in (None, "check")
+            and attempt.has_output
+            and (attempt.error or "check").startswith("check")
+        )
         for name, check in candidates.items():
             rejected[name] = rejected[CURRENT]
             if is_checked:

@@ -26,7 +26,9 @@ PLANTED = {
     "legal right pass": 1,
 }
 CASES = [
-    hl.Case(f"{plan} {n}", {"ticket": f"{plan} #{n}"}, {"route": "billing", "draft": "Ask for a refund. [B1]"})
+    hl.Case(
+        f"{plan} {n}", {"ticket": f"{plan} #{n}"}, {"route": "billing", "draft": "Ask for a refund. [B1]"}
+    )
     for plan, count in PLANTED.items()
     for n in range(count)
 ] + [
@@ -50,7 +52,14 @@ def scripted(body):
         code = "B1" if plan[3 if is_second else 1] == "right" else "B2"
         answer = f"Here it is{' again' * is_second}. [{code}]"
     content, usage = [{"type": "text", "text": answer}], {"input_tokens": 10, "output_tokens": 2}
-    return {"id": "m", "type": "message", "role": "assistant", "model": "m", "content": content, "usage": usage}
+    return {
+        "id": "m",
+        "type": "message",
+        "role": "assistant",
+        "model": "m",
+        "content": content,
+        "usage": usage,
+    }
 
 
 def as_steps(desk, grade):
@@ -73,7 +82,9 @@ def as_steps(desk, grade):
         [
             hl.Step("route", route),
             hl.Step("draft", draft, check=review, grade=grade, retries=1, when=has_articles),
-            hl.Step("result", hand_off, when=lambda inputs: not has_articles(inputs), escalates_on=desk.NeedsHuman),
+            hl.Step(
+                "result", hand_off, when=lambda inputs: not has_articles(inputs), escalates_on=desk.NeedsHuman
+            ),
         ]
     )
 
@@ -122,7 +133,9 @@ def test_the_planted_rates_are_found(measured, way):
     assert (draft.recall.count, draft.recall.total) == (7, 10)
     assert (draft.false_alarm.count, draft.false_alarm.total) == (2, 26)
     assert (draft.retry_accuracy.count, draft.retry_accuracy.total) == (4, 7)
-    assert [40 * each.value for each in (task.correct, task.silent_wrong, task.escalated)] == pytest.approx([29, 8, 3])
+    assert [40 * each.value for each in (task.correct, task.silent_wrong, task.escalated)] == pytest.approx(
+        [29, 8, 3]
+    )
     assert task.rightly_escalated.value == pytest.approx(3 / 40)
     assert route.impact.value == pytest.approx(5 / 40)
 
