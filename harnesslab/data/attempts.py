@@ -37,6 +37,7 @@ COLUMNS: dict[str, tuple[Callable[[Any], Any], str, Any]] = {
     "expected": (cells.as_written, "str", None),
     "input": (cells.as_written, "str", None),
     "transcript": (cells.as_written, "str", None),
+    "golden_case": (cells.as_written, "str", None),
     "input_files": (cells.as_written, "str", None),
     "max_attempts": (cells.as_whole(1), "Int64", None),
     "on_fail": (cells.as_word("escalate", "continue"), "str", "escalate"),

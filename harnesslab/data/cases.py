@@ -119,6 +119,17 @@ def inputs_from(text: str) -> dict[str, Any]:
     return {"input": text}
 
 
+def as_cell(case: Case, answers: Mapping[str, Any]) -> str:
+    """The case as JSON, with its `answers` by step. Inputs that JSON cannot hold, such as files, are null."""
+    inputs = None
+    with suppress(Opaque):
+        inputs = plain(case.inputs, strict=True)
+        if inputs != {name: plain(by_content(value)) for name, value in case.inputs.items()}:
+            inputs = None
+    known = {step: answer for step, answer in answers.items() if answer not in (None, ESCALATE)}
+    return json.dumps({"inputs": inputs, "expected": plain(known), "tags": case.tags}, ensure_ascii=False)
+
+
 def id_from(inputs: Mapping[str, Any]) -> str:
     """An id that stays the same when rows or columns are reordered. A file counts by its content."""
     try:

@@ -13,7 +13,18 @@ from harnesslab.data.values import fold, trimmed
 _TRUTH = dict.fromkeys(["1", "true", "t", "yes", "y", "pass", "passed", "correct", "right"], True)
 _TRUTH |= dict.fromkeys(["0", "false", "f", "no", "n", "fail", "failed", "incorrect", "wrong"], False)
 _UNKNOWN = {"", "na", "n/a", "nan", "null", "none", "<na>"}
-FREE_TEXT = ("error", "reason", "output", "expected", "input", "transcript", "tags", "model", "setup")
+FREE_TEXT = (
+    "error",
+    "reason",
+    "output",
+    "expected",
+    "input",
+    "transcript",
+    "tags",
+    "model",
+    "setup",
+    "golden_case",
+)
 _AMBIGUOUS = "is ambiguous. Write numbers without a thousands separator"
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}([, \u00a0']\d{3})+")
 

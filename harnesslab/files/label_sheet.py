@@ -1,9 +1,11 @@
 """The workbook in which sampled outputs are labelled: one row an output."""
 
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
+from typing import Any
 
 from harnesslab.data import cells
 from harnesslab.data.cases import Case, escalating, inputs_from
@@ -41,6 +43,13 @@ _LAYOUT = SheetLayout(
     to_fill=["correct", "expected"],
     choices=["yes", "no"],
 )
+_WITH_CASES = replace(
+    _LAYOUT,
+    instructions=f"{_HELP} If a task should go to a person, say yes under “should_escalate”.",
+    widths=_SHOWN | {"should_escalate": 16},
+    hidden=[*_HIDDEN, "visit", "cluster", "golden_case"],
+    long=["input", "output", "golden_case"],
+)
 
 
 @dataclass(frozen=True)
@@ -63,6 +72,8 @@ class Label:
     visit: int = 1
     cluster: str = ""
     should_escalate: bool = False
+    golden_case: str = ""
+    """For observed code, the case that was run, as JSON."""
 
     @property
     def key(self) -> tuple[str, str, int, int, int]:
@@ -76,7 +87,11 @@ class Label:
 
 
 def write_sheet(path: Path, labels: Sequence[Label]) -> Path:
-    return write_rows(path, _LAYOUT, [vars(label) | {VERSION_COLUMN: VERSION} for label in labels])
+    rows = [vars(label) | {VERSION_COLUMN: VERSION} for label in labels]
+    if not any(label.golden_case for label in labels):
+        return write_rows(path, _LAYOUT, rows)
+    rows = [row | {"should_escalate": "yes" if row["should_escalate"] else ""} for row in rows]
+    return write_rows(path, _WITH_CASES, rows)
 
 
 def save_label(path: Path, label: Label) -> None:
@@ -109,8 +124,8 @@ def _table(source: TableSource) -> ParsedTable:
 def _label(row: dict[str, str], where: str) -> Label:
     require_version(row[VERSION_COLUMN], VERSION)
     texts = {name: row[name] for name in ("case", "step", "pool", "fingerprint")}
-    for name in ("input", "output"):
-        texts[name] = row[name] + "".join(row.get(f"{name} {n}", "") for n in range(2, len(row)))
+    for name in _WITH_CASES.long:
+        texts[name] = row.get(name, "") + "".join(row.get(f"{name} {n}", "") for n in range(2, len(row)))
     counts = {name: count_in(row, name) for name in ("task", "repeat", "attempt", "pool_size")}
     optional = {
         "visit": int(row.get("visit") or 1),
@@ -153,6 +168,20 @@ def reached(labels: Sequence[Label]) -> list[Label]:
     return [label for label in labels if label.task <= last.get(label.pool, 0)]
 
 
+def _case_behind(label: Label) -> tuple[dict[str, Any], dict[str, Any], tuple[str, ...]]:
+    """Its inputs, the answers that it had before, and its tags."""
+    if not label.golden_case:
+        return inputs_from(label.input), {}, ()
+    try:
+        case = json.loads(label.golden_case)
+        return dict(case["inputs"]), dict(case["expected"]), tuple(case["tags"])
+    except (ValueError, LookupError, TypeError):
+        raise InputError(
+            f"{label.where}: the workbook does not hold the inputs of this case, which may be files. Copy "
+            "the answers into your own golden set, as columns expected.<step>."
+        ) from None
+
+
 def cases_in(table: ParsedTable) -> list[Case]:
     """A labelled sample as a golden set. No task may be left out, since those would be the hard ones."""
     labels, cases = labels_in(table), []
@@ -166,13 +195,15 @@ def cases_in(table: ParsedTable) -> list[Case]:
         task_labels = list(group)
         answers = {label.step: label.answer for label in task_labels if label.answer}
         first = task_labels[0]
-        if first.should_escalate:
-            expected = escalating(None if is_one_step else answers)
+        inputs, known, tags = _case_behind(first)
+        is_single = is_one_step and not first.golden_case
+        if any(label.should_escalate for label in task_labels):
+            expected = escalating(None if is_single else known | answers)
         else:
             for label in (label for label in task_labels if label.step not in answers):
                 raise InputError(f"{label.where}: a golden case needs the right answer under “expected”.")
-            expected = answers[first.step] if is_one_step else answers
-        cases.append(Case(first.case, inputs_from(first.input), expected, cluster=first.cluster))
+            expected = answers[first.step] if is_single else known | answers
+        cases.append(Case(first.case, inputs, expected, tags, cluster=first.cluster))
     if not cases:
         raise InputError(f"{table.name}: no task is labelled yet.")
     return cases

@@ -107,7 +107,9 @@ def write_rows(path: Path, layout: SheetLayout, rows: Sequence[Mapping[str, Any]
                 cell.fill = PatternFill("solid", fgColor="FFF8E1")
     for line, row in enumerate(rows, start=_FIRST_ROW):
         lines = max(
-            sum(len(text) // widths[name] + 1 for text in row[name].split("\n")) for name in layout.long
+            sum(len(text) // widths[name] + 1 for text in row[name].split("\n"))
+            for name in layout.long
+            if name in widths
         )
         sheet.row_dimensions[line].height = min(15 * lines + 20, 409)  # Excel's limit.
     letter = get_column_letter(list(widths).index(layout.to_fill[0]) + 1)

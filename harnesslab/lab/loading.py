@@ -65,5 +65,8 @@ def load(path: str) -> Pipeline | Step:
     """The `pipeline` that a Python file defines."""
     pipeline = getattr(load_module(path), "pipeline", None)
     if not isinstance(pipeline, Pipeline | Step):
-        raise InputError(f"{path} must define `pipeline`, as in: pipeline = hl.Pipeline([first, second]).")
+        raise InputError(
+            f"{path} must define `pipeline`, as in: pipeline = hl.Pipeline([first, second]), or for existing "
+            "code, pipeline = hl.observe(handle, steps=[first, second])."
+        )
     return pipeline

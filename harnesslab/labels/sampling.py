@@ -99,15 +99,20 @@ def sample(
         The share of the sample to draw from tasks in which a check rejected something. Such a sample
         measures the check better, and cannot become a golden set.
     steps
-        The steps whose outputs are to be labelled. The default is all that lack a grade.
+        The steps whose outputs are to be labelled. The default is all that lack a grade, apart from the
+        "result" of observed code.
     """
     require_count("tasks", tasks, 2)
     if rejected is not None:
         require_share("rejected", rejected)
         if rejected in (0, 1):
             raise InputError("rejected must be above 0 and below 1, so that both kinds are labelled.")
+    require_attempts(attempts)
+    golden_cases = attempts.frame.groupby("case")["golden_case"].first().dropna()
     attempts = in_one_mode(attempts)
     is_open, frame = unlabelled(attempts, steps), attempts.frame
+    if len(golden_cases):  # What observed code returns is mostly its last step's output once more.
+        is_open &= frame["output"].notna() & ((frame["step"] != "result") | (steps is not None))
     pool = pools(frame, is_open, by_check=rejected is not None)
     if pool.nunique() == 1:
         pool = pools(frame, is_open, by_check=False)
@@ -122,6 +127,7 @@ def sample(
             task=order[row["case"]],
             **{name: row[name] for name in ("case", "step", "repeat", "attempt", "input", "output")},
             **{name: row[name] for name in ("visit", "cluster", "should_escalate")},
+            golden_case=golden_cases.get(row["case"], ""),
             pool=pool[row["case"]],
             pool_size=int(sizes[pool[row["case"]]]),
             fingerprint=fingerprint(row["output"]),

@@ -77,7 +77,7 @@ def measure(
         False measures only the steps alone, and True only whole tasks.
     blind
         After a rejected first attempt, also asks again unchanged. This probe shows what the
-        feedback adds, and never counts towards an outcome or the task's cost.
+        feedback adds, and never counts towards an outcome or the task's cost. Observed code gets none.
     concurrency
         The most cases, model calls and sync functions under way at once.
     max_cost, max_calls
@@ -100,7 +100,7 @@ def measure(
         A name for this set-up, for the table's `variant` column.
     allow_side_effects
         Runs steps with side effects for real, and not through their doubles. Each then runs once a case,
-        so the default measures only the steps alone.
+        so the default measures only the steps alone. Observed code always runs with its doubles.
 
     Examples
     --------
@@ -114,8 +114,6 @@ def measure(
     if max_calls is not None:
         require_count("max_calls", max_calls, 1)
     pipeline = as_pipeline(work, may_be_observed=True)
-    if pipeline.is_observed and blind:
-        raise InputError("blind asks a step again by itself, which cannot be done to observed code.")
     if not (allow_side_effects or pipeline.is_observed):
         pipeline = Pipeline(map(harmless, pipeline.steps), results=pipeline.results)
     modes, cases = planned(pipeline, golden, end_to_end)

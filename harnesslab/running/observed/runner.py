@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from harnesslab.data.attempts import END_TO_END, ISOLATED, PATCHED
+from harnesslab.data.cases import as_cell
 from harnesslab.data.keys import keys_in, remember
 from harnesslab.data.values import plain
 from harnesslab.harness.attempt import Job
@@ -149,13 +150,15 @@ class ObservedRunner(Runner):
         rows = await self._graded_rows(run, episode)
         for row in rows:
             row |= {"visit": visit + 1, "max_attempts": None, "on_fail": None}
+        if episode.last.output is None and name not in run.task.labels:
+            rows[-1]["output"] = None  # There is nothing to label.
         if episode.last.rejected_by:
             rows[-1]["on_fail"] = "escalate" if escalates else "continue"
         return GradedEpisode(episode, rows)
 
     async def _task(self, run: Run, played: Played) -> Run:
         """The rows of a whole task or of a patched rerun."""
-        runs, is_clean = run.of, True
+        runs, is_clean, start = run.of, True, len(run.of.rows)
         if run.mode == END_TO_END:
             self._note_first_run(run, played)
         for name, visits in played.visits.items():
@@ -173,14 +176,12 @@ class ObservedRunner(Runner):
                     self._endings[name][graded.rows[-1]["on_fail"]] += 1
             is_clean &= not run.episodes[name].has_failed
         self._skip_the_rest(run, [*played.calls], is_finished=played.is_finished)
-        if (
-            run.mode == END_TO_END and run.episodes and not is_clean
-        ):  # Somebody may look for where it went wrong.
-            first = min(
-                (row for row in runs.rows if (row["mode"], row["repeat"]) == (run.mode, run.repeat)),
-                key=lambda row: row["skipped"],
-            )
-            first["input"] = input_shown(next(iter(run.episodes.values())).episode, is_whole=True)
+        if run.mode == END_TO_END:
+            first, case = runs.rows[start], runs.case
+            if not is_clean:  # Somebody may look for where this task went wrong.
+                first["input"] = input_shown(next(iter(run.episodes.values())).episode, is_whole=True)
+            if played.outputs.keys() - run.task.labels.keys() - {RESULT}:  # Somebody may label those.
+                first["golden_case"] = as_cell(case, run.task.labels)
         return run
 
     @staticmethod

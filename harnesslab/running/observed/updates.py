@@ -70,6 +70,7 @@ class KeyFinder:
             lambda key: key in self.found or call.shapes.get(key, self) != shape(values[key]),
             lambda key: fold(key) in self._names,
             lambda key: key in self.found or self.is_an_answer(values[key]),
+            lambda key: answer is not None or type(values[key]) is not int,  # Most likely a counter.
             lambda key: key != "goto" and not (values[key] is None or as_text(values[key]) == ""),
         ]
         keys = [key for key in values if not fold(key).startswith("error")]

@@ -677,6 +677,33 @@ def test_a_key_among_the_arguments_is_not_saved():
     assert "sk-only" not in measure(app, CASES).frame.to_csv()
 
 
+@pytest.mark.parametrize("has_final_answers", [False, True])
+def test_one_run_fills_the_workbook_that_becomes_the_golden_set(has_final_answers):
+    from openpyxl import load_workbook
+
+    def run(text, mark):
+        return handle(text) + mark
+
+    Path("g.csv").write_text(
+        "id,text,mark,tags,expected\n"
+        + "".join(f"{w},{w},!,short,{f'<{w.upper()}>!' * has_final_answers}\n" for w in WORDS)
+    )
+    app = hl.observe(run, steps=[shout, wrap])
+    book = load_workbook(hl.labels.sample(measure(app, "g.csv"), "l.xlsx"))
+    names, *rows = book.active.iter_rows(min_row=2)
+    for row in (dict(zip([name.value for name in names], row, strict=True)) for row in rows):
+        right = CASES[WORDS.index(row["case"].value)].expected[row["step"].value]
+        row["correct" if row["output"].value == right else "expected"].value = (
+            "yes" if row["output"].value == right else right
+        )
+    book.save("l.xlsx")
+    cases = hl.read_golden("l.xlsx")
+    assert {(case.inputs["mark"], case.tags, "result" in case.expected) for case in cases} == {
+        ("!", ("short",), has_final_answers)
+    }
+    assert_the_chain(task_of(app, "l.xlsx"))
+
+
 def test_everything_downstream_takes_it():
     attempts = measure(hl.observe(handle, steps=[shout, wrap]), CASES)
     hl.write_attempts(attempts, "a.csv")

@@ -57,14 +57,14 @@ class ByModel(BaseModel):
 
 
 def with_instructor(schema):
-    def make(url):
+    def make(sdk):
         import instructor
 
-        client = instructor.from_openai(openai.OpenAI(base_url=url, api_key="none"))
+        client = instructor.from_openai(sdk)
 
-        def extract(text):
+        async def extract(text):
             messages = [{"role": "user", "content": text}]
-            return client.chat.completions.create(
+            return await client.chat.completions.create(
                 model="m", messages=messages, response_model=schema, max_retries=2
             )
 
@@ -73,7 +73,7 @@ def with_instructor(schema):
     return make
 
 
-def with_pydantic_ai(url):
+def with_pydantic_ai(sdk):
     from pydantic_ai import Agent, ModelRetry
     from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers.openai import OpenAIProvider
@@ -82,7 +82,7 @@ def with_pydantic_ai(url):
         total: int
         shop: str
 
-    model = OpenAIChatModel("m", provider=OpenAIProvider(base_url=url, api_key="none"))
+    model = OpenAIChatModel("m", provider=OpenAIProvider(openai_client=sdk))
     agent = Agent(model, output_type=Receipt, retries=2)
 
     @agent.output_validator
@@ -91,27 +91,24 @@ def with_pydantic_ai(url):
             raise ModelRetry("negative")
         return receipt
 
-    def extract(text):
-        return agent.run_sync(text).output
+    async def extract(text):
+        return (await agent.run(text)).output
 
     return extract, check
 
 
 LIBRARIES = [with_instructor(ByField), with_instructor(ByModel), with_pydantic_ai]
-IGNORED = pytest.mark.filterwarnings(
-    "ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning"
-)
 
 
-@IGNORED
 @pytest.mark.parametrize("field", [None, "total"])
 @pytest.mark.parametrize("library", LIBRARIES)
 def test_a_named_validators_retries_are_attempts(server, library, field):
     server.answer = scripted
-    ask, check = library(server.url)
+    ask, check = library(openai.AsyncOpenAI(base_url=server.url, api_key="none"))
 
-    def extract(text):
-        return getattr(ask(text), field) if field else ask(text)
+    async def extract(text):
+        receipt = await ask(text)
+        return getattr(receipt, field) if field else receipt
 
     app = hl.observe(extract, steps=[extract], checks={"extract": check})
     task = hl.compose(measure(app, cases(5 if field else WHOLE)))
@@ -123,11 +120,10 @@ def test_a_named_validators_retries_are_attempts(server, library, field):
     assert not step.repeated_calls
 
 
-@IGNORED
 @pytest.mark.parametrize("library", LIBRARIES[1:])
 def test_where_it_is_not_named_the_repeated_calls_are_shown(server, library):
     server.answer = scripted
-    extract, _ = library(server.url)
+    extract, _ = library(openai.AsyncOpenAI(base_url=server.url, api_key="none"))
     step = hl.compose(measure(hl.Step("extract", hl.adapt(extract)), cases(WHOLE)))["extract"]
     assert (
         "In 6 of 20 first attempts it asked the model again by itself, with 9 repeated calls"
