@@ -43,7 +43,7 @@ def steps(url: str, *, is_captured: bool) -> dict[str, Ask]:
 
 
 def milliseconds(ask: Ask, *, is_captured: bool) -> float:
-    cases = [hl.Case(n, {"text": f"word{n}"}, f"word{n}") for n in range(CALLS)]
+    cases = [hl.Case(str(n), {"text": f"word{n}"}, f"word{n}") for n in range(CALLS)]
     with tempfile.TemporaryDirectory() as folder:
         started = time.process_time()
         frame = hl.measure(hl.Step("s", ask), cases, store=Path(folder, "s.sqlite"), progress=False).frame

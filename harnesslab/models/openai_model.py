@@ -81,6 +81,7 @@ class OpenAIModel(LiveModel):
             )
         default_url = os.environ.get("OPENAI_BASE_URL") or OPENAI
         self._url, self._http_client = str(base_url or default_url).strip(), http_client
+        self._token_provider: Callable[[], Any] | None
         self._key, self._token_provider = ("", api_key) if callable(api_key) else (api_key or "", None)
         self._tokens = deque[str](maxlen=100)
         super().__init__(name, self._url, [self._key], **options)

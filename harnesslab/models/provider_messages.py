@@ -65,7 +65,9 @@ def messages_of(turns: Sequence[Mapping[str, Any]]) -> list[ai.ModelMessage]:
             case "tool", content:
                 part = ai.ToolReturnPart(names[turn["tool_call_id"]], _text(content), turn["tool_call_id"])
             case "user", content:
-                part = ai.UserPromptPart(content if isinstance(content, str) else list(map(_part, content)))
+                part = ai.UserPromptPart(
+                    content if isinstance(content, str) else list(map(_part, content or ()))
+                )
             case role, _:
                 raise InputError(f"A turn's role must be system, user, assistant or tool, not {role!r:.40}.")
         if messages and isinstance(last := messages[-1], ai.ModelRequest):

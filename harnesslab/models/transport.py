@@ -127,7 +127,7 @@ def headers_of(error: BaseException) -> Mapping[str, Any]:
     return {
         name.lower(): value
         for headers in found
-        if hasattr(headers, "items")
+        if headers and hasattr(headers, "items")
         for name, value in headers.items()
     }
 

@@ -26,7 +26,8 @@ def _tool_calls(value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _called_in(reply: Reply) -> list[tuple[str, Any]]:
-    return list(_tool_calls(list(reply.tool_calls or [(reply.body or {}).get(key) for key in _ANSWERS])))
+    answers = [(reply.body or {}).get(key) for key in _ANSWERS]
+    return list(_tool_calls(list(reply.tool_calls) if reply.tool_calls else answers))
 
 
 def data_in(reply: Reply) -> Any:

@@ -122,14 +122,14 @@ class _Counting(Gateway):
                         self._add(step, answer, store, *runs)
         (fewest, most), (low, high) = self._calls, self._cost
         cost = None if math.isnan(high) else (low, high)
-        runs = None
+        times = None
         if pipeline.is_observed:
             reruns = sum(self._reruns(pipeline, case) for case in cases)
-            runs = len(cases) * repeats, (len(cases) + reruns) * repeats
-        return DryRun((fewest, most), cost, self._stored, list(self._unknown), self._following, runs)
+            times = len(cases) * repeats, (len(cases) + reruns) * repeats
+        return DryRun((fewest, most), cost, self._stored, list(self._unknown), self._following, times)
 
     def _reruns(self, pipeline: Pipeline, case: Case) -> int:
-        """Observed code runs again for each step whose answer has to stand in, and for each that is patched."""
+        """Observed code runs again for each step whose answer stands in, and for each that is patched."""
         labels = labels_of(case, pipeline)
         answers = sum(labels.get(step.name) not in (None, ESCALATE) for step in pipeline.steps[:-1])
         return answers * ((self._modes.alone and not case.should_escalate) + self._modes.patched)

@@ -313,7 +313,7 @@ class Episodes:
 
     @cached_property
     def as_it_bears(self) -> "Episodes":
-        """On a task. A step that is only watched can escalate and spend, and its mistakes are later steps'."""
+        """On a task. A watched step can escalate and spend, and its mistakes count as later steps'."""
         if not self.is_watched:
             return self
         return self.with_attempts(right=np.where(self.attempts.errored, np.nan, 1.0))

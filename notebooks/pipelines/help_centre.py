@@ -1,4 +1,4 @@
-"""The help articles and the prompts of a support desk for Snapvault, a made-up service that backs up photos."""
+"""The help articles and prompts of the support desk of Snapvault, a made-up service for photo backups."""
 
 ARTICLES = {
     "billing": {

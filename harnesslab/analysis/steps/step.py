@@ -218,9 +218,10 @@ class StepResult(Displayed):
             )
         if self.repeated_calls:
             remarks.append(
-                f"In {len(self.repeated_calls):,} of {self.episodes:,} first attempts it asked the model again by "
-                f"itself, with {plural(sum(self.repeated_calls), 'repeated call')}. If those are a library's "
-                "retries, its accuracy is that after them: name the validator as a check in hl.observe."
+                f"In {len(self.repeated_calls):,} of {self.episodes:,} first attempts it asked the model "
+                f"again by itself, with {plural(sum(self.repeated_calls), 'repeated call')}. If those are a "
+                "library's retries, its accuracy is that after them: name the validator as a check in "
+                "hl.observe."
             )
         if self.flaws:
             remarks.append(f"First replies: {', '.join(f'{n:,} {flaw}' for flaw, n in self.flaws.items())}.")

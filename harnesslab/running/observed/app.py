@@ -92,11 +92,11 @@ def _require_watchable(function: Any, what: str, *, is_double: bool = False) -> 
     raise InputError(f"{what} {function!r:.80} cannot be {'replaced' if is_double else 'watched'}: {cause}.")
 
 
-def _role(handle: Handle, thing: Watchable, what: str, **fields: Any) -> Role:
+def _role(handle: Handle, thing: Watchable, what: str, name: str | None = None, **fields: Any) -> Role:
     if node := handle.node_of(thing):
-        return Role(**{"name": node} | fields, function=handle.nodes[node], node=node)
+        return Role(name or node, handle.nodes[node], node, **fields)
     _require_watchable(thing, what)
-    return Role(**{"name": _name_of(thing)} | fields, function=thing)
+    return Role(name or _name_of(thing), thing, **fields)
 
 
 def _step_roles(handle: Handle, steps: Any, others: Sequence[Role]) -> list[Role]:
@@ -186,9 +186,8 @@ def observe(
     """
     given = {"checks": checks, "accepts": accepts, "grade": grade, "doubles": doubles}
     for name in (name for name, value in given.items() if not isinstance(value, Mapping | None)):
-        raise InputError(
-            f"{name} must be a mapping, as in {name}={{{'send' if name == 'doubles' else repr('draft')}: function}}."
-        )
+        key = "send" if name == "doubles" else "'draft'"
+        raise InputError(f"{name} must be a mapping, as in {name}={{{key}: function}}.")
     checks, accepts, grade, app = checks or {}, accepts or {}, grade or {}, handle_of(handle)
     endings = _listed(escalates_on)
     raised = [kind for kind in endings if isinstance(kind, type) and issubclass(kind, Exception)]

@@ -62,10 +62,10 @@ class Findings:
             if not (is_reached or role.is_handoff):
                 crash = f" Some tasks raised {self._crash!r:.200}." if self._crash else ""
                 raise InputError(
-                    f"The {'step' if role.is_step else 'check'} {role.name!r} was never called.{crash} Either "
-                    "no case takes its branch, or the code calls another function: one that was defined again "
-                    "since, another object's method, or one in another process. Add a case that reaches it, "
-                    "or leave it out."
+                    f"The {'step' if role.is_step else 'check'} {role.name!r} was never called.{crash} "
+                    "Either no case takes its branch, or the code calls another function: one that was "
+                    "defined again since, another object's method, or one in another process. Add a case "
+                    "that reaches it, or leave it out."
                 )
         for name in sorted((self._answered & self._reached) - self._with_output):
             if is_complete and not self._crash and (name != RESULT or not self._app[RESULT].handoffs):
@@ -99,16 +99,16 @@ class Findings:
             )
         if is_alone and (ungraded := [name for name in steps if name in self._reached - self._answered]):
             notes.append(
-                f"With no golden answers, {_quoted(ungraded)} could only be watched. Its real outputs went on, "
-                "and any mistakes in them count against the steps after it."
+                f"With no golden answers, {_quoted(ungraded)} could only be watched. Its real outputs went "
+                "on, and any mistakes in them count against the steps after it."
             )
         if unreached := [name for name in steps if name not in self._reached]:
             notes.append(f"No case reached {_quoted(unreached)}.")
         if self._by_conduct:
             notes.append(
                 f"What {_quoted(sorted(self._by_conduct))} returns is no yes or no. It counts as a rejection "
-                "where the code then called the step again or handed the task over, which misses one that the "
-                "code overrules. accepts= says how to read it."
+                "where the code then called the step again or handed the task over, which misses one that "
+                "the code overrules. accepts= says how to read it."
             )
         for name, graded in self._graded.items():
             if keys := [str(key) for key in graded.keys.found if key != name and graded.keys.had_choice]:

@@ -67,7 +67,7 @@ class Handle:
         return [(parameter, hints.get(name, Any)) for name, parameter in parameters.items()]
 
     def inputs_of(self, case: Case) -> dict[str, Any]:
-        inputs, taken = dict(readable(case.inputs)), {}
+        inputs, taken = dict(readable(case.inputs)), dict[str, Any]()
         for parameter, kind in self._parameters:
             if parameter.kind is parameter.VAR_KEYWORD:
                 taken |= inputs

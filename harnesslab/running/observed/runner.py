@@ -94,7 +94,7 @@ class ObservedRunner(Runner):
         with self.gateway.sharing(runs.case.id, repeat):
             try:
                 played = await self._play(runs, repeat, Rerun()) if modes.whole else None
-                whole = played and await self._task(Run(runs, repeat, END_TO_END), played)
+                whole = await self._task(Run(runs, repeat, END_TO_END), played) if played else None
             except NotRecorded:
                 if not modes.alone:
                     raise
@@ -209,7 +209,7 @@ class ObservedRunner(Runner):
             )
 
     def _may_stop(self, run: Run, trace: Trace) -> bool:
-        """Whether the steps under measurement are through, and one has left the path of the golden answers."""
+        """Whether the steps under measurement are through, and one has not given its golden answer."""
         calls = {
             name: calls for name, calls in trace.calls.items() if name != RESULT and name not in run.episodes
         }

@@ -30,7 +30,7 @@ def _repeated(call: Call, source: Call) -> Given:
 
 
 def _accepting(call: Call, subject: Call) -> Given:
-    """A golden answer is not held to the step's check. If an earlier call shows how that accepts, it is not run."""
+    """A golden answer passes the step's check, which need not run if an earlier call shows how it says so."""
     check, given = call.role.check, list(call.arguments.values())
     assert check is not None
     sources = [
@@ -56,7 +56,7 @@ def _accepting(call: Call, subject: Call) -> Given:
 
 
 class Rerun:
-    """With nothing added, the code runs as it is. `may_stop` is asked before each step that is new to a run."""
+    """With nothing added, the code runs as it is. `may_stop` is asked before each step's first call."""
 
     def __init__(self, may_stop: Callable[[Trace], bool] = lambda _: False) -> None:
         self._may_stop = may_stop

@@ -62,7 +62,8 @@ class Session:
 
     def _install(self, watches: ExitStack, doubles: ExitStack) -> None:
         roles = [role for role in self._app.roles if not role.node]
-        for role, layer in [(role, layer) for role in roles for layer in layers_of(role.function)]:
+        layers = [(role, layer) for role in roles for layer in layers_of(role.function)]
+        for role, layer in layers:
             parameters = inspect.signature(layer.function).parameters.values()
             names = tuple(each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD)
             watches.enter_context(wrapped(layer.function, partial(self._watch, role, layer, names)))

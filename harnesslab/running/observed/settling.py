@@ -12,7 +12,7 @@ from harnesslab.running.rows import Row
 
 
 def _with_one_ending(rows: list[Row], place: Mapping[str, int]) -> list[Row]:
-    """A task that a step ended has no later rows. Where others ran after it in the table, `result` ends it."""
+    """A task that a step ended has no later rows. Where a later step has some, `result` ends it."""
     ran = [row for row in rows if not (row["skipped"] or row.get("is_echo"))]
     furthest = max((place[row["step"]] for row in ran), default=-1)
     endings = [row for row in ran if row["on_fail"] == "escalate" and row["step"] != RESULT]

@@ -29,6 +29,10 @@ def _is_bool(value: Any) -> bool:
     return isinstance(value, bool | np.bool_)
 
 
+def _bool(value: Any) -> bool | None:
+    return bool(value) if _is_bool(value) else None
+
+
 def _word(value: Any) -> bool | None:
     """What a text such as "PASS" or "No: too curt" says."""
     text = value.value if isinstance(value, Enum) else value
@@ -48,7 +52,7 @@ def _flat(returned: Any) -> Iterator[Path]:
 def _verdict_field(returned: Any, given: Any) -> tuple[Path, bool] | None:
     """The one field that says yes or no, and whether it accepts. A state that is passed on has others too."""
     paths, before = list(_flat(returned)), fields_of(given) or {}
-    for read in (lambda value: bool(value) if _is_bool(value) else None, _word):
+    for read in (_bool, _word):
         found = [(path, said) for path in paths if (said := read(at(returned, path))) is not None]
         if len(found) > 1:
             found = [(path, said) for path, said in found if before.get(path[0]) != at(returned, path[:1])]

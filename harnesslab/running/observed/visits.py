@@ -114,7 +114,7 @@ def _positions(calls: Sequence[Call], name: str, source: Any) -> dict[Hashable, 
 def _item_argument(
     calls: Sequence[Call], known: Any
 ) -> tuple[str | None, Mapping[Hashable, list[int]] | None]:
-    """The argument that tells one item from another; and if they come from something `known`, their places."""
+    """The argument that tells the items apart; and if they come from something `known`, their places."""
     distinct = {name: len({call.shapes.get(name) for call in calls}) for name in calls[0].shapes}
     varying = [name for name in distinct if distinct[name] > 1]
     for name in varying:

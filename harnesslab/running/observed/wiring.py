@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
-from itertools import permutations
+from itertools import islice, permutations
 from typing import Any
 
 from harnesslab.graders.common import needs_answer
@@ -16,31 +16,28 @@ Pair = tuple[str, str]
 """An earlier step and a later one."""
 _USUALLY = 0.8
 """In a smaller share of tasks, an output among a later step's arguments may be a coincidence."""
-_TASKS_TRACED = 200
+_TASKS_TRACED, _PIECES_TRACED = 200, 20
 
 
 def was_passed(output: Any, calls: Sequence[Call], inputs: Any = None) -> bool:
-    """Whether an output, or a piece of it that is not in the task's `inputs`, was among those calls' arguments."""
+    """Whether those calls were given an output or a piece of it, which the task's `inputs` do not have."""
     given = [value for call in calls for name, value in call.arguments.items() if name in call.read]
-    pieces = (
-        [
-            piece
-            for piece in list(parts_of(output, 2))[1:20]
-            if piece not in (None, "", True, False) and isinstance(piece, SCALARS)
-        ]
-        if not isinstance(output, SCALARS) and (fields_of(output) or isinstance(output, list | tuple))
-        else []
-    )
-    exactly = {shape(part) for part in parts_of(given) if isinstance(part, SCALARS)}
-    return any(
-        (
-            piece in exactly
-            and not any(piece == each for each in parts_of(inputs) if isinstance(each, SCALARS))
-        )
-        if isinstance(piece, SCALARS) and holds(inputs, piece)
-        else holds(given, piece)
-        for piece in [output, *pieces]
-    )
+    is_divisible = fields_of(output) or isinstance(output, list | tuple)
+    pieces = list(islice(parts_of(output, 2), 1, _PIECES_TRACED)) if is_divisible else []
+    pieces = [
+        piece for piece in pieces if isinstance(piece, SCALARS) and piece not in (None, "", True, False)
+    ]
+
+    def is_given(piece: Any) -> bool:
+        if isinstance(piece, SCALARS) and holds(inputs, piece):  # Then only an argument of its own shows it.
+            return _is_part(piece, given) and not _is_part(piece, inputs)
+        return holds(given, piece)
+
+    return any(map(is_given, [output, *pieces]))
+
+
+def _is_part(scalar: Any, whole: Any) -> bool:
+    return any(isinstance(part, SCALARS) and part == scalar for part in parts_of(whole))
 
 
 class Wiring:

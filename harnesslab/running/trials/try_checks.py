@@ -133,7 +133,8 @@ def try_checks(
     if not (rows := [row for row in rows if not (row["skipped"] or row["misrouted"])]):
         raise InputError(f"No case of the golden set reaches step {target.name!r}.")
     unseen = dict.fromkeys([CURRENT, *candidates], np.nan)
-    rejects = {(key := (row["case"], row["repeat"])): rejects.get(key, unseen) for row in rows}
+    episodes: list[Any] = [(row["case"], row["repeat"]) for row in rows]
+    rejects = {episode: rejects.get(episode, unseen) for episode in episodes}
     return CheckTrial(
         Attempts.of(frame_of(rows, [target])),
         pd.DataFrame([rejected for _, rejected in sorted(rejects.items())], dtype=float),

@@ -1,4 +1,4 @@
-"""One support desk in plain Python, in LangGraph and as a Pipeline, on a scripted model with planted faults."""
+"""One desk in plain Python, in LangGraph and as a Pipeline, on a scripted model with planted faults."""
 
 import importlib
 import re

@@ -331,7 +331,7 @@ class Opaque:
             lambda got: got.team.value,
         ),
         (Plain, {"team": "billing"}, lambda got: got.team),
-        (lambda team: (team, 1), ["billing", 1], lambda got: (got + ())[0]),
+        (lambda team: (team, 1), ["billing", 1], lambda got: type(got) is tuple and got[0]),
         (lambda team: team == "billing", "TRUE", lambda got: "billing" if got is True else "tech"),
         (len, "7", lambda got: "billing" if got + 0 == 7 else "tech"),
         (lambda team: {"n": len(team)}, {"n": "7"}, lambda got: "billing" if got["n"] + 0 == 7 else "tech"),
