@@ -6,8 +6,12 @@ import desk
 import harnesslab as hl
 
 
+def cited(reply: str) -> set[str]:
+    return set(re.findall(r"\b[ABT]\d\b", reply))
+
+
 def cites_the_same_article(reply: str, expected: str) -> bool:
-    return set(re.findall(r"\b[ABT]\d\b", reply)) == set(re.findall(r"\b[ABT]\d\b", expected))
+    return cited(reply) == cited(expected)
 
 
 pipeline = hl.observe(
