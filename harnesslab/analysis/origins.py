@@ -70,7 +70,8 @@ def is_logged(table: pd.DataFrame) -> "pd.Series[bool]":
 
 def origins_of(steps: Iterable[Episodes], *, any_assumed: bool = False) -> tuple[Origin, ...]:
     by_table: dict[int, list[Episodes]] = {}
-    for step in steps:
+    steps = list(steps)
+    for step in [step for step in steps if step.attempts.calls.any() or not step.is_watched] or steps:
         by_table.setdefault(id(step.frame), []).append(step)
     if not by_table:
         return (Origin("assumed"),) if any_assumed else ()

@@ -145,7 +145,8 @@ class Attempts:
         if len(self.modes) < 2:
             return self.frame
         same = [*EPISODE, "attempt", "probe", "output", "input_tokens", "cost", "replied_at"]
-        return self.frame.drop_duplicates(same)
+        originals_first = self.frame.sort_values("reused", kind="stable")
+        return originals_first.drop_duplicates(same).sort_index()
 
     def failures(self, step: str | None = None) -> pd.DataFrame:
         """Every attempt that was wrong, was rejected or has no verdict, for one step or for all.

@@ -104,6 +104,9 @@ class Meter:
         """What its function ends with, whatever that returns or raises."""
         return self.fault or self._refusal
 
+    def hands_over(self, is_done: Callable[[], bool], *, is_daemon: bool = False) -> None:
+        """Its function has started a thread or a job. Only observed code is waited for."""
+
     def end(self) -> None:
         """Its function has returned."""
         self._has_returned = True

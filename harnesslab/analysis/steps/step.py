@@ -203,7 +203,10 @@ class StepResult(Displayed):
 
     def on_rejections(self) -> list[str]:
         remarks = []
-        if self.pass_rate and not self.accuracy:
+        only_hands_off = (
+            isinstance(self.data, Episodes) and self.data.is_watched and "check" not in self.rejections
+        )
+        if self.pass_rate and not (self.accuracy or only_hands_off):
             again = f" Retries that pass: {full(self.retry_pass_rate)}." if self.retry_pass_rate else ""
             remarks.append(f"First attempts that pass the check: {full(self.pass_rate)}.{again}")
         if set(self.rejections) == {"handoff"}:

@@ -53,13 +53,18 @@ def _threads() -> Iterator[Replacement]:
         if meter := CURRENT.get():
             thread.run = _handed_over(meter, thread.run)  # type: ignore[method-assign]
         _under(None, start_thread, thread)
+        if isinstance(meter, Meter):
+            meter.hands_over(lambda: not thread.is_alive(), is_daemon=thread.daemon)
 
     def submit(
         pool: ThreadPoolExecutor, function: Callable[..., Any], /, *arguments: Any, **options: Any
     ) -> Any:
-        if meter := CURRENT.get():
-            return _under(None, submit_work, pool, _handed_over(meter, function), *arguments, **options)
-        return submit_work(pool, function, *arguments, **options)
+        if not (meter := CURRENT.get()):
+            return submit_work(pool, function, *arguments, **options)
+        future = _under(None, submit_work, pool, _handed_over(meter, function), *arguments, **options)
+        if isinstance(meter, Meter):
+            meter.hands_over(future.done)
+        return future
 
     yield threading.Thread, "start", start
     yield ThreadPoolExecutor, "submit", submit

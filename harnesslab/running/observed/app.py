@@ -12,9 +12,9 @@ from harnesslab.harness.exact import default_grader
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.step import Step
 from harnesslab.harness.verdict import Grader
+from harnesslab.running.observed.calls import RESULT, HandedOff, Role
 from harnesslab.running.observed.handles import Handle, handle_of
-from harnesslab.running.observed.swapping import layers_of
-from harnesslab.running.observed.trace import RESULT, HandedOff, Role
+from harnesslab.running.observed.swapping import copy_of, layers_of
 from harnesslab.running.observed.verdicts import OwnCheck
 
 Watchable = Callable[..., Any] | str
@@ -96,7 +96,7 @@ def _role(handle: Handle, thing: Watchable, what: str, name: str | None = None, 
     if node := handle.node_of(thing):
         return Role(name or node, handle.nodes[node], node, **fields)
     _require_watchable(thing, what)
-    return Role(name or _name_of(thing), thing, **fields)
+    return Role(name or _name_of(thing), thing, body=copy_of(layers_of(thing)[-1].function), **fields)
 
 
 def _step_roles(handle: Handle, steps: Any, others: Sequence[Role]) -> list[Role]:
@@ -121,15 +121,17 @@ def _step_roles(handle: Handle, steps: Any, others: Sequence[Role]) -> list[Role
 
 
 def _doubles(handle: Handle, doubles: Mapping[Any, Any]) -> list[tuple[Any, Any]]:
-    pairs = [(handle.function_of(real), double) for real, double in doubles.items()]
-    for real, double in pairs:
-        _require_watchable(real, "The side effect", is_double=True)
+    for real, double in doubles.items():
+        name = handle.node_of(real) or _name_of(real)
         if not callable(double):
-            raise InputError(f"The double of {_name_of(real)} must be a function, not {double!r:.60}.")
+            raise InputError(f"The double of {name} must be a function, not {double!r:.60}.")
+        if handle.node_of(real):
+            continue
+        _require_watchable(real, "The side effect", is_double=True)
         is_async = any(inspect.iscoroutinefunction(layer.function) for layer in layers_of(real))
         if inspect.iscoroutinefunction(double) and not is_async:
-            raise InputError(f"The double of {_name_of(real)} is async, and that function is not.")
-    return pairs
+            raise InputError(f"The double of {name} is async, and that function is not.")
+    return list(doubles.items())
 
 
 def observe(

@@ -6,8 +6,8 @@ from typing import Any
 
 from harnesslab.harness.attempt import Attempt, said
 from harnesslab.models.base import Place, Reply
+from harnesslab.running.observed.calls import Call
 from harnesslab.running.observed.graded import Graded
-from harnesslab.running.observed.trace import Call
 from harnesslab.running.observed.verdicts import UNKNOWN
 from harnesslab.running.observed.visits import Tries, Visit
 
@@ -69,6 +69,15 @@ def _attempts_in(call: Call, place: Place, graded: Graded, answer: Any) -> Itera
             heard = until
         else:
             checks = [*inside, *checks]
+    for error, until in () if call.judgements != call.later_judgements else call.failures:
+        yield Attempt(
+            place,
+            rejected_by="exception",
+            reason=said(error),
+            exception=error,
+            replies=call.replies[heard:until],
+        )
+        heard = until
     yield _judged(last, checks, call.replies[heard:])
 
 
@@ -118,6 +127,9 @@ def attempts_of(visit: Visit, place: Place, graded: Graded, answer: Any) -> list
         _attempts_at(tries, place, graded, each) for tries, each in zip(visit.items, answers, strict=True)
     ]
     attempts = by_item[0]
+    attempts[0].replies[:0] = [reply for call in visit.turns for reply in call.replies]
+    if visit.is_chosen:
+        attempts = [Attempt(place, attempts[-1].output, has_output=attempts[-1].has_output)]
     if visit.fans_out:
         attempts = [_together(by_item, number, visit) for number in range(max(map(len, by_item)))]
     for attempt in attempts[:-1]:

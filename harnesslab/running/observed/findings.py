@@ -1,13 +1,15 @@
 """What a measurement of observed code shows about the way in which it was watched."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import combinations
 
 from harnesslab.errors import InputError
 from harnesslab.running.observed.app import Observed
+from harnesslab.running.observed.calls import RESULT, Role
 from harnesslab.running.observed.graded import Graded
 from harnesslab.running.observed.played import Played
-from harnesslab.running.observed.trace import RESULT, Role
+from harnesslab.running.rows import Row
 from harnesslab.views.formats import listed, plural
 
 _ENOUGH_TO_TELL = 3
@@ -32,8 +34,10 @@ class Findings:
         self.watched, self.blocked, self.unmeasured = Counter[str](), set[str](), Counter[str]()
         self._reached, self._with_output = {RESULT}, set[str]()
         self._checks_called, self._by_conduct = set[Role](), set[str]()
-        self._redone: dict[Role, Counter[tuple[bool, bool]]] = defaultdict(Counter)
-        """For each check, its verdicts by whether the step was called again."""
+        self._conduct: dict[Role, Counter[tuple[bool, str]]] = defaultdict(Counter)
+        """For each check, whether it seemed to accept, and what the code did next."""
+        self._alone: dict[tuple[str, str], Counter[tuple[bool, bool]]] = defaultdict(Counter)
+        """For a step and a later one, whether each was right alone."""
         self._crash: BaseException | None = None
 
     def add(self, played: Played) -> None:
@@ -48,14 +52,37 @@ class Findings:
                 for check in call.later_judgements:
                     if check.is_read_from_conduct:
                         self._by_conduct.add(check.role.name)
-                    if is_telling and not (call.source or call.is_golden or (is_last and played.handoff)):
-                        seems_to_accept = check.is_read_from_conduct or bool(check.verdict)
-                        self._redone[check.role][seems_to_accept, not is_last] += 1
+                    if is_telling and not (call.source or call.is_golden):
+                        is_over = played.handoff and played.after(name) == [RESULT]
+                        then = "again" if not is_last else "person" if is_over else "on"
+                        self._conduct[check.role][
+                            check.is_read_from_conduct or bool(check.verdict), then
+                        ] += 1
+
+    def add_alone(self, grades: Mapping[str, bool | None]) -> None:
+        known = [(name, grade) for name, grade in grades.items() if grade is not None]
+        for (earlier, was_right), (later, is_right) in combinations(known, 2):
+            self._alone[earlier, later][was_right, is_right] += 1
+
+    def _is_misread(self, role: Role, rows: Sequence[Row]) -> bool:
+        """Whether the code, or the grades, show that a check's yes means no."""
+        did = self._conduct[role]
+        if not did[False, "on"] or did[False, "again"] or did[False, "person"]:
+            return False
+        firsts = [row for row in rows if row["step"] in role.checked and row["attempt"] == 1]
+        pairs = Counter(
+            (row["correct"], row["check_passed"]) for row in firsts if row["rejected_by"] in (None, "check")
+        )
+        is_contrary = min(pairs[True, False], pairs[False, True]) > 4 * (
+            pairs[True, True] + pairs[False, False]
+        )
+        is_ending = did[True, "person"] >= _ENOUGH_TO_TELL and not did[True, "on"]
+        return did[True, "again"] >= _ENOUGH_TO_TELL or is_ending or is_contrary
 
     def has_rows(self, step: str) -> bool:
         return step in self._reached or step in self._answered
 
-    def require_sound(self, *, is_complete: bool) -> None:
+    def require_sound(self, rows: Sequence[Row], *, is_complete: bool) -> None:
         """Refuse numbers that would describe the watching, and not the code."""
         for role in (role for role in self._app.roles if role.is_named and is_complete):
             is_reached = role.name in self._reached if role.is_step else role in self._checks_called
@@ -70,11 +97,11 @@ class Findings:
         for name in sorted((self._answered & self._reached) - self._with_output):
             if is_complete and not self._crash and (name != RESULT or not self._app[RESULT].handoffs):
                 raise InputError(f"{name!r} has expected answers, but never returned anything to grade.")
-        for role, counts in self._redone.items():
-            if counts[True, True] >= _ENOUGH_TO_TELL and counts[False, False] and not counts[False, True]:
+        for role in self._conduct:
+            if role.check and not role.check.accepts and self._is_misread(role, rows):
                 raise InputError(
-                    f"The code calls {role.checked[0]!r} again when {role.name} seems to accept its output, "
-                    "and goes on when it seems to reject it. Say how to read what it returns, as in "
+                    f"The check {role.name!r} seems to be read the wrong way round: the code goes on with "
+                    "the outputs that it seems to reject. Say how to read what it returns, as in "
                     f"accepts={{{role.checked[0]!r}: lambda problems: not problems}}."
                 )
 
@@ -102,6 +129,14 @@ class Findings:
                 f"With no golden answers, {_quoted(ungraded)} could only be watched. Its real outputs went "
                 "on, and any mistakes in them count against the steps after it."
             )
+        for (earlier, later), both in self._alone.items():
+            is_tied = both[False, False] >= 2 * _ENOUGH_TO_TELL and not both[False, True]
+            if is_tied and both[True, True] > 2 * both[True, False] and not self.watched[earlier]:
+                notes.append(
+                    f"“{later}” failed in all {both[False, False]:,} tasks in which “{earlier}” did, even on "
+                    "its golden answer. Either those cases are hard for both, or the code passes the real "
+                    f"output on by another way, and the impact of “{earlier}” is then understated."
+                )
         if unreached := [name for name in steps if name not in self._reached]:
             notes.append(f"No case reached {_quoted(unreached)}.")
         if self._by_conduct:

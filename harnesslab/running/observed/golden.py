@@ -14,13 +14,15 @@ from harnesslab.errors import InputError, choices
 from harnesslab.files.golden import Golden, as_cases, read_cases
 from harnesslab.graders.common import needs_answer
 from harnesslab.running.observed.app import Observed
-from harnesslab.running.observed.trace import RESULT
+from harnesslab.running.observed.calls import RESULT
 
 
 def _by_step(case: Case, app: Observed) -> Case:
     """With the columns `expected.<step>.<key>` gathered into one answer for that step."""
     if not isinstance(case.expected, Mapping):
         return case
+    if not case.expected:
+        return replace(case, expected=None)
     answers: dict[Any, Any] = {}
     for name, answer in case.expected.items():
         step, _, key = str(name).partition(".")

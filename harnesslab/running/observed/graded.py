@@ -10,9 +10,10 @@ from harnesslab.graders.common import is_common
 from harnesslab.graders.judge import Judge
 from harnesslab.harness.exact import default_grader, exact
 from harnesslab.harness.step import Step
-from harnesslab.running.observed.objects import Path, at, holds, slots_of, with_part
+from harnesslab.running.observed.calls import RESULT, Call
+from harnesslab.running.observed.objects import Path, at, slots_of, with_part
 from harnesslab.running.observed.stand_ins import typed
-from harnesslab.running.observed.trace import RESULT, Call
+from harnesslab.running.observed.state import stores
 from harnesslab.running.observed.updates import KeyFinder, paths_by_key, to_text
 from harnesslab.running.observed.validated import Validated
 from harnesslab.running.observed.verdicts import UNKNOWN
@@ -75,7 +76,7 @@ class Graded:
         call = next((call for call in calls if call.has_output), calls[0])
         if self._has_update:
             return self._update_with(call, answer)
-        if call.changed and (self._update_of(call) is not None or holds(call.changed, call.returned)):
+        if call.changed and (self._update_of(call) is not None or stores(call.changed, call.returned)):
             return UNKNOWN  # Later steps may read the real output where this one has put it.
         if call.returned is None:
             return typed(answer, self._example, self._annotation)

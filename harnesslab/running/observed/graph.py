@@ -2,19 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 from uuid import uuid4
 
 from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.errors import GraphInterrupt
-from langgraph.graph.state import CompiledStateGraph
+from langgraph.graph.state import CompiledStateGraph, StateGraph
 
 from harnesslab.data.cases import Case, is_blank
 from harnesslab.data.media import readable
 from harnesslab.data.values import spelling
 from harnesslab.errors import InputError, choices
+from harnesslab.running.observed.calls import HandedOff, Role
 from harnesslab.running.observed.handles import Handle, hints_of, typed_input
-from harnesslab.running.observed.trace import HandedOff, Role, current_trace
+from harnesslab.running.observed.trace import current_trace
 
 
 class _Node(Runnable[Any, Any]):
@@ -88,10 +89,17 @@ class Graph(Handle):
             )
         return taken
 
-    def starter(self, roles: Sequence[Role]) -> Callable[[dict[str, Any]], Any]:
+    def starter(
+        self, roles: Sequence[Role], doubles: Sequence[tuple[Any, Any]]
+    ) -> Callable[[dict[str, Any]], Any]:
         by_node, (state, context) = {role.node: role for role in roles}, self._schemas
+        works = {name: node.bound for name, node in self._graph.nodes.items()}
+        for real, double in doubles:
+            if name := self.node_of(real):  # As a node of a graph, it gets what a node may ask for.
+                builder = StateGraph(self._graph.builder.state_schema).add_node("double", double)
+                works[name] = cast(Runnable[Any, Any], builder.nodes["double"].runnable)
         nodes = {
-            name: node.copy({"bound": _Node(by_node[name], node.bound)}) if name in by_node else node
+            name: node.copy({"bound": _Node(by_node[name], works[name]) if name in by_node else works[name]})
             for name, node in self._graph.nodes.items()
         }
         # Nothing is written to the user's checkpoints, and no cached node goes unseen.

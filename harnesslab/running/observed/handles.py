@@ -12,8 +12,8 @@ from harnesslab.data.cases import Case, is_blank
 from harnesslab.data.media import readable
 from harnesslab.data.values import spelling
 from harnesslab.errors import InputError, choices
+from harnesslab.running.observed.calls import HandedOff, Role
 from harnesslab.running.observed.swapping import caches_in
-from harnesslab.running.observed.trace import HandedOff, Role
 from harnesslab.running.typed import as_type
 
 
@@ -54,9 +54,6 @@ class Handle:
         """The node that has that name, or that runs that function."""
         return None
 
-    def function_of(self, thing: Any) -> Any:
-        return self.nodes[node] if isinstance(thing, str) and (node := self.node_of(thing)) else thing
-
     @cached_property
     def _parameters(self) -> list[tuple[inspect.Parameter, Any]]:
         function = self.function
@@ -83,7 +80,9 @@ class Handle:
                 )
         return taken
 
-    def starter(self, roles: Sequence[Role]) -> Callable[[dict[str, Any]], Any]:
+    def starter(
+        self, roles: Sequence[Role], doubles: Sequence[tuple[Any, Any]]
+    ) -> Callable[[dict[str, Any]], Any]:
         """What does one task, given its inputs."""
         by_position = [each.name for each, _ in self._parameters if each.kind is each.POSITIONAL_ONLY]
         is_cached = self.function in caches_in(self.function)

@@ -1,5 +1,6 @@
 """A finished run of observed code, read as the episodes of its steps."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -9,22 +10,32 @@ from harnesslab.data.cases import ESCALATE
 from harnesslab.errors import InputError
 from harnesslab.graders.common import right_output
 from harnesslab.harness.attempt import Attempt, said
+from harnesslab.harness.verdict import Verdict
 from harnesslab.models.base import Place
 from harnesslab.models.transport import causes
 from harnesslab.running.case_runs import CaseRuns, are_equal
 from harnesslab.running.observed.app import Observed
+from harnesslab.running.observed.calls import RESULT, Call
 from harnesslab.running.observed.episodes import attempts_of
 from harnesslab.running.observed.graded import Graded
-from harnesslab.running.observed.objects import shape
-from harnesslab.running.observed.trace import RESULT, Call, Trace
+from harnesslab.running.observed.objects import fields_of, holds, shape
+from harnesslab.running.observed.trace import Trace
 from harnesslab.running.observed.verdicts import UNKNOWN
-from harnesslab.running.observed.visits import Visit, read_from_conduct, visits_of
+from harnesslab.running.observed.visits import Visit, depth_of, visits_of
 
 
 def answer_of(app: Observed, runs: CaseRuns, step: str) -> Any:
     """The step's golden answer as an output, or None."""
     label = runs.labels.get(step)
     return None if label is None or label is ESCALATE else right_output(app[step].grade, label)
+
+
+def _are_alike(call: Call, other: Call) -> bool:
+    """Whether the other is about the same thing, and no next item."""
+    first, then = (
+        next((part for name, part in each.shapes.items() if name != "self"), None) for each in (call, other)
+    )
+    return bool(call.role.node) or first == then or (isinstance(first, str) and first in str(then))
 
 
 class Played:
@@ -42,7 +53,7 @@ class Played:
             self._root.returned = self._in_order_of_writing(self._root.returned)
         self.handoff = self._handoff()
         """Why the task went to a person, if it did."""
-        read_from_conduct(trace, is_handed_off=bool(self.handoff))
+        self._read_from_conduct()
         self._attempts: dict[str, list[list[Attempt]]] = {}
 
     def _in_order_of_writing(self, state: Any) -> Any:
@@ -83,6 +94,31 @@ class Played:
             raise InputError(f"escalates_if failed on case {self.trace.case!r}: {said(error)}.") from None
         return self.trace.handoff
 
+    def _chosen(self, step: str) -> Call | None:
+        """The call whose output went on, if that is not the step's last: as of several samples, the best."""
+        calls = [call for call in self.calls[step] if call.has_output]
+        if len(calls) < 2 or calls[0].role.node or step == RESULT:
+            return None
+        later = [call for other in self.calls.values() for call in other if calls[-1].precedes(call)]
+        given = [each.returned if each is self._root else each.arguments for each in later]
+        went_on = [call for call in calls if holds(given, call.returned)]
+        return went_on[-1] if went_on and calls[-1] not in went_on else None
+
+    def _read_from_conduct(self) -> None:
+        """A check whose return value gives no verdict rejected what the code did again, or handed over."""
+        for step, calls in self.calls.items():
+            checks = [(call, each) for call in calls for each in call.judgements if each.verdict is None]
+            chosen = self._chosen(step) if checks else None
+            is_single = self.answer(step) is not None and not depth_of(self.answer(step))
+            for call, check in ((call, check) for call, check in checks if check.has_output):
+                again = (other for other in calls if check.precedes(other))
+                is_redone = (
+                    any(is_single or _are_alike(call, other) for other in again) and call is not chosen
+                )
+                is_handed_over = self.handoff and not (self._last and check.precedes(self._last))
+                check.is_read_from_conduct = not check.is_inside(call)
+                check.verdict = Verdict(not (check.is_read_from_conduct and (is_redone or is_handed_over)))
+
     @property
     def is_finished(self) -> bool:
         """Whether the task came to an answer."""
@@ -121,6 +157,8 @@ class Played:
             visits[step] = [Visit([calls])]
             if step != RESULT:
                 visits[step] = visits_of(calls, known, self.answer(step), self._graded[step].deepest)
+            if not visits[step][0].fans_out and (chosen := self._chosen(step)):
+                visits[step].append(Visit([[chosen]], is_chosen=True))
             known.append({step: [tries[-1].returned for tries in visits[step][0].items]})
         return visits
 
@@ -147,15 +185,39 @@ class Played:
         }
         return {step: last.output for step, last in lasts.items() if last.has_output}
 
+    def after(self, step: str) -> list[str]:
+        """The steps that ran after that one's last call."""
+        return [name for name, calls in self.calls.items() if self.calls[step][-1].precedes(calls[-1])]
+
     def standing_in(self, step: str) -> list[tuple[Call, Any]] | None:
         """For each item's first call, what it returns with the golden answer. None if that cannot be made."""
         visit, answer = self.visits[step][0], self.answer(step)
         if answer is None or (answers := visit.answers(answer)) is None:
             return None
         values = [self._graded[step].standing_in(*pair) for pair in zip(visit.items, answers, strict=True)]
-        if any(value is UNKNOWN for value in values):
+        if any(value is UNKNOWN for value in values) or self._leaves_trace(visit.items[0][0], values[0]):
             return None
         return [(tries[0], value) for tries, value in zip(visit.items, values, strict=True)]
+
+    def _leaves_trace(self, call: Call, golden: Any) -> bool:
+        """Whether a node has also put its wrong answer into a key that is read later, such as a prompt."""
+        real, put = (fields_of(each) or {} for each in (call.returned, golden))
+        if not call.role.node or real.keys() != put.keys():
+            return False
+        wrong = [
+            value
+            for key, value in real.items()
+            if isinstance(value, str) and value.strip() and value != put[key]
+        ]
+        read = {
+            key for calls in self.calls.values() for each in calls if call.precedes(each) for key in each.read
+        }
+        texts = [
+            text
+            for key in read
+            if isinstance(text := put.get(key), str) and text == real[key] != call.arguments.get(key)
+        ]
+        return any(re.search(rf"\b{re.escape(value)}\b", text) for value in wrong for text in texts)
 
     def is_as_golden(self, step: str) -> bool:
         """Whether the code went on just as it would have with the golden answer."""

@@ -20,6 +20,7 @@ from harnesslab.running.calls.gateway import Gateway
 from harnesslab.running.case_runs import CaseRuns, GradedEpisode, Run
 from harnesslab.running.modes import Modes
 from harnesslab.running.observed.app import Observed
+from harnesslab.running.observed.calls import RESULT
 from harnesslab.running.observed.findings import Findings
 from harnesslab.running.observed.graded import Graded
 from harnesslab.running.observed.handles import hints_of
@@ -28,9 +29,9 @@ from harnesslab.running.observed.played import Played, answer_of
 from harnesslab.running.observed.scripts import Rerun
 from harnesslab.running.observed.session import Session
 from harnesslab.running.observed.settling import settled
-from harnesslab.running.observed.trace import RESULT, Trace
+from harnesslab.running.observed.trace import Trace
 from harnesslab.running.observed.visits import depth_of, list_in
-from harnesslab.running.observed.wiring import Wiring, was_passed
+from harnesslab.running.observed.wiring import Wiring
 from harnesslab.running.rows import Row, input_shown, patched_row, skipped_row
 from harnesslab.running.runner import OnEpisode, Runner
 
@@ -80,7 +81,7 @@ class ObservedRunner(Runner):
         return {EVERYTHING, *self._wiring.builds_on[step]}
 
     def require_fair(self, rows: Sequence[Row], *, is_complete: bool) -> None:
-        self._findings.require_sound(is_complete=is_complete)
+        self._findings.require_sound(rows, is_complete=is_complete)
         super().require_fair([row for row in rows if not row["skipped"]], is_complete=is_complete)
 
     async def _play(self, runs: CaseRuns, repeat: int, script: Rerun) -> Played:
@@ -106,7 +107,8 @@ class ObservedRunner(Runner):
         return bool(whole) or not modes.whole
 
     def _note_first_run(self, run: Run, played: Played) -> None:
-        self._wiring.add(played.calls, played.outputs, dict(run.of.case.inputs))
+        rejected = [name for name in played.calls if played.attempts(name)[-1][-1].rejected_by]
+        self._wiring.add(played.calls, played.outputs, dict(run.of.case.inputs), rejected)
         crash = played.crash
         if isinstance(crash, Exception) and run.repeat == 1 and run.of.case.id in self._first_cases:
             self._note_crash(self._app[played.culprit or RESULT], crash)
@@ -169,8 +171,11 @@ class ObservedRunner(Runner):
                     visit == len(visits) - 1 and not played.is_finished and name in (played.culprit, RESULT)
                 )
                 graded = run.episodes[name] = await self._visit(run, played, name, visit, escalates=ends_it)
-                cells = {"follows_mistake": not is_clean, "is_echo": name == RESULT and bool(played.culprit)}
-                cells["is_dropped"] = bool(graded.episode.last.rejected_by) and self._is_dropped(played, name)
+                cells = {
+                    "follows_mistake": not is_clean,
+                    "is_echo": name == RESULT and bool(played.culprit),
+                    "gave_way_to": played.after(name) if graded.episode.last.rejected_by else (),
+                }
                 runs.rows += [row | cells for row in graded.rows]
                 if run.mode == END_TO_END and graded.episode.last.rejected_by == "check":
                     self._endings[name][graded.rows[-1]["on_fail"]] += 1
@@ -183,17 +188,6 @@ class ObservedRunner(Runner):
             if played.outputs.keys() - run.task.labels.keys() - {RESULT}:  # Somebody may label those.
                 first["golden_case"] = as_cell(case, run.task.labels)
         return run
-
-    @staticmethod
-    def _is_dropped(played: Played, name: str) -> bool:
-        """Whether a rejected output gave way to a later step's, as in a cascade."""
-        last, outputs = played.calls[name][-1], played.outputs
-        later = [step for step in outputs if step != RESULT and last.precedes(played.calls[step][-1])]
-        if name not in outputs or RESULT not in outputs:
-            return bool(later)
-        return bool(later) and not was_passed(
-            outputs[name], [replace(last, arguments={RESULT: outputs[RESULT]}, read={RESULT})]
-        )
 
     def _skip_the_rest(self, run: Run, ran: Sequence[str], *, is_finished: bool) -> None:
         rest = [step for step in self._app.steps if step.name not in ran]
@@ -242,6 +236,7 @@ class ObservedRunner(Runner):
                 row | {"skipped": False, "max_attempts": None, "on_fail": None, "calls": None, "cost": None}
             )
         self._findings.unmeasured.update(unknown)
+        self._findings.add_alone({name: graded.is_right for name, graded in run.episodes.items()})
         self._skip_the_rest(run, [*run.episodes, *unknown], is_finished=played.is_finished and is_through)
         return run
 

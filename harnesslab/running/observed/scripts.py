@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from harnesslab.running.observed.calls import RESULT, Call, Given
 from harnesslab.running.observed.objects import holds, is_data, kept, parts_of
-from harnesslab.running.observed.trace import RESULT, Call, Given, Trace
+from harnesslab.running.observed.trace import Trace
 from harnesslab.running.observed.verdicts import UNKNOWN
 
 MOST_EXTRA_CALLS = 25
@@ -18,6 +19,7 @@ def _repeated(call: Call, source: Call) -> Given:
 
     def amend(_: Any) -> Any:
         if not source.changed:
+            call.failures += source.failures
             call.replies += [replace(reply, reused=True) for reply in source.replies]
             call.judgements += [
                 replace(each, parent=call) for each in source.judgements if each.is_inside(source)
@@ -82,14 +84,15 @@ class Rerun:
             return self._for_check(call)
         step = call.role.name
         if step not in self._known:
-            if step != RESULT and step not in trace.calls and self._may_stop(trace):
-                raise trace.stop()
+            if step != RESULT and step not in trace.calls and (trace.cuts or self._may_stop(trace)):
+                trace.cut()
             return None
         left = self._left[step]
         if not left and step in self._golden:
             self._extra[step] += 1
             if self._extra[step] > MOST_EXTRA_CALLS:
-                raise trace.stop()
+                trace.cut()
+                return None
             left += self._known[step]
         if not left:
             return None

@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import inspect
+import math
 import threading
 import time
 from collections.abc import AsyncIterator, Callable
@@ -12,32 +13,32 @@ from functools import partial
 from typing import Any
 
 from harnesslab.errors import InputError
-from harnesslab.harness.meter import finished, is_pending
+from harnesslab.harness.meter import CURRENT, Meter, finished, is_pending
 from harnesslab.models.base import Place
 from harnesslab.running.blocking import loop_named
 from harnesslab.running.calls.gateway import Gateway
 from harnesslab.running.observed.app import Observed
+from harnesslab.running.observed.calls import RESULT, Role
 from harnesslab.running.observed.objects import kept
 from harnesslab.running.observed.swapping import Layer, bypassed, caches_in, layers_of, wrapped
-from harnesslab.running.observed.trace import RESULT, Role, Script, Stop, Trace, current_trace
+from harnesslab.running.observed.trace import Script, Stop, Trace, current_trace
 
 _LONGEST_WAIT = 3.0
-"""For tasks that are under way when a measurement is interrupted, in seconds."""
+"""For what a task leaves running, and for the tasks under way at an interrupt, in seconds."""
 _IN_DOUBLE = contextvars.ContextVar[Any]("harnesslab_double", default=None)
 
 
-def _through_double(
-    layer: Layer, double: Callable[..., Any], proceed: Callable[..., Any], arguments: Any, options: Any
-) -> Any:
-    if not layer.is_called_with(arguments, options):
-        return proceed(*arguments, **options)
-    if _IN_DOUBLE.get() is double:
-        raise InputError(f"The double of {layer.function.__name__} calls the function that it replaces.")
-    token = _IN_DOUBLE.set(double)
-    try:
-        return double(*arguments[len(layer.bound) :], **options)
-    finally:
-        _IN_DOUBLE.reset(token)
+def _task_of_the_code(loop: asyncio.AbstractEventLoop, work: Any, **options: Any) -> asyncio.Task[Any]:
+    task: asyncio.Task[Any] = asyncio.Task(work, loop=loop, **options)
+    if isinstance(meter := CURRENT.get(), Meter):
+        meter.hands_over(task.done)
+    return task
+
+
+def _wait_until(is_done: Callable[[], bool], seconds: float = _LONGEST_WAIT) -> None:
+    ends, pause = time.monotonic() + seconds, 0.0005
+    while not is_done() and time.monotonic() < ends:
+        time.sleep(pause := min(2 * pause, 0.05))
 
 
 def _joined(pieces: Any) -> Any:
@@ -48,9 +49,31 @@ def _joined(pieces: Any) -> Any:
 class Session:
     def __init__(self, app: Observed, gateway: Gateway) -> None:
         self._app, self._gateway = app, gateway
-        self._start = app.handle.starter(app.roles)
+        self._start = app.handle.starter(app.roles, app.doubles)
         self._root = Role(RESULT, app.handle.function)
         self._under_way: dict[Trace, Future[Any] | None] = {}
+        self._left_running: list[tuple[Callable[[], bool], bool]] = []
+        self._is_over = False
+
+    def _through_double(
+        self,
+        layer: Layer,
+        double: Callable[..., Any],
+        proceed: Callable[..., Any],
+        arguments: Any,
+        options: Any,
+    ) -> Any:
+        """Once the measurement is over, only for the work that it has left running."""
+        is_ours = not self._is_over or ((trace := current_trace()) is not None and trace.session is self)
+        if not (is_ours and layer.is_called_with(arguments, options)):
+            return proceed(*arguments, **options)
+        if _IN_DOUBLE.get() is double:
+            raise InputError(f"The double of {layer.function.__name__} calls the function that it replaces.")
+        token = _IN_DOUBLE.set(double)
+        try:
+            return double(*arguments[len(layer.bound) :], **options)
+        finally:
+            _IN_DOUBLE.reset(token)
 
     def _watch(
         self, role: Role, layer: Layer, names: Any, proceed: Callable[..., Any], arguments: Any, options: Any
@@ -69,7 +92,7 @@ class Session:
             watches.enter_context(wrapped(layer.function, partial(self._watch, role, layer, names)))
         for real, double in self._app.doubles:
             for layer in (layer for layer in layers_of(real) if not layer.is_generator):
-                wrapper = partial(_through_double, layer, double)
+                wrapper = partial(self._through_double, layer, double)
                 doubles.enter_context(wrapped(layer.function, wrapper, is_innermost=True))
         for role in roles:
             for cache in caches_in(role.function):
@@ -85,42 +108,40 @@ class Session:
                 try:
                     yield
                 finally:
-                    await asyncio.to_thread(self._wait, _LONGEST_WAIT) if self._under_way else None
+                    if not (is_quiet := partial(self._is_quiet, daemons=bool(self._app.doubles)))():
+                        await asyncio.to_thread(_wait_until, is_quiet)
         finally:
-            if self._under_way:  # A thread cannot be ended, and must not reach the real side effects.
-                doubles.callback(self._wait, float("inf"))
-                threading.Thread(target=doubles.close, daemon=True).start()
-            else:
+            self._is_over = True
+            if self._is_quiet():
                 doubles.close()
+            else:  # A thread cannot be ended, and must not reach the real side effects.
+                doubles.callback(_wait_until, self._is_quiet, math.inf)
+                threading.Thread(target=doubles.close, daemon=True).start()
 
-    def _wait(self, seconds: float) -> None:
-        ends = time.monotonic() + seconds
-        while self._under_way and time.monotonic() < ends:
-            time.sleep(0.01)
+    def _is_quiet(self, *, daemons: bool = False) -> bool:
+        left = (is_done() for is_done, is_daemon in self._left_running if daemons or not is_daemon)
+        return not self._under_way and all(left)
 
     def _task(self, trace: Trace, inputs: dict[str, Any]) -> Any:
-        result = self._start(kept(inputs))
-        is_stream = inspect.isgenerator(result) or inspect.isasyncgen(result)
-        if is_pending(result):
-            # On a loop of its own, so that a blocking call in async code holds up only what it would anyway.
-            pending = asyncio.run_coroutine_threadsafe(self._awaited(trace, result), loop_named("observed"))
-            self._under_way[trace] = pending
-            result = pending.result()
-        return _joined(list(result)) if is_stream else result
-
-    async def _awaited(self, trace: Trace, pending: Any) -> Any:
-        with trace.busy():
-            return await finished(pending)
+        try:
+            result = self._start(kept(inputs))
+            is_stream = inspect.isgenerator(result) or inspect.isasyncgen(result)
+            if is_pending(result):
+                # On a loop of its own, so that a blocking call in async code holds up only what it would.
+                (loop := loop_named("observed")).set_task_factory(_task_of_the_code)
+                pending = self._under_way[trace] = asyncio.run_coroutine_threadsafe(finished(result), loop)
+                result = pending.result()
+            return _joined(list(result)) if is_stream else result
+        finally:  # What it has left running may still call a step or a model.
+            _wait_until(lambda: all(is_daemon or is_done() for is_done, is_daemon in trace.background))
 
     def _run(self, trace: Trace, inputs: dict[str, Any]) -> None:
         try:
-            with suppress(
-                Exception, Stop, BaseExceptionGroup, SystemExit
-            ):  # The trace has what became of it.
+            with suppress(Exception, Stop, BaseExceptionGroup, SystemExit):  # The trace has how it ended.
                 trace.call(self._root, lambda: self._task(trace, inputs), (), {})
-            while trace.running:  # Steps that ran beside the one at which the task ended.
-                time.sleep(0.002)
+            _wait_until(lambda: not trace.running, math.inf)
         finally:
+            self._left_running += [(is_done, daemon) for is_done, daemon in trace.background if not is_done()]
             del self._under_way[trace]
 
     async def play(self, case: str, repeat: int, inputs: dict[str, Any], script: Script) -> Trace:
@@ -128,11 +149,13 @@ class Session:
         trace = Trace(self._gateway, self, case, repeat, script)
         async with self._gateway.running(Place(RESULT, case, repeat), may_report=False):
             self._under_way[trace] = None
+            endings = self._gateway.in_thread(self._run, trace, inputs), trace.is_stuck.wait()
+            waiting = list(map(asyncio.ensure_future, endings))
             try:
-                await self._gateway.in_thread(self._run, trace, inputs)
+                await asyncio.wait(waiting, return_when=asyncio.FIRST_COMPLETED)
             finally:
                 trace.is_stopped = True
-                if pending := self._under_way.get(trace):
+                for pending in filter(None, [waiting[1], self._under_way.get(trace)]):
                     pending.cancel()
         if trace.fault:
             raise trace.fault

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from harnesslab.data.attempts import ISOLATED
+from harnesslab.data.attempts import END_TO_END, ISOLATED
 from harnesslab.running.case_runs import CaseRuns
-from harnesslab.running.observed.trace import RESULT
+from harnesslab.running.observed.calls import RESULT
 from harnesslab.running.observed.wiring import Wiring
 from harnesslab.running.rows import Row
 
@@ -29,6 +29,14 @@ def _with_one_ending(rows: list[Row], place: Mapping[str, int]) -> list[Row]:
     return [row for row in rows if place[row["step"]] <= furthest]
 
 
+def _add_fallbacks(alone: list[Row], whole: list[Row], wiring: Wiring) -> None:
+    """Golden answers never lead to a fallback, so it is measured where the whole task needed it."""
+    for name in {row["step"] for row in alone if row["skipped"] and wiring.is_fallback(row["step"])}:
+        if ran := [row for row in whole if row["step"] == name and row.get("visit") == 1]:
+            alone[:] = [row for row in alone if row["step"] != name]
+            alone += [row | {"mode": ISOLATED, "reused": row["calls"], "golden_case": None} for row in ran]
+
+
 def settled(runs: CaseRuns, wiring: Wiring, usual_ending: Mapping[str, str]) -> list[Row]:
     """`usual_ending` is what follows each step's last rejection."""
     place = {name: n for n, name in enumerate(wiring.order)}
@@ -36,6 +44,9 @@ def settled(runs: CaseRuns, wiring: Wiring, usual_ending: Mapping[str, str]) -> 
     for row in runs.rows:
         if place[row["step"]] >= place.get(row.get("patched", ""), 0):
             by_run[row["repeat"], row["mode"], row.get("patched")].append(dict(row))
+    for (repeat, mode, _), rows in by_run.items():
+        if mode == ISOLATED and (whole := by_run.get((repeat, END_TO_END, None))):
+            _add_fallbacks(rows, whole, wiring)
     kept = []
     for run, rows in by_run.items():
         task = runs.tasks[run]
@@ -44,10 +55,10 @@ def settled(runs: CaseRuns, wiring: Wiring, usual_ending: Mapping[str, str]) -> 
             name, follows_mistake = row["step"], row.pop("follows_mistake", False)
             is_unwanted = name in wiring.graded and name not in task.labels and name != RESULT
             is_astray = (name in results or follows_mistake) and not (row["skipped"] or task.should_escalate)
-            row["misrouted"] = is_unwanted and is_astray
+            row["misrouted"] = is_unwanted and is_astray and not wiring.is_fallback(name)
             row["on_fail"] = row["on_fail"] or usual_ending[name]
             row["visit"] = row.get("visit", 1)
-            if row.pop("is_dropped", False):
+            if any(map(wiring.is_fallback, row.pop("gave_way_to", ()))):
                 row["result"] = False
             row.pop("is_echo", None)
             kept.append(row)

@@ -106,13 +106,22 @@ def _forwarder(cells: int, is_async: bool) -> CodeType:
     return code
 
 
+def copy_of(function: FunctionType) -> FunctionType:
+    copy = FunctionType(
+        function.__code__,
+        function.__globals__,
+        function.__name__,
+        function.__defaults__,
+        function.__closure__,
+    )
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy
+
+
 class _Swap:
     def __init__(self, function: FunctionType) -> None:
         self._function, self._code = function, function.__code__
-        self._original = FunctionType(
-            self._code, function.__globals__, function.__name__, function.__defaults__, function.__closure__
-        )
-        self._original.__kwdefaults__ = function.__kwdefaults__
+        self._original = copy_of(function)
         self.wrappers: tuple[Wrapper, ...] = ()
         self._lends_signature = "__signature__" not in vars(function)
         if self._lends_signature:  # Frameworks read it to decide what to pass.

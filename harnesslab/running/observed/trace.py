@@ -6,130 +6,30 @@ import inspect
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Coroutine, Hashable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager, suppress
 from itertools import count
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.attempt import STOPS, said
 from harnesslab.harness.meter import CURRENT, Meter, Runtime
 from harnesslab.harness.verdict import Verdict
-from harnesslab.models.base import Place, Reply
+from harnesslab.models.base import Place
 from harnesslab.models.transport import NoAnswer, require_own_fault
 from harnesslab.running.capture.hooks import job_number
-from harnesslab.running.observed.objects import attributes_of, holds, is_data, kept, shape
-from harnesslab.running.observed.verdicts import OwnCheck
+from harnesslab.running.observed.calls import RESULT, Call, Given, Role
+from harnesslab.running.observed.objects import attributes_of, holds, kept, shape
+from harnesslab.running.observed.state import Reach
 
-RESULT = "result"
 MOST_CALLS = 100_000
 """Of steps and checks in one task."""
-
-
-class HandedOff(Exception):
-    """The task went to a person by other means than an exception of its own."""
+_MOST_CUTS, _MOST_STOPS = 3, 1000
+"""Code that catches every `Stop` is left to run on after that many, or else to end the measurement."""
 
 
 class Stop(BaseException):
     """Ends a run of the observed code. It is no `Exception`, so that the code's own retries let it pass."""
-
-
-@dataclass(eq=False)
-class Role:
-    """A watched function or node: a step, a `check` of the `checked` steps, or the way to a person."""
-
-    name: str
-    function: Any
-    node: str | None = None
-    is_named: bool = True
-    """False for a node that is a step only because it is in the graph."""
-    check: OwnCheck | None = None
-    checked: tuple[str, ...] = ()
-    is_handoff: bool = False
-
-    @property
-    def is_step(self) -> bool:
-        return not (self.check or self.is_handoff)
-
-
-@dataclass(eq=False)
-class Call:
-    """One call of a step or a check. `started` and `ended` count the events of its trace.
-
-    Attributes
-    ----------
-    arguments, shapes, read
-        By parameter; for a node, by the keys of its state, of which it looked at those in `read`.
-    lane
-        Where it ran. Lanes sort in the order in which the code handed its work to threads.
-    returned, handed
-        A copy of what it returned, and the very object that the caller got.
-    error
-        Why it has no outcome, which is no fault of the step's.
-    changed
-        What it changed about its arguments.
-    source, is_golden
-        For a call that was not made: the earlier one that it repeats, and whether with a golden answer.
-    judgements
-        The calls of checks on its output. Those with itself as `parent` were made inside it.
-    heard
-        For such a check, how many replies the step had by then.
-    """
-
-    role: Role
-    arguments: dict[str, Any]
-    parent: "Call | None"
-    lane: tuple[int, int]
-    started: int
-    shapes: dict[str, Hashable] = field(default_factory=dict)
-    read: set[str] = field(default_factory=set)
-    ended: int | None = None
-    returned: Any = None
-    handed: Any = None
-    exception: BaseException | None = None
-    error: str | None = None
-    was_awaited: bool = False
-    changed: dict[Any, Any] = field(default_factory=dict)
-    returns_argument: bool = False
-    replies: list[Reply] = field(default_factory=list)
-    seconds: float = 0.0
-    source: "Call | None" = None
-    is_golden: bool = False
-    judgements: list["Call"] = field(default_factory=list)
-    subject: "Call | None" = None
-    verdict: Verdict | None = None
-    is_read_from_conduct: bool = False
-    heard: int = 0
-
-    @property
-    def has_output(self) -> bool:
-        return self.ended is not None and not (self.exception or self.error)
-
-    @property
-    def later_judgements(self) -> list["Call"]:
-        return [each for each in self.judgements if each.ended is not None and not each.is_inside(self)]
-
-    @property
-    def is_rejected(self) -> bool:
-        verdicts = (each.verdict for each in self.later_judgements)
-        return not self.has_output or any(verdict is not None and not verdict for verdict in verdicts)
-
-    def is_inside(self, other: "Call") -> bool:
-        return self.parent is not None and (self.parent is other or self.parent.is_inside(other))
-
-    def precedes(self, other: "Call") -> bool:
-        """Whether the other's output can depend on this one's."""
-        return self.is_inside(other) or (self.ended is not None and self.ended < other.started)
-
-
-class Given(NamedTuple):
-    """What a call returns in place of its own result. `amend` makes that of the real one."""
-
-    source: Call | None
-    amend: Callable[[Any], Any]
-    is_golden: bool = False
-    must_run: bool = False
 
 
 class Script(Protocol):
@@ -159,6 +59,10 @@ class _CallMeter(Meter):
         # Requests are counted over the task, so that a retry or an item is never given another's reply.
         super().__init__(trace.runtime, place, loop=trace.loop, turns=trace.turns[place.step])
         self.trace, self.watched, self.replies = trace, call, call.replies
+        self.last_failure: tuple[Exception, int] | None = None
+
+    def hands_over(self, is_done: Callable[[], bool], *, is_daemon: bool = False) -> None:
+        self.trace.background.append((is_done, is_daemon))
 
 
 def current_trace() -> "Trace | None":
@@ -171,14 +75,52 @@ def _lane() -> tuple[int, int]:
     return job_number(), id(task) if task else threading.get_ident()
 
 
+def _inside_decorator(meter: _CallMeter, proceed: Callable[[], Any]) -> Any:
+    """A call of the function that is already under way. After an exception, it is a decorator's retry."""
+    if meter.last_failure:
+        meter.watched.failures.append(meter.last_failure)
+    meter.last_failure = None
+
+    @contextmanager
+    def noting() -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            with suppress(NoAnswer, *STOPS):
+                require_own_fault(error)
+                meter.last_failure = None if meter.failure else (error, len(meter.replies))
+            raise
+
+    async def awaited(pending: Coroutine[Any, Any, Any]) -> Any:
+        with noting():
+            return await pending
+
+    with noting():
+        result = proceed()
+    return awaited(result) if inspect.iscoroutine(result) else result
+
+
 class Trace:
-    """`fault` ends the whole measurement, and `handoff` says how the task went to a person."""
+    """The calls of one run, as they are made.
+
+    Attributes
+    ----------
+    calls
+        By step.
+    fault, handoff
+        What ends the whole measurement, and how the task went to a person.
+    background
+        For the threads and tasks that the code has started: whether each is done, and whether it is a daemon.
+    is_stuck
+        Set if the code will not stop.
+    """
 
     def __init__(self, runtime: Runtime, session: object, case: str, repeat: int, script: Script) -> None:
         self.runtime, self.loop, self.session = runtime, asyncio.get_running_loop(), session
         self.case, self.repeat, self._script = case, repeat, script
         self.calls: dict[str, list[Call]] = defaultdict(list)
-        """By step."""
+        self.background: list[tuple[Callable[[], bool], bool]] = []
+        self.is_stuck, self.cuts, self._stops = asyncio.Event(), 0, 0
         self.turns: dict[str, dict[str, int]] = defaultdict(dict)
         self.fault: Exception | None = None
         self.handoff: str | None = None
@@ -188,6 +130,25 @@ class Trace:
     def stop(self, fault: Exception | None = None) -> Stop:
         self.is_stopped, self.fault = True, self.fault or fault
         return Stop()
+
+    def cut(self) -> None:
+        """End the run, since the rest of it would show nothing."""
+        self.cuts += 1
+        if self.cuts <= _MOST_CUTS:
+            raise Stop
+
+    def _require_running(self) -> None:
+        if not self.is_stopped:
+            return
+        self._stops += 1
+        if self._stops > _MOST_STOPS + sum(map(len, self.calls.values())):
+            self.fault = self.fault or RunStopped(
+                f"Case {self.case!r} had to be stopped, but the code catches every exception and tries again "
+                "without end. Let it catch Exception, and not BaseException. Restart Python to end that loop."
+            )
+            self.loop.call_soon_threadsafe(self.is_stuck.set)
+            time.sleep(0.1)
+        raise Stop
 
     def call(
         self,
@@ -200,12 +161,12 @@ class Trace:
         """Make a call of a watched function, whose first parameters have those `names`."""
         outer = CURRENT.get()
         parent = outer.watched if isinstance(outer, _CallMeter) and outer.trace is self else None
-        if self.is_stopped:
-            raise Stop
+        self._require_running()
         if role.is_handoff:
             self.handoff = f"it went to {role.name}"
-        if role.is_handoff or (parent and parent.role is role):  # The latter is a decorator's, or recursion.
             return proceed(*arguments, **options)
+        if isinstance(outer, _CallMeter) and parent and parent.role is role:
+            return _inside_decorator(outer, lambda: proceed(*arguments, **options))
         named = {
             names[n] if n < len(names) else f"argument {n + 1}": each for n, each in enumerate(arguments)
         }
@@ -215,9 +176,8 @@ class Trace:
             arguments = (self._as_state(call, *arguments),)
         with self._lock:
             given = self._begin(call)
-        watched = [] if role.node or role.name == RESULT else list(named.values())
-        work = _Work(self, call, given, watched)
-        return work.do(lambda: proceed(*arguments, **options))
+        reach = Reach([] if role.node else list(named.values()), role.body)
+        return _Work(self, call, given, reach).do(lambda: proceed(*arguments, **options))
 
     def _as_state(self, call: Call, state: Any) -> Any:
         call.arguments = {str(key): value for key, value in attributes_of(state).items()} or call.arguments
@@ -288,14 +248,13 @@ class Trace:
 
 
 class _Work:
-    """One call under way, sync or async. `watched` are the arguments that it might change."""
+    """One call under way, sync or async."""
 
-    def __init__(self, trace: Trace, call: Call, given: Given | None, watched: list[Any]) -> None:
+    def __init__(self, trace: Trace, call: Call, given: Given | None, reach: Reach) -> None:
         self._trace, self._call, self._given, self._started = trace, call, given, time.perf_counter()
         step = f"{call.subject.role.name}: check" if call.subject else call.role.name
         self._meter = _CallMeter(trace, call, Place(step, trace.case, trace.repeat))
-        self._watched = watched
-        self._before = [{key: shape(part) for key, part in attributes_of(each).items()} for each in watched]
+        self._reach = reach
 
     def do(self, proceed: Callable[[], Any]) -> Any:
         if (given := self._given) and not given.must_run:
@@ -336,14 +295,8 @@ class _Work:
                 f"{call.role.name} cannot be watched: it returns a generator, which has no one value. Name "
                 "the function that reads it."
             )
-        for argument, before in zip(self._watched, self._before, strict=True):
-            after = attributes_of(argument).items()
-            call.changed |= {
-                key: kept(part)
-                for key, part in after
-                if is_data(part) and before.get(key, self) != shape(part)
-            }
-        call.returns_argument = any(result is argument for argument in self._watched)
+        call.changed = self._reach.changes(result) if not given or given.must_run else {}
+        call.returns_argument = any(result is argument for argument in self._reach.arguments)
         if given:
             call.source, call.is_golden = given.source, given.is_golden
             result = given.amend(result)
@@ -386,8 +339,11 @@ class _Work:
         self._end()
 
     def _end(self) -> None:
-        self._call.seconds = time.perf_counter() - self._started
+        call, trace = self._call, self._trace
+        call.seconds = time.perf_counter() - self._started
         self._meter.end()
-        self._trace.end(self._call)
-        if self._trace.is_stopped and self._call.role.name != RESULT:
+        is_stopped = trace.is_stopped or (trace.cuts and call.role.name == RESULT)
+        if call.role.name != RESULT or not is_stopped:  # What the code makes of being stopped is no result.
+            trace.end(call)
+        if is_stopped:
             raise Stop

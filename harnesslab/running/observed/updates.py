@@ -7,8 +7,8 @@ from harnesslab.data.parsing import as_number, is_number, structure
 from harnesslab.data.values import as_text, fold, spelling
 from harnesslab.errors import InputError
 from harnesslab.harness.exact import exact
+from harnesslab.running.observed.calls import RESULT, Call
 from harnesslab.running.observed.objects import Path, at, shape, slots_of
-from harnesslab.running.observed.trace import RESULT, Call
 
 _FINAL_KEYS = ("result", "answer", "final_answer", "output", "response", "reply")
 

@@ -7,8 +7,8 @@ from harnesslab.data.parsing import structure
 from harnesslab.data.values import as_text, fold
 from harnesslab.harness.exact import exact
 from harnesslab.running.asked_again import data_in
+from harnesslab.running.observed.calls import Call
 from harnesslab.running.observed.objects import Path, fields_of, is_data
-from harnesslab.running.observed.trace import Call
 from harnesslab.running.observed.updates import is_same_kind
 from harnesslab.running.observed.verdicts import UNKNOWN
 

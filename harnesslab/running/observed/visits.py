@@ -7,9 +7,8 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from harnesslab.data.parsing import structure
-from harnesslab.harness.verdict import Verdict
+from harnesslab.running.observed.calls import Call
 from harnesslab.running.observed.objects import parts_of, shape
-from harnesslab.running.observed.trace import Call, Trace
 
 Tries = list[Call]
 """A call, and its retries."""
@@ -25,12 +24,18 @@ class Visit:
         The one under which a node's answer has its list.
     sizes
         If each call gives a piece of the list, and not one element: how long each piece was.
+    turns
+        The calls before it in which an agent only asked for tools.
+    is_chosen
+        Whether it is an earlier call once more, since the code went on with that one's output.
     """
 
     items: list[Tries]
     fans_out: bool = False
     key: Any = None
     sizes: Sequence[int] | None = None
+    turns: Sequence[Call] = ()
+    is_chosen: bool = False
 
     @property
     def calls(self) -> list[Call]:
@@ -74,28 +79,26 @@ def depth_of(value: Any) -> int:
     return 1 + max(map(depth_of, value), default=0) if isinstance(value, list | tuple) else 0
 
 
-def read_from_conduct(trace: Trace, *, is_handed_off: bool) -> None:
-    """Give a verdict to each check whose return value says none.
-
-    It rejected if the code then called the step again, or sent the task straight to a person.
-    """
-    latest = max((call.started for calls in trace.calls.values() for call in calls), default=0)
-    for calls in trace.calls.values():
-        for call in calls:
-            for check in call.judgements:
-                if check.verdict is None and check.has_output:
-                    is_last = is_handed_off and check.started > latest
-                    is_redone = any(check.precedes(other) and _are_alike(call, other) for other in calls)
-                    check.verdict = Verdict(check.is_inside(call) or not (is_redone or is_last))
-                    check.is_read_from_conduct = not check.is_inside(call)
+def _asks_for_tools(call: Call) -> bool:
+    # Of a conversation in an update, only the last message is the node's own.
+    parts = parts_of(call.returned, 1 if call.role.node else 0)
+    messages = [part[-1] if isinstance(part, list) and part else part for part in parts]
+    return any(
+        getattr(each, "tool_calls", None) or getattr(each, "stop_reason", None) == "tool_use"
+        for each in messages
+    )
 
 
-def _are_alike(call: Call, other: Call) -> bool:
-    """Whether the other is about the same thing, and no next item."""
-    firsts = [
-        next((value for name, value in each.shapes.items() if name != "self"), None) for each in (call, other)
-    ]
-    return bool(call.role.node) or firsts[0] == firsts[1]
+def _with_turns(runs: list[Tries]) -> list[Visit]:
+    """An agent's requests for tools lead up to its answer, and are no answers themselves."""
+    visits, turns = [], list[Call]()
+    for tries in runs:
+        if tries is not runs[-1] and _asks_for_tools(tries[-1]):
+            turns += tries
+        else:
+            visits.append(Visit([tries], turns=turns))
+            turns = []
+    return visits
 
 
 def _positions(calls: Sequence[Call], name: str, source: Any) -> dict[Hashable, list[int]] | None:
@@ -205,7 +208,7 @@ def visits_of(
         overlap = any(not call.precedes(then) for call, then in pairwise(calls))
         fans_out = is_list_of_outputs or (bool(positions or overlap) and (answer is None or depth > 0))
     if not fans_out:
-        return [Visit([tries]) for tries in runs]
+        return _with_turns(runs)
     visits = []
     for items in _fanned_out(calls, name, positions) if name else [runs]:
         pieces = [output_of(tries[-1]) for tries in items]

@@ -1,15 +1,15 @@
 """How observed steps hang together, as far as their runs show: their order, and which builds on which."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from functools import cached_property
 from itertools import islice, permutations
 from typing import Any
 
 from harnesslab.graders.common import needs_answer
 from harnesslab.running.observed.app import Observed
+from harnesslab.running.observed.calls import RESULT, Call
 from harnesslab.running.observed.objects import SCALARS, fields_of, holds, parts_of, shape
-from harnesslab.running.observed.trace import RESULT, Call
 from harnesslab.running.results import TaskReads
 
 Pair = tuple[str, str]
@@ -52,17 +52,31 @@ class Wiring:
         self._affected: set[Pair] = set()
         self._routes: dict[Pair, dict[Hashable, set[bool]]] = defaultdict(lambda: defaultdict(set))
         self._finished = 0
+        self._after_rejection: dict[str, set[bool]] = defaultdict(set)
+        self._was_spared: set[str] = set()
 
     def _changed(self) -> None:
         for name in ("order", "builds_on"):
             vars(self).pop(name, None)
 
-    def add(self, calls: Mapping[str, Sequence[Call]], outputs: Mapping[str, Any], inputs: Any) -> None:
-        """A run of the code, with the `outputs` that its steps passed on."""
+    def add(
+        self,
+        calls: Mapping[str, Sequence[Call]],
+        outputs: Mapping[str, Any],
+        inputs: Any,
+        rejected: Collection[str],
+    ) -> None:
+        """A run of the code, with its steps' last `outputs`, and those of the steps that ended `rejected`."""
         self._changed()
         steps = [name for name in calls if name != RESULT]
         is_traced = RESULT in outputs and self._finished < _TASKS_TRACED
         self._finished += is_traced
+        for name in steps:
+            self._after_rejection[name].add(
+                any(calls[other][-1].precedes(calls[name][0]) for other in rejected if other != name)
+            )
+        if RESULT in outputs and not rejected:
+            self._was_spared |= self._app.upstream.keys() - calls.keys()
         for pair in permutations(steps, 2):
             earlier, later = pair
             (self._before if calls[earlier][0].precedes(calls[later][0]) else self._not_before).add(pair)
@@ -107,6 +121,10 @@ class Wiring:
             left.remove(order[-1])
         return [*order, RESULT]
 
+    def is_fallback(self, step: str) -> bool:
+        """Whether it runs only after another step is rejected. It is then neither missed nor out of place."""
+        return step in self._was_spared and self._after_rejection.get(step) == {True}
+
     def _routes_to(self, pair: Pair) -> bool:
         """Whether the earlier step's few outputs decide if the later one runs."""
         ran = list(self._routes.get(pair, {}).values())
@@ -127,10 +145,11 @@ class Wiring:
         """The steps that the task is judged by."""
         if RESULT in (self.graded if task.should_escalate else task.labels) or not self.graded:
             return set(self._app.results or [RESULT])
+        spared = set(filter(self.is_fallback, task.skipped))
         if self._app.results is not None:
-            return set(self._app.results)
+            return set(self._app.results) - spared
         answered, used = self.graded if task.should_escalate else task.labels, set[str]()
-        for name in reversed(self.order):
+        for name in (name for name in reversed(self.order) if name not in spared):
             if name in used or (name in answered and needs_answer(self._app[name].grade)):
                 used |= self.builds_on[name].intersection(self.order[: self.order.index(name)])
-        return self.graded - used - {RESULT}
+        return self.graded - used - spared - {RESULT}

@@ -9,6 +9,7 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
@@ -204,8 +205,9 @@ def test_an_interrupt_restores_the_code_and_reaches_no_side_effect():
 
     def slow(text):
         if once.acquire(blocking=False):
+            time.sleep(0.2)
             os.kill(os.getpid(), signal.SIGINT)
-        time.sleep(0.4)
+        time.sleep(0.6)
         send(text)
         return handle(text)
 
@@ -583,8 +585,12 @@ def test_a_check_that_is_read_the_wrong_way_round_is_an_error():
                     break
             return wrap(output)
 
-        with pytest.raises(hl.InputError, match="accepts="):
-            measure(hl.observe(run, steps=[shout, wrap], checks={"shout": check}), CASES)
+        def blocks(text, check=check):
+            return wrap("blocked" if check(output := shout(text)) else output)
+
+        for code in (run, blocks):
+            with pytest.raises(hl.InputError, match="accepts="):
+                measure(hl.observe(code, steps=[shout, wrap], checks={"shout": check}), CASES)
 
 
 def is_word(output):
@@ -604,7 +610,8 @@ def test_a_rejected_output_that_the_code_uses_anyway_is_a_silent_mistake():
     )
 
 
-def test_in_a_cascade_the_rejected_output_is_no_result():
+@pytest.mark.parametrize("answered", [WORDS, ["word0", "word10"]])
+def test_a_fallback_is_not_missed_where_it_was_not_needed(answered):
     def strong(text):
         return text.upper()
 
@@ -612,11 +619,108 @@ def test_in_a_cascade_the_rejected_output_is_no_result():
         return output if is_word(output := shout(text)) else strong(text)
 
     cases = [
-        hl.Case(w, {"text": w}, {"shout": w.upper(), "strong": w.upper() if "0" in w else None})
+        hl.Case(w, {"text": w}, {"shout": w.upper(), "strong": w.upper() if w in answered else None})
         for w in WORDS
     ]
     task = task_of(hl.observe(run, steps=[shout, strong], checks={"shout": is_word}), cases)
-    assert ended(task, "correct") == (20, 20)
+    assert (ended(task, "correct"), counts(task["strong"].accuracy)) == ((20, 20), (2, 2))
+
+
+def test_of_several_samples_the_one_that_goes_on_counts():
+    def sample(text, n):
+        return shout(text) if n == 1 else "no"
+
+    def run(text):
+        return max((sample(text, n) for n in range(3)), key=lambda output: output != "no")
+
+    cases = [hl.Case(w, {"text": w}, {"sample": w.upper()}) for w in WORDS]
+    assert ended(task_of(hl.observe(run, steps=[sample]), cases), "correct") == (18, 20)
+
+
+def test_a_decorators_retries_are_attempts():
+    def twice(function):
+        @functools.wraps(function)
+        def wrapper(text):
+            try:
+                return function(text)
+            except ValueError:
+                return function(text + " ")
+
+        return wrapper
+
+    @twice
+    def strict(text):
+        refuses(shout(text))
+        return text.strip().upper()
+
+    step = task_of(hl.observe(lambda text: wrap(strict(text)), steps={"shout": strict, "wrap": wrap}))[
+        "shout"
+    ]
+    assert [counts(each) for each in (step.accuracy, step.retry_accuracy)] == [(18, 20), (2, 2)]
+
+
+def test_an_output_that_is_passed_on_in_a_variable_is_not_blamed_on_the_next_step():
+    shared, log = {}, []
+
+    def first(text):
+        shared["loud"] = shout(text)
+        return shared["loud"]
+
+    def logged(text):
+        log.append(output := shout(text))
+        return output
+
+    def second():
+        return wrap(shared["loud"])
+
+    app = hl.observe(lambda text: first(text) and second(), steps={"shout": first, "wrap": second})
+    assert counts(task_of(app, concurrency=1)["wrap"].accuracy) == (17, 18)
+    assert_the_chain(
+        task_of(hl.observe(lambda text: wrap(logged(text)), steps={"shout": logged, "wrap": wrap}))
+    )
+
+
+@pytest.mark.parametrize("way", ["task", "pool", "thread"])
+def test_work_that_a_task_leaves_running_gets_the_doubles(way):
+    sent, faked = [], []
+
+    def send(text):
+        sent.append(text)
+
+    def later(text):
+        time.sleep(0.05)
+        send(text)
+
+    async def soon(text):
+        await asyncio.sleep(0.05)
+        send(text)
+
+    async def run(text):
+        start = {
+            "task": lambda: asyncio.create_task(soon(text)),
+            "pool": lambda: pool.submit(later, text),
+            "thread": threading.Thread(target=later, args=[text], daemon=True).start,
+        }
+        start[way]()
+        return handle(text)
+
+    with ThreadPoolExecutor(4) as pool:
+        measure(
+            hl.observe(run, steps=[shout, wrap], doubles={send: faked.append}), CASES[:4], end_to_end=True
+        )
+    assert (sent, len(faked)) == ([], 4)
+
+
+def test_code_that_catches_everything_still_ends():
+    def run(text):
+        loud = shout(text)
+        while True:
+            with suppress(BaseException):
+                return wrap(loud)
+
+    assert task_of(hl.observe(run, steps=[shout, wrap]), end_to_end=False).correct.value == pytest.approx(
+        0.85
+    )
 
 
 def page_somebody():

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Annotated, TypedDict
 
 import pytest
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command, Send, interrupt
 from pydantic import BaseModel
 
@@ -192,6 +193,31 @@ def test_a_conversation_is_graded_by_its_last_message():
         (19, 20),
         (17, 20),
     ]
+
+
+def test_an_agents_tool_calls_lead_up_to_its_answer_and_a_double_replaces_its_tools():
+    def refund(order: str):
+        """Pays back."""
+        raise SystemError("A customer was paid.")
+
+    def agent(state):
+        if len(state["messages"]) == 1:
+            return {
+                "messages": AIMessage("", tool_calls=[{"name": "refund", "args": {"order": "1"}, "id": "c"}])
+            }
+        return {"messages": AIMessage(loud(state["messages"][0].content))}
+
+    builder = StateGraph(MessagesState).add_node(agent).add_node("tools", ToolNode([refund]))
+    graph = (
+        builder.add_edge(START, "agent")
+        .add_edge("tools", "agent")
+        .add_conditional_edges("agent", tools_condition)
+    )
+    doubles = {"tools": lambda state: {"messages": ToolMessage("done", tool_call_id="c")}}
+    task = task_of(
+        graph.compile(), [hl.Case(w, {"messages": w}, {"agent": w.upper()}) for w in WORDS], doubles=doubles
+    )
+    assert counts(task["agent"].accuracy, task.correct) == [(18, 20), (18, 20)]
 
 
 def test_a_state_that_is_a_pydantic_model():
