@@ -31,9 +31,8 @@ def fates(task: Reliability) -> Sheet | None:
     notes = [
         "The shares are of the wrong outputs that a step passed on, in tasks that were right until then."
     ]
-    if early := [
-        f"“{step.name}”" for step in task.steps[:-1] if step.delivered and step.name in task.results
-    ]:
+    fatal = (step for step in task.steps[:-1] if step.survived and not step.survived.value)
+    if early := [f"“{step.name}”" for step in fatal if step.name in task.results]:
         notes.append(f"A task is judged by {listed(early)} too, so a mistake there cannot be survived.")
     if any(step.impact and step.impact.method == "association" for step in steps):
         last = "Association\nwith failed tasks"

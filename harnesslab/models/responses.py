@@ -28,6 +28,7 @@ def _items(message: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
         yield {"type": "function_call_output", "call_id": message["tool_call_id"], "output": content}
     elif content is not None:
         yield {
+            **({"type": "message"} if role == "assistant" else {}),  # llama.cpp cannot do without it.
             "role": role,
             "content": content if isinstance(content, str) else [_part(part, role) for part in content],
         }

@@ -27,7 +27,8 @@ def _in_tasks(whole: WholeTasks, steps: Sequence[Episodes], tasks: Mask) -> list
 
 def _rerun(whole: WholeTasks, place: int, tasks: Mask, later: Sequence[Episodes]) -> WholeTasks:
     """The earlier steps as they ran, and the step with one right output. Only the later ones spend."""
-    *earlier, step = _in_tasks(whole, whole.episodes[: place + 1], tasks)
+    last_visits = _in_tasks(whole, whole.episodes[: place + 1], tasks)
+    *earlier, step = (each.with_attempts(visit=np.ones_like(each.attempts.visit)) for each in last_visits)
     step = step.cut_to(1)
     right, never = np.ones(len(step)), np.zeros(len(step), bool)
     given = step.with_attempts(right=right, passed=right, errored=never, grader_crashed=never, fatal=never)

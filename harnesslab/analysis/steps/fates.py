@@ -112,9 +112,9 @@ def _association(whole: WholeTasks, place: int) -> Estimate | None:
 
 
 def fates_of(design: WholeTasks | Followed, position: int) -> Fates:
-    """Nothing unless the step is graded and some other is too: a final answer alone blames nobody."""
+    """Nothing unless the step is graded, and more than the final answer is: that alone blames nobody."""
     graded = {n for n, step in design.steps.items() if step.is_graded}
-    if position not in graded or len(graded) == 1:
+    if position not in graded or (len(graded) == 1 and not design.alone):
         return Fates()
     if isinstance(design, WholeTasks):
         return _fates_in(design, position)._replace(impact=_association(design, position))

@@ -97,6 +97,20 @@ class Findings:
         for name in sorted((self._answered & self._reached) - self._with_output):
             if is_complete and not self._crash and (name != RESULT or not self._app[RESULT].handoffs):
                 raise InputError(f"{name!r} has expected answers, but never returned anything to grade.")
+        for name in (
+            name for name in self._answered & self._with_output if not self._graded[name].has_fitted
+        ):
+            own = [
+                row
+                for row in rows
+                if row["step"] == name and row["correct"] is not None and row.get("expected")
+            ]
+            if len(own) >= _ENOUGH_TO_TELL and not any(row["correct"] for row in rows if row["step"] == name):
+                raise InputError(
+                    f"No output of {name!r} is the kind of thing that its answers are, such as "
+                    f"{own[0]['output']!r:.80} for {own[0]['expected']!r:.80}. Give whole answers, or a "
+                    f"grader that picks the part that matters: grade={{{name!r}: lambda output, expected: ...}}."
+                )
         for role in self._conduct:
             if role.check and not role.check.accepts and self._is_misread(role, rows):
                 raise InputError(

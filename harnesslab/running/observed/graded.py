@@ -11,10 +11,10 @@ from harnesslab.graders.judge import Judge
 from harnesslab.harness.exact import default_grader, exact
 from harnesslab.harness.step import Step
 from harnesslab.running.observed.calls import RESULT, Call
-from harnesslab.running.observed.objects import Path, at, slots_of, with_part
-from harnesslab.running.observed.stand_ins import typed
+from harnesslab.running.observed.objects import Path, at, is_data, slots_of, with_part
+from harnesslab.running.observed.stand_ins import is_null_word, typed
 from harnesslab.running.observed.state import stores
-from harnesslab.running.observed.updates import KeyFinder, paths_by_key, to_text
+from harnesslab.running.observed.updates import KeyFinder, is_same_kind, paths_by_key, to_text
 from harnesslab.running.observed.validated import Validated
 from harnesslab.running.observed.verdicts import UNKNOWN
 from harnesslab.running.observed.visits import depth_of
@@ -32,6 +32,8 @@ class Graded:
         self.validated = Validated(self.keys.is_an_answer)
         self._example: Any = None
         """Its latest output, which shows the type where a call has none."""
+        self.has_fitted = not self._is_exact
+        """Whether its grader could have passed any output so far, as far as their kinds go."""
 
     def _update_of(self, call: Call) -> Any:
         """A node's update; or what a function has changed, if it works on a state and returns no more."""
@@ -50,13 +52,15 @@ class Graded:
         if (update := self._update_of(call)) is None:
             output = call.returned
         elif paths := paths_by_key(update, answer):
+            self.has_fitted = True
             return {key: at(update, path) for key, path in paths.items() if path}
         elif path := self.keys.path(call, update, answer):
             output = at(update, path)
         else:
             return update or None
         self._example = self._example if output is None else output
-        return output
+        self.has_fitted |= answer is not None and is_data(output) and is_same_kind(output, answer)
+        return answer if output is None and is_null_word(answer) else output
 
     def rejected_output(self, call: Call, checks: Sequence[Call], answer: Any) -> Any:
         """The one that validators rejected inside a call; or UNKNOWN. A user's grader gets it as a model."""

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Hashable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from datetime import date
 from enum import Enum
@@ -34,12 +33,25 @@ def is_data(value: Any) -> bool:
     return isinstance(value, (*SCALARS, list, tuple, set, frozenset)) or fields_of(value) is not None
 
 
-def kept(value: Any) -> Any:
-    """A copy that later changes do not reach, where one can be made."""
-    if not isinstance(value, SCALARS) and is_data(value):
-        with suppress(Exception):
-            return copy.deepcopy(value)
-    return value
+def kept(value: Any, copies: dict[int, Any] | None = None) -> Any:
+    """A copy of the data, which later changes do not reach. Clients and other objects in it are shared."""
+    if isinstance(value, SCALARS) or not is_data(value):
+        return value
+    copies = {} if copies is None else copies
+    if id(value) in copies:
+        return copies[id(value)]
+    if isinstance(value, tuple):
+        return getattr(value, "_make", type(value))(kept(part, copies) for part in value)
+    if isinstance(value, Mapping) and not isinstance(value, dict):
+        return value
+    new = copies[id(value)] = copy.copy(value)
+    if isinstance(new, dict | list):
+        for key, part in _entries(new):
+            new[key] = kept(part, copies)
+    elif new is not value:
+        for key, part in _entries(fields_of(new) or {}):
+            object.__setattr__(new, key, kept(part, copies))
+    return new
 
 
 def shape(value: Any, depth: int = 6) -> Hashable:

@@ -130,6 +130,13 @@ class Played:
         return self._root is None or bool(self._root.error)
 
     @property
+    def has_refused_answer(self) -> bool:
+        """Whether the code would not go on with a golden answer: it asked again, gave up or crashed."""
+        golden = [call for calls in self.calls.values() for call in calls if call.is_golden]
+        is_rejected = any(call.is_rejected for call in golden)
+        return bool(golden and (self.trace.cuts or is_rejected or (self.crash and not self.culprit)))
+
+    @property
     def crash(self) -> BaseException | None:
         return self._root.exception if self._root and not self.handoff else None
 

@@ -35,6 +35,9 @@ from harnesslab.running.observed.wiring import Wiring
 from harnesslab.running.rows import Row, input_shown, patched_row, skipped_row
 from harnesslab.running.runner import OnEpisode, Runner
 
+_NO_POLICY = {"max_attempts": None, "on_fail": None}
+"""The code's policy shows only in what it does."""
+
 
 class ObservedRunner(Runner):
     def __init__(
@@ -151,7 +154,7 @@ class ObservedRunner(Runner):
         )
         rows = await self._graded_rows(run, episode)
         for row in rows:
-            row |= {"visit": visit + 1, "max_attempts": None, "on_fail": None}
+            row |= {"visit": visit + 1} | _NO_POLICY
         if episode.last.output is None and name not in run.task.labels:
             rows[-1]["output"] = None  # There is nothing to label.
         if episode.last.rejected_by:
@@ -192,10 +195,7 @@ class ObservedRunner(Runner):
     def _skip_the_rest(self, run: Run, ran: Sequence[str], *, is_finished: bool) -> None:
         rest = [step for step in self._app.steps if step.name not in ran]
         run.of.rows += [
-            skipped_row(step, run.of.case.id, run.repeat)
-            | run.cells
-            | {"max_attempts": None, "on_fail": None}
-            for step in rest
+            skipped_row(step, run.of.case.id, run.repeat) | run.cells | _NO_POLICY for step in rest
         ]
         if is_finished:  # A list with no item needs no call.
             run.task.skipped = tuple(
@@ -232,9 +232,7 @@ class ObservedRunner(Runner):
         unknown = [] if is_through else [name for name in run.task.labels if name not in run.episodes]
         for name in unknown:
             row = skipped_row(self._app[name], runs.case.id, run.repeat) | run.cells
-            runs.rows.append(
-                row | {"skipped": False, "max_attempts": None, "on_fail": None, "calls": None, "cost": None}
-            )
+            runs.rows.append(row | _NO_POLICY | {"skipped": False, "calls": None, "cost": None})
         self._findings.unmeasured.update(unknown)
         self._findings.add_alone({name: graded.is_right for name, graded in run.episodes.items()})
         self._skip_the_rest(run, [*run.episodes, *unknown], is_finished=played.is_finished and is_through)
@@ -243,13 +241,8 @@ class ObservedRunner(Runner):
     async def _take_steps(self, run: Run, played: Played, script: Rerun, *, is_shared: bool) -> bool:
         """Take the steps that this run has measured alone. Returns whether another run would show no more."""
         astray, has_answers, follows = list[str](), False, run.of.case.should_escalate
-        is_misfit = (
-            played.crash
-            and not played.culprit
-            and any(call.is_golden for calls in played.calls.values() for call in calls)
-        )
         for name, calls in played.calls.items():
-            if name in run.episodes or (name == RESULT and (played.culprit or is_misfit)):
+            if name in run.episodes or (name == RESULT and (played.culprit or played.has_refused_answer)):
                 continue
             if not follows and any(
                 call.precedes(calls[0]) for other in astray for call in played.calls[other]
@@ -285,20 +278,22 @@ class ObservedRunner(Runner):
         values = [] if name == RESULT else played.standing_in(name)
         if values is None:
             return
+        for step in played.calls.keys() - {RESULT}:
+            before = [
+                call for call in played.calls[step] if not (first.precedes(call) or first.is_inside(call))
+            ]
+            script.repeat(step, before)
+        script.answer(name, values)
+        again = None if name == RESULT else await self._play(runs, whole.repeat, script)
+        if again and again.has_refused_answer:
+            self._findings.watched[name] += 1
+            return
         rerun = Run(runs, whole.repeat, PATCHED, name)
         row = patched_row(self._app[name], runs.case.id, whole.repeat, whole.task.labels[name])
-        runs.rows.append(row | rerun.cells | {"max_attempts": None, "on_fail": None})
-        if name == RESULT:
-            return
-        for step, calls in played.calls.items():
-            if step != RESULT:
-                script.repeat(
-                    step, [call for call in calls if not (first.precedes(call) or first.is_inside(call))]
-                )
-        script.answer(name, values)
-        again = await self._play(runs, whole.repeat, script)
-        self._wiring.add_patched(name, played.calls, again.calls)
-        await self._task(rerun, again)
+        runs.rows.append(row | rerun.cells | _NO_POLICY)
+        if again:
+            self._wiring.add_patched(name, played.calls, again.calls)
+            await self._task(rerun, again)
 
     def _is_misrouted(self, runs: CaseRuns, step: Step) -> bool:
         return False  # That is known only once the results are.

@@ -90,7 +90,9 @@ class Rerun:
         left = self._left[step]
         if not left and step in self._golden:
             self._extra[step] += 1
-            if self._extra[step] > MOST_EXTRA_CALLS:
+            checks = trace.calls[step][-1].judgements
+            is_refused = any(not each.verdict for each in checks)  # In a way that cannot be overruled.
+            if is_refused or self._extra[step] > MOST_EXTRA_CALLS:
                 trace.cut()
                 return None
             left += self._known[step]

@@ -16,6 +16,15 @@ from harnesslab.running.observed.verdicts import UNKNOWN
 from harnesslab.running.typed import as_type, like
 
 
+def is_null_word(answer: Any) -> bool:
+    """A blank cell is no answer, so a file says None in a word."""
+    return isinstance(answer, str) and answer.strip() in ("null", "None")
+
+
+def _is_keyword(answer: Any, output: str) -> bool:
+    return len(output.split()) >= 4 * (1 + len(as_text(answer).split()))
+
+
 def _type_of(example: Any) -> Any:
     if type(example) is list and example:
         return GenericAlias(list, _type_of(example[0]))
@@ -37,13 +46,16 @@ def _or_as_it_is(answer: Any, example: Any) -> Any:
 def typed(answer: Any, example: Any, annotation: Any, *, may_be_partial: bool = False) -> Any:
     """In the type of a real output, or else in the declared one; or UNKNOWN.
 
-    An answer that `may_be_partial` gets the fields that it lacks from the example.
+    An answer that `may_be_partial` gets the fields that it lacks from the example. For a text it may be
+    only a keyword, which cannot stand in.
     """
+    if is_null_word(answer) and (answer.strip() == "null" or not isinstance(example, str)):
+        return None
     if isinstance(example, Enum):
         if name := spelling(str(answer), type(example).__members__):
             return type(example)[name]
     elif isinstance(example, str):
-        return _as_text(answer, example)
+        return UNKNOWN if may_be_partial and _is_keyword(answer, example) else _as_text(answer, example)
     wanted, given = structure(answer), fields_of(example)
     if may_be_partial and given and isinstance(wanted, Mapping) and wanted.keys() < given.keys():
         wanted = {**given, **wanted}

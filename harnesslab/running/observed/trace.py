@@ -176,7 +176,8 @@ class Trace:
             arguments = (self._as_state(call, *arguments),)
         with self._lock:
             given = self._begin(call)
-        reach = Reach([] if role.node else list(named.values()), role.body)
+        is_validator = call.subject and call.is_inside(call.subject)
+        reach = Reach([] if role.node or is_validator else list(named.values()), role.body)
         return _Work(self, call, given, reach).do(lambda: proceed(*arguments, **options))
 
     def _as_state(self, call: Call, state: Any) -> Any:

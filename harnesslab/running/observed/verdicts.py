@@ -16,8 +16,11 @@ from harnesslab.running.observed.objects import Path, at, fields_of, shape, slot
 from harnesslab.running.observed.swapping import layers_of
 
 _YES = r"yes|true|ok|okay|pass(?:ed|es)?|accept(?:ed)?|approved?|valid|good|correct"
-_NO = r"no|false|not \w+|fail(?:ed|s)?|reject(?:ed)?|revise|retry|redo|rewrite|invalid|bad|incorrect|wrong"
-_WORD = re.compile(rf"(?is)\W*(?:(?P<yes>{_YES})|{_NO})(?:\W*|\s*[:.,;\n-].*)")
+_NO = r"no|false|fail(?:ed|s)?|reject(?:ed)?|revise|retry|redo|rewrite|invalid|bad|incorrect|wrong"
+_WORD = re.compile(rf"(?i)\W*(?:(?P<yes>{_YES})|{_NO}|(?:not|needs?)[ _](?!bad)[a-z]+)\W*")
+# "Correct, but too long" is feedback, and "PASS: short and kind" a verdict.
+_FIRST_WORD = re.compile(r"\W*([A-Z_]{2,}|(?i:yes|no|pass|fail))\s*[*:.,;\n-]")
+_OPPOSITES = {"no": "yes", "false": "true", "fail": "pass", "failed": "passed", "rejected": "approved"}
 _NAMES_A_FAULT = re.compile(
     r"(?i)need|not_|invalid|unsafe|fail|reject|retry|revis|redo|bad|error|problem|issue|wrong|flag|escalat"
 )
@@ -34,10 +37,24 @@ def _bool(value: Any) -> bool | None:
 
 
 def _word(value: Any) -> bool | None:
-    """What a text such as "PASS" or "No: too curt" says."""
+    """What a word such as "PASS" or "no" says."""
     text = value.value if isinstance(value, Enum) else value
     found = _WORD.fullmatch(text) if isinstance(text, str) else None
     return bool(found["yes"]) if found else None
+
+
+def _first_word(value: Any) -> bool | None:
+    found = _FIRST_WORD.match(value) if isinstance(value, str) else None
+    return _word(found[1] if found else value)
+
+
+def _opposite(said: Any) -> Any:
+    """The likeliest way to accept, for a check that has rejected like that."""
+    if not isinstance(said, str) or isinstance(said, Enum):
+        return not said if _is_bool(said) else UNKNOWN
+    word = re.sub(r"(?i)^not[ _]", "", said)
+    word = _OPPOSITES.get(said.lower(), "pass") if word == said else word
+    return word.upper() if said.isupper() else word.capitalize() if said.istitle() else word
 
 
 def _flat(returned: Any) -> Iterator[Path]:
@@ -52,7 +69,7 @@ def _flat(returned: Any) -> Iterator[Path]:
 def _verdict_field(returned: Any, given: Any) -> tuple[Path, bool] | None:
     """The one field that says yes or no, and whether it accepts. A state that is passed on has others too."""
     paths, before = list(_flat(returned)), fields_of(given) or {}
-    for read in (_bool, _word):
+    for read in (_bool, _word) if len(paths) > 1 else (_bool, _first_word):
         found = [(path, said) for path in paths if (said := read(at(returned, path))) is not None]
         if len(found) > 1:
             found = [(path, said) for path, said in found if before.get(path[0]) != at(returned, path[:1])]
@@ -90,7 +107,7 @@ class OwnCheck:
             return Verdict(bool(returned) or (returned is None and self.only_raises))
         if is_among(returned, given):  # A validator hands on the value that it accepts.
             return Verdict(True)
-        if (word := _word(returned)) is not None:
+        if (word := _first_word(returned)) is not None:
             return Verdict(word, _reason(returned))
         if field := _verdict_field(returned, next(iter(given), None)):
             return Verdict(field[1], _reason(returned))
@@ -101,13 +118,18 @@ class OwnCheck:
         """That return value, changed so that it accepts; or UNKNOWN."""
         if self.verdict(returned, given):
             return returned
+        if isinstance(returned, Verdict):
+            return Verdict(True)
         field = _verdict_field(returned, next(iter(given), None))
         path = field[0] if field else ()
-        if _is_bool(said := at(returned, path)) and self.verdict(
-            changed := with_part(returned, path, not said), given
-        ):
-            return changed
-        return Verdict(True) if isinstance(returned, Verdict) else UNKNOWN
+        said = at(returned, path)
+        if (field or _is_bool(said) or _first_word(said) is False) and (
+            other := _opposite(said)
+        ) is not UNKNOWN:
+            changed = with_part(returned, path, other)
+            verdict = self.verdict(changed, given)
+            return changed if verdict or verdict is None else UNKNOWN
+        return UNKNOWN
 
 
 def is_among(returned: Any, given: list[Any]) -> bool:

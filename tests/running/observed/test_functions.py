@@ -711,6 +711,40 @@ def test_work_that_a_task_leaves_running_gets_the_doubles(way):
     assert (sent, len(faked)) == ([], 4)
 
 
+def test_a_step_that_is_visited_twice_can_be_patched():
+    task = task_of(hl.observe(lambda text: wrap(shout(text) and shout(text)), steps=[shout, wrap]))
+    assert_the_chain(task)
+
+
+@pytest.mark.parametrize(
+    ("yes", "no"), [("funny", "not funny"), ("PASS", "NEEDS_IMPROVEMENT"), ("fine", "redo")]
+)
+def test_feedback_is_no_verdict_and_a_golden_answer_is_not_sent_round_in_circles(yes, no):
+    reviews = []
+
+    def loud(text, attempt):
+        return text if attempt else shout(text)
+
+    def review(output):
+        reviews.append(output)
+        return (no, "Correct, but loud") if output in ("?", "WORD0", "WORD10") else (yes, "Not bad, really")
+
+    def run(text):
+        return next(output for attempt in range(100) if review(output := loud(text, attempt))[0] == yes)
+
+    cases = [hl.Case(w, {"text": w}, {"loud": w.upper()}) for w in WORDS]
+    step = task_of(hl.observe(run, steps=[loud], checks={"loud": review}), cases)["loud"]
+    assert [counts(step.recall), counts(step.false_alarm)] == [(2, 2), (0, 18)] and len(reviews) <= 26
+    assert step.impact.low <= 0.1 <= step.impact.high
+
+
+def test_none_is_an_answer_and_another_kind_of_output_is_refused():
+    cases = [hl.Case(w, {"text": w}, "null" if "0" in w else w) for w in WORDS]
+    assert task_of(hl.observe(lambda text: None if "0" in text else text), cases).correct.value == 1
+    with pytest.raises(hl.InputError, match="picks the part"):
+        measure(hl.observe(lambda text: ("my thoughts", f"<{text}>")), cases)
+
+
 def test_code_that_catches_everything_still_ends():
     def run(text):
         loud = shout(text)
