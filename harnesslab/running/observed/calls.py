@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from types import FunctionType
 from typing import Any, NamedTuple
 
 from harnesslab.harness.verdict import Verdict
@@ -28,7 +27,7 @@ class Role:
     check: OwnCheck | None = None
     checked: tuple[str, ...] = ()
     is_handoff: bool = False
-    body: FunctionType | None = None
+    body: Any = None
     """A copy of the function inside any decorators, whose code stays as it was written."""
 
     @property

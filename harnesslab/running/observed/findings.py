@@ -109,7 +109,7 @@ class Findings:
                 raise InputError(
                     f"No output of {name!r} is the kind of thing that its answers are, such as "
                     f"{own[0]['output']!r:.80} for {own[0]['expected']!r:.80}. Give whole answers, or a "
-                    f"grader that picks the part that matters: grade={{{name!r}: lambda output, expected: ...}}."
+                    f"grader that picks the part that matters: grade={{{name!r}: function}}."
                 )
         for role in self._conduct:
             if role.check and not role.check.accepts and self._is_misread(role, rows):

@@ -15,7 +15,7 @@ _DEEPEST = 2
 
 
 @lru_cache(1024)
-def _is_the_users(kind: type) -> bool:
+def _is_the_users(kind: Any) -> bool:
     """Whether a class is no library's, whose objects change by themselves."""
     file = str(getattr(inspect.getmodule(kind), "__file__", ""))
     is_library = "-packages" in file or file.startswith(inspect.__file__.removesuffix("inspect.py"))
