@@ -37,7 +37,7 @@ def _fields(holder: Any, depth: int = _DEEPEST) -> Iterator[tuple[Any, Any]]:
     for key, part in attributes_of(holder).items():
         if is_data(part):
             yield key, part
-        elif depth and not isinstance(part, type | ModuleType) and _is_the_users(type(part)):
+        elif depth and not isinstance(part, type | ModuleType) and _is_the_users(part.__class__):
             yield from _fields(part, depth - 1)
 
 
@@ -52,7 +52,7 @@ def _variables(function: FunctionType) -> Iterator[tuple[Any, Any]]:
     for name, value in variables.items():
         yield name, value
         if isinstance(value, dict) or (
-            not isinstance(value, type | ModuleType) and _is_the_users(type(value))
+            not isinstance(value, type | ModuleType) and _is_the_users(value.__class__)
         ):
             yield from _fields(value, 1)
 
