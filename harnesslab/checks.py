@@ -17,7 +17,8 @@ from harnesslab.graders.combined import Combined, Components, Deciding, combined
 from harnesslab.graders.parsing import figures
 from harnesslab.graders.words import folded, mentions
 from harnesslab.harness.prompt import unfenced
-from harnesslab.harness.verdict import Check, Verdict
+from harnesslab.harness.scores import confidence, vote_margin
+from harnesslab.harness.verdict import Check, Scored, Verdict
 from harnesslab.running.trials.blind_spots import blind_spots
 from harnesslab.running.trials.try_checks import try_checks
 
@@ -25,6 +26,7 @@ __all__ = [
     "all_of",
     "between",
     "blind_spots",
+    "confidence",
     "each_once",
     "figures",
     "figures_from",
@@ -34,6 +36,7 @@ __all__ = [
     "same_count",
     "try_checks",
     "unfenced",
+    "vote_margin",
 ]
 
 Source = str | Callable[[Any], Any]
@@ -61,14 +64,21 @@ def _same(value: Any) -> Any:
 
 
 def _all_of(checks: Components, output: Any, inputs: Any) -> Deciding:
+    scored = []
     for check in checks.values():
-        if not (verdict := (yield check(output, inputs))):
+        verdict = yield check(output, inputs)
+        if isinstance(verdict, Scored):
+            scored.append(verdict)
+        elif not verdict:
             return verdict
-    return Verdict(True)
+    return min(scored, key=lambda verdict: verdict.score) if scored else Verdict(True)
 
 
 def all_of(*checks: Check) -> Combined:
-    """Every check passes. The first rejection is the verdict, so later checks can rely on earlier ones."""
+    """Every check passes. The first rejection is the verdict, so later checks can rely on earlier ones.
+
+    In a step with `threshold=`, parts may give scores. The lowest is the score, once the others have passed.
+    """
     return combined(_all_of, {str(n): check for n, check in enumerate(checks)})
 
 

@@ -25,6 +25,7 @@ COLUMNS: dict[str, tuple[Callable[[Any], Any], str, Any]] = {
     "arm": (cells.as_word("feedback", "blind", "fallback"), "str", None),
     "correct": (cells.as_truth, "boolean", None),
     "check_passed": (cells.as_truth, "boolean", None),
+    "check_score": (cells.as_score, "float64", None),
     "fatal": (cells.as_truth, "boolean", False),
     "skipped": (cells.as_truth, "boolean", False),
     "misrouted": (cells.as_truth, "boolean", False),

@@ -62,6 +62,16 @@ def as_number(value: Any) -> float | None:
     return number
 
 
+def as_score(value: Any) -> float | None:
+    if type(value) is float and value < np.inf:
+        return value
+    if is_unknown(value):
+        return None
+    if not (score := as_signed(value)) < np.inf:
+        raise ValueError("is not a number below infinity")
+    return score
+
+
 def as_whole(least: int) -> Callable[[Any], int | None]:
     def parse(value: Any) -> int | None:
         text = fold(value)

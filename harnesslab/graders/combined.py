@@ -8,9 +8,9 @@ from typing import Any
 
 from harnesslab.errors import InputError
 from harnesslab.harness.meter import is_async
-from harnesslab.harness.verdict import AsyncCheck, Check, Decision, PendingVerdict, Verdict, as_verdict
+from harnesslab.harness.verdict import AsyncCheck, Decision, PendingVerdict, Verdict, as_verdict
 
-Components = Mapping[str, Check]
+Components = Mapping[str, Callable[..., Any]]
 Deciding = Generator[object, Verdict, Decision]
 """A decision under way. It yields what a part returned, and is sent that as a verdict."""
 Rule = Callable[[Components, Any, Any], Deciding]

@@ -18,7 +18,7 @@ from harnesslab.harness.meter import Meter, OverBudget, Runtime
 from harnesslab.harness.prompt import Malformed, Prompt, without_reasoning
 from harnesslab.harness.step import Step, Work
 from harnesslab.harness.template import Unfilled
-from harnesslab.harness.verdict import Check, Verdict, as_verdict
+from harnesslab.harness.verdict import SCORING, Check, Origin, Scored, Scoring, Verdict, as_verdict
 from harnesslab.models.base import Model, Place, Reply, Truth
 from harnesslab.models.transport import INTERRUPTIONS, SENDS, NoAnswer, deliver
 
@@ -52,6 +52,9 @@ class Attempt:
     """Of that many elements of its list, those that the check found at fault, if it said."""
     carried: Sequence[Reply] = ()
     """The replies behind an item that was kept from an earlier attempt."""
+    margin: float | None = None
+    """The winner's lead, as a share of the votes."""
+    score: float | None = None
 
     @property
     def text(self) -> str | None:
@@ -87,13 +90,28 @@ async def together(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
 
 
 async def decide(
-    runtime: Runtime, place: Place, judge: Check, *arguments: Any, handoffs: tuple[type[Exception], ...] = ()
+    runtime: Runtime,
+    place: Place,
+    judge: Check,
+    *arguments: Any,
+    handoffs: tuple[type[Exception], ...] = (),
+    scoring: Scoring | None = None,
 ) -> tuple[Verdict | str, list[Reply]]:
     """A check's or grader's verdict, or else why it gave none; and the model calls that it made."""
     meter = Meter(runtime, place)
 
     async def ask() -> Verdict:
-        return as_verdict(await meter.run(judge, *arguments))
+        token = SCORING.set(scoring)  # An executor's worker would not see it.
+        try:
+            verdict = as_verdict(await meter.run(judge, *arguments, is_local=scoring is not None))
+        finally:
+            SCORING.reset(token)
+        if scoring and verdict and not isinstance(verdict, Scored):
+            raise InputError(
+                f"{place.step} passed an output with no score, but the step has threshold=. Return a "
+                "number, or False to reject; or leave threshold= out."
+            )
+        return verdict
 
     try:
         return await deliver(ask), meter.replies
@@ -120,6 +138,7 @@ class Job:
     """The inputs that the step has looked at."""
     when_failure: Exception | None = None
     """What its `when` raised. The step then crashes without running."""
+    is_checked: bool = True
 
     async def attempt(self, number: int, arm: str | None = None, after: Attempt | None = None) -> Attempt:
         """Make attempt `number`. A retry comes `after` a rejected one."""
@@ -132,7 +151,7 @@ class Job:
             attempt = await self._fan_out(place, self.step.each, after)
         else:
             attempt = await self._produce(place, self.inputs, after, self.truth)
-        if self.step.check and not attempt.rejected_by and not attempt.error:
+        if self.step.check and self.is_checked and not attempt.rejected_by and not attempt.error:
             where = replace(place, step=f"{place.step}: check")
             verdict, replies = await decide(
                 self.runtime,
@@ -141,7 +160,9 @@ class Job:
                 attempt.output,
                 Inputs(self.inputs),
                 handoffs=self.step.handoffs,
+                scoring=self._scoring(attempt),
             )
+            attempt.score = verdict.score if isinstance(verdict, Scored) else None
             attempt.replies = [*replies, *attempt.replies]
             if isinstance(verdict, str):
                 attempt.error = f"check crashed: {verdict}"
@@ -156,6 +177,13 @@ class Job:
                 attempt.fatal, attempt.blamed = bool(verdict.fatal), verdict.items
         attempt.seconds = sum(reply.seconds for reply in attempt.replies) or time.perf_counter() - started
         return attempt
+
+    def _scoring(self, attempt: Attempt) -> Scoring | None:
+        if self.step.threshold is None:
+            return None
+        runs = attempt.parts if self.step.each else [attempt]
+        origins = [Origin(run.heard[-1] if run.heard else None, run.margin) for run in runs]
+        return Scoring(self.step.threshold, origins)
 
     async def _fan_out(self, place: Place, each: str, after: Attempt | None) -> Attempt:
         root, *path = each.split(".")
@@ -213,8 +241,9 @@ class Job:
         valid = [(digest(comparable(vote.output)), vote) for vote in votes if not vote.rejected_by]
         if not valid:
             return _merged(place, votes, votes)
-        leader, support = Counter(key for key, _ in valid).most_common(1)[0]
+        (leader, support), *second = Counter(key for key, _ in valid).most_common(2)
         winner = _merged(place, votes, [vote for key, vote in valid if key == leader])
+        winner.margin = (support - (second[0][1] if second else 0)) / count
         if 2 * support <= count:
             winner.rejected_by, winner.reason = "vote", f"no answer had a majority of {count} votes"
         return winner
@@ -248,6 +277,7 @@ class Job:
             if step.side_effects and meters and meters[-1].has_used_tools:
                 raise NoAnswer("a fault followed a tool call, which may have had its effect")
             meters.append(meter := Meter(self.runtime, place, model, step.budget, truth, transient))
+            meter.wants_logprobs = step.wants_logprobs
             given = Inputs(inputs, self.read)
             if isinstance(work, Prompt):
                 return meter.run(prompted, work, meter, given)

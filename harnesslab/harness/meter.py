@@ -74,6 +74,8 @@ class Meter:
         self.runtime, self.place, self.loop = runtime, place, loop or asyncio.get_running_loop()
         self._model, self._budget, self._truth = model, budget or Budget(), truth
         self.transient, self.has_used_tools = transient, False
+        self.wants_logprobs = False
+        """Whether to ask the step's model for them. A request of a user's own client is never changed."""
         self.replies: list[Reply] = []
         self.fault: Exception | None = None
         """Why a call failed. It stands even if the user's code swallows the exception."""
@@ -155,6 +157,8 @@ class Meter:
     async def call(self, request: Request, model: Model | None = None) -> Reply:
         if self.fault:
             raise self.fault
+        if self.wants_logprobs and model is None:
+            request = {**request, "logprobs": True}
         follows = self._refusal
         try:
             if self._budget.turns and sum(self._turns.values()) >= self._budget.turns:

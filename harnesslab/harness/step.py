@@ -1,14 +1,17 @@
 """A unit of work, with its check, its grader and its policy."""
 
 import inspect
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any, Literal
 
 from harnesslab.errors import InputError, require_count, require_positive
 from harnesslab.harness.exact import default_grader, exact
 from harnesslab.harness.prompt import Prompt
+from harnesslab.harness.scores import confidence, uses, vote_margin
 from harnesslab.harness.verdict import Check, Grader, inputs_signature
 from harnesslab.models.base import Model
 from harnesslab.models.provider_model import as_model
@@ -48,6 +51,9 @@ class Step:
         `when(inputs)` returns whether the step runs. If not, later steps get None in its place.
     check
         `check(output, inputs)` returns a bool or a `Verdict`. It never sees the expected answer.
+    threshold
+        The check then returns a score, and this or more is accepted; it may still reject with False.
+        `-math.inf` records scores and rejects none. `hl.checks.threshold` chooses one from them.
     grade
         `grade(output, expected)` returns a bool. It exists only in the lab. The default is `exact`,
         but a measurement is refused if that would reject most right outputs for their form alone.
@@ -85,6 +91,7 @@ class Step:
     _: KW_ONLY
     when: Callable[[Any], bool] | None = None
     check: Check | None = None
+    threshold: float | None = None
     grade: Grader = default_grader
     retries: int = 0
     retry: Literal["feedback", "blind"] = "feedback"
@@ -122,6 +129,7 @@ class Step:
                 takes_context(work)
         if self.check is not None and not _accepts(self.check, 2):
             raise InputError("check must be a function of (output, inputs).")
+        self._validate_threshold()
         inputs_signature(self.grade)
         if self.when is not None and not _accepts(self.when, 1):
             raise InputError("when must be a function of (inputs) that returns True or False.")
@@ -146,6 +154,29 @@ class Step:
                 raise InputError("batch needs each=, the list to cut into batches.")
         if self.side_effects and self.votes > 1:
             raise InputError("a vote would repeat its side effects.")
+
+    def _validate_threshold(self) -> None:
+        given: object = self.threshold
+        if given is None:
+            if self.wants_logprobs or uses(self.check, vote_margin):
+                raise InputError(
+                    "its check gives a score, and a score is not a verdict. Add threshold=0.9, or "
+                    "threshold=-math.inf to record the scores and reject none."
+                )
+            return
+        if isinstance(given, bool) or not isinstance(given, Real) or math.isnan(given):
+            raise InputError(f"threshold must be a number, not {given!r:.60}.")
+        object.__setattr__(self, "threshold", float(given))
+        if self.check is None:
+            raise InputError("threshold needs a check that returns a score, such as hl.checks.confidence.")
+        if uses(self.check, vote_margin) and self.votes == 1:
+            raise InputError("vote_margin needs a vote, such as votes=5.")
+        if uses(self.check, vote_margin) and self.fallback is not None:
+            raise InputError("a fallback runs once, so vote_margin cannot score it.")
+
+    @cached_property
+    def wants_logprobs(self) -> bool:
+        return uses(self.check, confidence)
 
     @property
     def works(self) -> list[Work]:

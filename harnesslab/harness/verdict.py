@@ -1,17 +1,21 @@
 """What a check or grader says about an output, and what a grader asks to be given."""
 
 import inspect
+import math
 import re
 from collections.abc import Awaitable, Callable, Coroutine, Generator, Mapping
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from numbers import Number
-from typing import Any
+from decimal import Decimal
+from numbers import Number, Real
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from harnesslab.data.keys import redacted
 from harnesslab.errors import InputError
+from harnesslab.models.base import Reply
 
 
 class NotAVerdict(TypeError):
@@ -25,7 +29,7 @@ def _as_bool(result: object) -> bool:
     if isinstance(result, Number):
         raise InputError(
             f"A check or grader gave {result!r}, and a score is not a verdict. "
-            "Compare it with a threshold, as in score >= 0.8."
+            "Give the step threshold=0.8 if this is its check, or compare it, as in score >= 0.8."
         )
     raise NotAVerdict(f"it returned {redacted(repr(result)):.80}, not True, False or a Verdict")
 
@@ -66,8 +70,38 @@ class Verdict:
         return self.passed
 
 
+@dataclass(frozen=True)
+class Scored(Verdict):
+    """The verdict that a step's threshold makes of a score."""
+
+    score: float = field(kw_only=True)
+
+
+class Origin(NamedTuple):
+    """How an output, or one item of it, came about: its last reply, and the margin of its vote."""
+
+    reply: Reply | None
+    margin: float | None
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """What holds while a check with a threshold runs. An output that no attempt made has no `origins`."""
+
+    threshold: float
+    origins: list[Origin] | None = None
+
+    def verdict(self, score: float) -> Scored:
+        if not score < math.inf:  # An infinite threshold must accept nothing.
+            raise ValueError(f"its score is {score}")
+        passed = score >= self.threshold
+        # A retry is told the reason, and a number in it would make its request vary with the threshold.
+        return Scored(passed, "" if passed else "its score was too low", score=score)
+
+
+SCORING = ContextVar[Scoring | None]("harnesslab_scoring", default=None)
 Decision = bool | Verdict
-Check = Callable[[Any, Any], Decision | Awaitable[Decision]]
+Check = Callable[[Any, Any], Decision | float | Awaitable[Decision | float]]
 Grader = Callable[..., Decision | Awaitable[Decision]]
 """A function of (output, expected), (output, expected, inputs) or (output, inputs)."""
 
@@ -165,4 +199,6 @@ class AsyncCheck:
 
 def as_verdict(result: object) -> Verdict:
     """What a check or grader returned, at any depth of combinators."""
+    if (scoring := SCORING.get()) and isinstance(result, Real | Decimal) and not isinstance(result, bool):
+        return scoring.verdict(float(result))
     return result if isinstance(result, Verdict) else Verdict(_as_bool(result))

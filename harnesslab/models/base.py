@@ -76,6 +76,8 @@ class Reply:
     """What it cost in US dollars, where a router says so."""
     reasoning: Mapping[str, Any] | None = None
     """With tool calls, the fields that the server wants back in this turn's message."""
+    logprobs: Sequence[float] | None = None
+    """Of each token that the model wrote, if they were asked for and given."""
 
 
 @dataclass(frozen=True)

@@ -123,6 +123,11 @@ class ProviderModel(LiveModel):
         from harnesslab.models.provider_messages import messages_of, parameters_of, read_reply, settings_of
 
         body, schema = self._asked(call.request)
+        if body.get("logprobs"):
+            raise InputError(
+                f"{self!r} gives no log-probabilities, which hl.checks.confidence needs. Use an OpenAIModel "
+                "on a server that gives them, or votes= with hl.checks.vote_margin."
+            )
         messages, parameters = messages_of(body.pop("messages")), parameters_of(body.pop("tools", ()), schema)
         name, settings = body.pop("model"), settings_of(body)
         if unknown := settings.keys() - known:  # pydantic-ai would drop it without a word.

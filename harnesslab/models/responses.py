@@ -7,6 +7,8 @@ from harnesslab.models.base import Reply
 from harnesslab.models.served import read_usage, tool_call
 from harnesslab.models.transport import BadAnswer
 
+_LOGPROBS = "message.output_text.logprobs"
+
 
 def _part(part: Mapping[str, Any], role: str) -> Mapping[str, Any]:
     if part.get("type") == "text":
@@ -58,6 +60,8 @@ def request_of(chat: Mapping[str, Any]) -> dict[str, Any]:
         }
     if verbosity := body.pop("verbosity", None):
         body["text"] = {**body.get("text", {}), "verbosity": verbosity}
+    if body.pop("logprobs", None) and _LOGPROBS not in (included := body.get("include", [])):
+        body["include"] = [*included, _LOGPROBS]
     if "tools" in body:
         body["tools"] = [
             ({"strict": False} if "function" in tool else {}) | _flat(tool) for tool in body["tools"]
@@ -86,7 +90,9 @@ def read_response(body: dict[str, Any], asked_for: str) -> Reply:
     try:
         messages = [item for item in body["output"] if item["type"] == "message"]
         parts = [part for item in messages if item.get("phase") != "commentary" for part in item["content"]]
-        text = "".join(part["text"] for part in parts if part["type"] == "output_text")
+        texts = [part for part in parts if part["type"] == "output_text"]
+        text = "".join(part["text"] for part in texts)
+        tokens = [token for part in texts for token in part.get("logprobs") or [None]]
         calls = [
             tool_call(item["call_id"], item) for item in body["output"] if item["type"] == "function_call"
         ]
@@ -100,4 +106,4 @@ def read_response(body: dict[str, Any], asked_for: str) -> Reply:
         flaw = "refused"
     elif body.get("status") == "incomplete":
         flaw = "cut off"
-    return read_usage(body, asked_for, text, flaw, calls, _sent_back(body) if calls else None)
+    return read_usage(body, asked_for, text, flaw, calls, _sent_back(body) if calls else None, tokens)

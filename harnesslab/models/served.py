@@ -98,6 +98,15 @@ def _billed(usage: dict[str, Any]) -> float | None:
     return float(sum(amounts)) if amounts == parts else None
 
 
+def _logprobs(tokens: Any) -> list[float] | None:
+    """All of them or none. The tokens' text is not kept, since a key in pieces could not be masked."""
+    if not isinstance(tokens, list):
+        return None
+    given = [token.get("logprob") if isinstance(token, dict) else None for token in tokens]
+    numbers = [float(value) for value in given if isinstance(value, int | float) and value < math.inf]
+    return numbers if numbers and len(numbers) == len(given) else None
+
+
 def read_usage(
     body: dict[str, Any],
     asked_for: str,
@@ -105,6 +114,7 @@ def read_usage(
     flaw: str | None = None,
     calls: Sequence[dict[str, Any]] = (),
     reasoning: dict[str, Any] | None = None,
+    tokens: Any = None,
 ) -> Reply:
     """A reply with the token counts of a Chat Completions or Responses body."""
     usage = body["usage"] if isinstance(body.get("usage"), dict) else {}
@@ -130,6 +140,7 @@ def read_usage(
         fingerprint=body.get("system_fingerprint"),
         tool_calls=calls or None,
         reasoning=reasoning or None,
+        logprobs=_logprobs(tokens),
     )
 
 
@@ -169,7 +180,8 @@ def read_chat(body: dict[str, Any], asked_for: str) -> Reply:
     elif empty:
         flaw = "empty"
     reasoning = {name: message[name] for name in _REASONING if calls and message.get(name)}
-    return read_usage(body, asked_for, text, flaw, calls, reasoning)
+    tokens = given.get("content") if isinstance(given := choice.get("logprobs"), dict) else None
+    return read_usage(body, asked_for, text, flaw, calls, reasoning, tokens)
 
 
 class ServedModel(Model):

@@ -1,5 +1,6 @@
 """A model whose true accuracy is known, for testing methods and harnesses."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -11,7 +12,8 @@ from harnesslab.models.base import Call, Model, Reply
 class SimulatedModel(Model):
     """Replies with a case's expected answer at a set rate. Its results are labelled as simulated.
 
-    End to end, it is also wrong whenever an earlier step passed on a wrong output.
+    End to end, it is also wrong whenever an earlier step passed on a wrong output. Asked for
+    log-probabilities, it draws a reply's probability from Beta(8, 1) if it is right, and else Beta(2, 1).
 
     Parameters
     ----------
@@ -57,6 +59,7 @@ class SimulatedModel(Model):
         hard = self._uniform(place.case, self.same_hard_cases or place.step) < self.always_fail
         lucky = self._uniform(*vars(place).values()) * (1 - self.always_fail) < accuracy
         right = lucky and truth.upstream_right and not hard
-        return Reply(
-            as_text(truth.expected if right else self.wrong(truth.expected)), self.name, source="simulated"
-        )
+        text, logprobs = as_text(truth.expected if right else self.wrong(truth.expected)), None
+        if call.request.get("logprobs"):
+            logprobs = [math.log1p(-self._uniform("confidence", *vars(place).values())) / (8 if right else 2)]
+        return Reply(text, self.name, source="simulated", logprobs=logprobs)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -149,7 +149,7 @@ class _Counting(Gateway):
     async def _first_attempt(
         self, step: Step, inputs: Mapping[str, Any], case: Case, repeat: int, answer: Any
     ) -> None:
-        job = Job(self, replace(step, check=None), inputs, case.id, repeat)
+        job = Job(self, step, inputs, case.id, repeat, is_checked=False)
         if not isinstance(step.run, Prompt) or (await job.attempt(1)).exception:
             self._unknown[step.name] = None
         for role, check in (("check", step.check), ("grader", step.grade)):

@@ -56,6 +56,7 @@ def row_of(episode: Episode, attempt: Attempt) -> Row:
         "attempt": place.attempt,
         "arm": place.arm,
         "check_passed": None if attempt.error else not attempt.rejected_by,
+        "check_score": attempt.score,
         "fatal": attempt.fatal,
         "skipped": False,
         "error": attempt.error and named(redacted(attempt.error)),

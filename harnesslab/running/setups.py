@@ -56,6 +56,7 @@ def _name(check: Any) -> str:
 def _policy(step: Step) -> str:
     parts = [
         f"checked by {_name(step.check)}" if step.check else "no check of its own",
+        step.threshold is not None and f"accepted from a score of {step.threshold!r}",
         step.when and "only for some cases",
         step.escalates_on and f"hands over on {' or '.join(kind.__name__ for kind in step.handoffs)}",
         step.retries and f"{step.retries} {step.retry} {'retry' if step.retries == 1 else 'retries'}",
