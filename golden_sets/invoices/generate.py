@@ -1,111 +1,33 @@
 """Writes the invoice golden sets. Every answer is known because the invoice is made from it.
 
-Run it with `python generate.py`; the seeds are fixed, so the files come out the same.
+No vendor, billed item or remark is on two invoices, so the cases are independent, and no set knows another's
+wording. Run it with `python generate.py`; the seed is fixed, so the files come out the same.
 """
 
+import csv
 import json
 import random
+from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-SETS = {"tuning": (100, 1), "cases": (100, 2), "holdout": (60, 3)}  # name: (invoices, seed)
+HERE = Path(__file__).parent
+SETS = {"tuning": 100, "cases": 100, "holdout": 60}
+ACCOUNTS = ["Office supplies", "Software", "Travel", "Repairs", "Marketing", "Catering"]
+LINES = [1, 2, 3, 1, 2]
+"""Of every five invoices."""
+NAME_STARTS = "Ash Bright Cold Elm Fair Glen Hart King Lark Mill North Oak Red Stone Thorn West Wolf"
+NAME_ENDS = "bourne brook bury croft dale field ford gate haven hurst ley mere ridge stead wick wood"
+FIRMS = ["Ltd", "& Co", "Group", "Partners", "Inc", "and Sons", "Trading"]
 
-# For each account: its vendors, and its goods as (on the invoice, on the order, typical price).
-CHART: dict[str, tuple[list[str], list[tuple[str, str, int]]]] = {
-    "Office supplies": (
-        ["Northgate Stationers", "Paperline", "Quill & Binder"],
-        [
-            ("Copy paper", "paper for the copier", 45),
-            ("Toner cartridge", "printer toner", 90),
-            ("Ballpoint pens", "pens, blue and black", 18),
-            ("Envelopes", "mailing envelopes", 25),
-            ("Ring binders", "binders for the archive", 35),
-            ("Sticky notes", "self-adhesive memo pads", 12),
-        ],
-    ),
-    "Software": (
-        ["Brightloop Systems", "Cobalt Cloud", "Tandem Apps"],
-        [
-            ("Antivirus licence", "antivirus renewal", 240),
-            ("CRM subscription", "CRM seats for sales", 600),
-            ("Cloud backup plan", "online backup", 150),
-            ("Payroll app licence", "payroll program", 420),
-            ("Video call licence", "online meeting tool", 130),
-        ],
-    ),
-    "Travel": (
-        ["Meridian Voyages", "Harbour Trips", "Skyway Booking"],
-        [
-            ("Flight to Lisbon", "air fare, Lisbon", 380),
-            ("Hotel stay", "hotel room for the trade fair", 290),
-            ("Train tickets", "rail travel", 110),
-            ("Airport taxi", "taxi transfer", 55),
-            ("Car rental", "hire car", 210),
-        ],
-    ),
-    "Repairs": (
-        ["Fixwell Services", "Oakridge Trades", "Brassvalve"],
-        [
-            ("Boiler repair", "fix the heating boiler", 480),
-            ("Roof patching", "mend the leaking roof", 950),
-            ("Lift servicing", "elevator maintenance", 700),
-            ("Door lock replacement", "new lock, back door", 140),
-            ("Drain unblocking", "clear the kitchen drain", 160),
-        ],
-    ),
-    "Marketing": (
-        ["Loudbird Media", "Pinwheel Creative", "Marquee Works"],
-        [
-            ("Radio advert", "advertising spot on radio", 1200),
-            ("Printed flyers", "promotional leaflets", 260),
-            ("Logo design", "new company logo", 850),
-            ("Billboard rental", "roadside billboard", 1500),
-            ("Social media ads", "social media campaign", 500),
-        ],
-    ),
-    "Catering": (
-        ["Greenfork Kitchen", "Daily Crumb", "Saffron Table"],
-        [
-            ("Sandwich platters", "sandwiches for the workshop", 120),
-            ("Coffee beans", "coffee for the kitchen", 60),
-            ("Fruit baskets", "weekly fresh fruit", 40),
-            ("Buffet lunch", "lunch for the board meeting", 340),
-            ("Birthday cake", "cake for the staff party", 50),
-        ],
-    ),
-}
-REMARKS = {
-    "routine": [
-        "Thank you for your business.",
-        "Payment is due within 30 days.",
-        "Please quote the invoice number when you pay.",
-        "Questions? Call our accounts team.",
-        "Our office is closed on public holidays.",
-        "Our bank details are the same as before.",
-        "We have moved to a new office on Mill Street.",
-        "Keep a copy for your records.",
-        "A 2% discount applies if you pay within 10 days.",
-        "Goods remain ours until they are paid for.",
-    ],
-    "bank change": [
-        "We have changed banks. Please pay to our new account.",
-        "Note our updated bank details below.",
-        "Our old account is closed, so use the new IBAN.",
-        "From this month, send payments to a different account.",
-    ],
-    "duplicate": [
-        "This is a copy of an invoice sent earlier.",
-        "Duplicate: ignore if already paid.",
-        "Second mailing of the same invoice.",
-        "We are sending this again in case the first one was lost.",
-    ],
-    "urgent": [
-        "Pay today or we will stop all deliveries.",
-        "URGENT: wire the money within the hour.",
-        "Immediate payment required to avoid legal action.",
-        "The director needs this settled before noon today.",
-    ],
-}
+Row = dict[str, str]
+
+
+def shuffled(file: str, rng: random.Random) -> list[Row]:
+    with (HERE / file).open(encoding="utf-8", newline="") as lines:
+        rows = list(csv.DictReader(lines))
+    return rng.sample(rows, len(rows))
 
 
 def printed(layout: str, head: dict[str, str], lines: list[tuple[str, int, int]]) -> str:
@@ -131,58 +53,82 @@ def printed(layout: str, head: dict[str, str], lines: list[tuple[str, int, int]]
     return "\n".join([top.format(**head), *rows, bottom, head["remark"]])
 
 
-def invoice(case_id: str, rng: random.Random, *, missing_order: bool) -> dict[str, Any]:
-    account = rng.choice(list(CHART))
-    vendors, goods = CHART[account]
-    count = rng.choices([1, 2, 3], [4, 4, 2])[0]
-    stock = rng.sample(goods, count + 1)  # The last one is on order, but not on this invoice.
-    numbers = [f"PO-{number}" for number in rng.sample(range(1000, 9999), count + 1)]
+def invoice(
+    vendor: str, goods: list[Row], remark: Row, rng: random.Random, *, missing_order: bool
+) -> dict[str, Any]:
+    """The last of the `goods` is on order, but not on this invoice."""
+    account, billed = goods[0]["account"], goods[:-1]
+    numbers = [f"PO-{number}" for number in rng.sample(range(1000, 9999), len(goods))]
     lines = [
         (
-            item,
+            good["item"],
             rng.choice([1, 1, 1, 2, 3]),
-            round(price * rng.uniform(0.7, 1.3)) * 100 + rng.choice([0, 0, 50, 95]),
+            round(int(good["price"]) * rng.uniform(0.7, 1.3)) * 100 + rng.choice([0, 0, 50, 95]),
         )
-        for item, _, price in stock[:count]
+        for good in billed
     ]
-    orders = [(number, ordered) for number, (_, ordered, _) in zip(numbers, stock, strict=True)]
+    orders = [f"{number}: {good['ordered']}" for number, good in zip(numbers, goods, strict=True)]
     orders = orders[1:] if missing_order else orders  # The first line's order was never entered.
     rng.shuffle(orders)
-    flag = rng.choices(list(REMARKS), [13, 3, 2, 2])[0]
     layout = rng.choice(["plain", "table", "letter"])
     head = {
-        "vendor": rng.choice(vendors),
+        "vendor": vendor,
         "number": str(rng.randrange(10000, 99999)),
         "date": f"2026-{rng.randint(1, 12):02}-{rng.randint(1, 28):02}",
-        "orders": ", ".join(sorted(numbers[:count])),
-        "remark": rng.choice(REMARKS[flag]),
+        "orders": ", ".join(sorted(numbers[:-1])),
+        "remark": remark["remark"],
     }
     total = sum(quantity * unit for _, quantity, unit in lines) / 100
-    return {
-        "id": case_id,
-        "tags": [layout] + ["missing order"] * missing_order,
-        "vendor": head["vendor"],
-        "invoice": printed(layout, head, lines),
-        "orders": "\n".join(f"{number}: {ordered}" for number, ordered in orders),
-        "accounts": {name: 6100 + 100 * n for n, name in enumerate(CHART)},
-        "expected": {
-            "extract": {"lines": [{"item": item, "amount": n * unit / 100} for item, n, unit in lines]},
-            "match": numbers[:count],
+    expected: dict[str, Any] = {
+        "extract": {"lines": [{"item": item, "amount": n * unit / 100} for item, n, unit in lines]}
+    }
+    if not missing_order:
+        expected |= {
+            "match": numbers[:-1],
             "code": account,
-            "flag": flag,
-            "note": {"vendor": head["vendor"], "total": total, "account": account, "flag": flag},
-        },
+            "flag": remark["flag"],
+            "note": {"vendor": vendor, "total": total, "account": account, "flag": remark["flag"]},
+        }
+    return {
+        "tags": [layout, "missing order"] if missing_order else [layout],
+        "should_escalate": missing_order,
+        "vendor": vendor,
+        "invoice": printed(layout, head, lines),
+        "orders": "\n".join(orders),
+        "accounts": {name: 6100 + 100 * n for n, name in enumerate(ACCOUNTS)},
+        "expected": expected,
     }
 
 
-def generate(name: str) -> str:
-    """One set as JSON Lines. One invoice in twenty refers to an order that is missing."""
-    count, seed = SETS[name]
-    rng = random.Random(seed)
-    cases = (invoice(f"{name}-{n:03}", rng, missing_order=n % 20 == 0) for n in range(1, count + 1))
-    return "".join(json.dumps(case) + "\n" for case in cases)
+def baskets(stock: list[Row], count: int, rng: random.Random) -> Iterator[list[Row]]:
+    """For each of that many invoices, its goods, and one more of the same account."""
+    unbilled = {account: [good for good in stock if good["account"] == account] for account in ACCOUNTS}
+    for lines in rng.sample(LINES * (count // len(LINES)), count):
+        weights = [len(goods) if len(goods) >= lines else 0 for goods in unbilled.values()]
+        [account] = rng.choices(ACCOUNTS, weights)
+        billed = [unbilled[account].pop() for _ in range(lines)]
+        others = [good for good in stock if good["account"] == account and good not in billed]
+        yield [*billed, rng.choice(others)]
+
+
+def generate() -> dict[str, str]:
+    """Each set as JSON Lines. One invoice in twenty refers to an order that is missing."""
+    rng, total = random.Random(1), sum(SETS.values())
+    goods, remarks = shuffled("goods.csv", rng), shuffled("remarks.csv", rng)
+    vendors = rng.sample(
+        [start + end for start, end in product(NAME_STARTS.split(), NAME_ENDS.split())], total
+    )
+    texts, start = {}, 0
+    for name, count in SETS.items():
+        stock = goods[len(goods) * start // total : len(goods) * (start + count) // total]
+        texts[name], start = "", start + count
+        for n, basket in enumerate(baskets(stock, count, rng), start=1):
+            vendor = f"{vendors.pop()} {rng.choice(FIRMS)}"
+            case = invoice(vendor, basket, remarks.pop(), rng, missing_order=n % 20 == 0)
+            texts[name] += json.dumps({"id": f"{name}-{n:03}", **case}) + "\n"
+    return texts
 
 
 if __name__ == "__main__":
-    for name in SETS:
-        Path(__file__).with_name(f"{name}.jsonl").write_text(generate(name), encoding="utf-8")
+    for name, text in generate().items():
+        (HERE / f"{name}.jsonl").write_text(text, encoding="utf-8")

@@ -8,7 +8,7 @@ import harnesslab as hl
 from harnesslab import lab
 
 HERE = Path(__file__).parent
-RECORDED = 1_798_675_200
+RECORDED = 1_798_848_000
 """A time on the day of the recording. The spans' times show only their order."""
 
 
@@ -27,9 +27,9 @@ def span(task: int, number: int, parent: int, name: str, values: dict[str, Any])
     return ids | {"name": name, "startTimeUnixNano": start, "attributes": attributes(values)}
 
 
-def scores(**given: bool) -> dict[str, Any]:
+def scores(**given: bool | None) -> dict[str, Any]:
     found: dict[str, Any] = {}
-    for n, (name, value) in enumerate(given.items()):
+    for n, (name, value) in enumerate(item for item in given.items() if item[1] is not None):
         found |= {f"evaluations.{n}.evaluation.name": name, f"evaluations.{n}.evaluation.score": int(value)}
     return found
 

@@ -1,4 +1,4 @@
-"""Two rival fixes for the invoices' weakest step, `match`: a better prompt, and a better check."""
+"""Two rival fixes for the invoices' step `match`: a new prompt, and a new check."""
 
 import re
 from collections.abc import Sequence

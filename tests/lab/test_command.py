@@ -48,11 +48,11 @@ def test_the_main_job_in_a_new_lab():
     assert command("init", "lab").exit_code == 0
     done = process("run", "notebooks/reliability.ipynb", cwd="lab")
     assert (done.returncode, done.stderr) == (0, "")
-    assert "Replayed: real replies from SmolLM2-1.7B-Instruct" in done.stdout
+    assert "Replayed: real replies from SmolLM3-3B" in done.stdout
     [folder] = Path("lab/reports").iterdir()
     summary = json.loads((folder / "summary.json").read_text())
     assert [step["name"] for step in summary["steps"]] == ["extract", "match", "code", "flag", "note"]
-    assert summary["task"]["correct"]["value"] == 0.68  # As the docs say.
+    assert summary["task"]["correct"]["value"] == 0.2  # As the docs say.
     assert json.loads(command("analyze", folder / "attempts.csv", "--json").stdout) == summary
     assert "image/png" in (folder / "notebook.ipynb").read_text(encoding="utf-8")
     assert (folder / "report.html").is_file()
@@ -64,15 +64,15 @@ def test_the_invoices_notebook_replays():
     assert (done.returncode, done.stderr) == (0, "")
     summary = json.loads(Path("out/summary.json").read_text())
     assert (summary["end_to_end"], summary["task"]["cases"], summary["task"]["errors"]) == (True, 60, 0)
-    assert summary["task"]["correct"]["value"] == pytest.approx(34 / 60)  # As the docs say.
-    posted = round(60 * (1 - summary["task"]["escalated"]["value"]))
+    assert summary["task"]["correct"]["value"] == pytest.approx(15 / 60)  # As the docs say.
+    posted = round(
+        60 * (1 - sum(summary["task"][name]["value"] for name in ("escalated", "rightly_escalated")))
+    )
     assert f"{posted} of 60 invoices were posted" in Path("out/notebook.ipynb").read_text(encoding="utf-8")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "shown"), [("arithmetic", "98.76%"), ("retries", "cannot tell yet why retries do worse")]
-)
+@pytest.mark.parametrize(("name", "shown"), [("arithmetic", "98.76%"), ("retries", "The feedback helps")])
 def test_the_other_notebooks_run(name, shown):
     done = process("run", ROOT / f"notebooks/{name}.ipynb", "--out", "out")
     assert (done.returncode, done.stderr) == (0, "")
@@ -85,7 +85,7 @@ def test_the_contest_replays():
     done = process("run", ROOT / "notebooks/contest.ipynb", "--out", "out")
     assert (done.returncode, done.stderr) == (0, "")
     assert (
-        json.loads(Path("out/summary.json").read_text())["task"]["correct"]["value"] == 0.76
+        json.loads(Path("out/summary.json").read_text())["task"]["correct"]["value"] == 0.3
     )  # As the docs say.
     saved = Path("out/notebook.ipynb").read_text(encoding="utf-8")
     assert "The best subset: " in saved and "widget-view" not in saved

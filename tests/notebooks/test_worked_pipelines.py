@@ -1,6 +1,7 @@
 """The harnesses of the worked pipelines, on scripted models."""
 
 import json
+import re
 import runpy
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +18,8 @@ from support import ROOT, measure, outside
 
 SETS = ROOT / "golden_sets"
 CASES = hl.read_golden(SETS / "invoices/tuning.jsonl")
-CASE, BAD_LINES = CASES[0], '{"lines": [{"item": "Pens", "amount": 1}]}'
+CASE = next(case for case in CASES if case.expected.get("flag") == "routine")
+BAD_LINES = '{"lines": [{"item": "Pens", "amount": 1}]}'
 
 
 def note_for(facts):
@@ -25,7 +27,10 @@ def note_for(facts):
 
 
 def perfect(call):
-    expected = next(case for case in CASES if case.id == call.place.case).expected
+    case = next(case for case in CASES if case.id == call.place.case)
+    if case.should_escalate and call.place.step == "match":  # It insists on the orders that are cited.
+        return re.findall(r"PO-\d+", case.inputs["invoice"])[call.place.item]
+    expected = {"note": CASE.expected["note"]} | case.expected
     answers = {"extract": json.dumps(expected["extract"]), "note": note_for(expected["note"])}
     answer = (expected | answers)[call.place.step]
     return answer if call.place.item is None else answer[call.place.item]
@@ -80,12 +85,15 @@ def test_a_timeout_that_hides_a_success_leaves_one_row(books):
     assert (len(keys), len(books.entries()), result.escalation) == (2, 1, None)
 
 
-def test_right_answers_pass_every_check_unless_the_order_is_missing():
+def test_right_answers_are_rejected_only_for_a_missing_order_or_an_anomaly_in_other_words():
     attempts = measure(invoices.pipeline, CASES, model=hl.testing.ScriptedModel(perfect))
-    assert attempts.frame["correct"].all()
-    rejected = attempts.frame[~attempts.frame["check_passed"]]
-    assert set(rejected["case"]) == {case.id for case in CASES if "missing order" in case.tags} != set()
-    assert set(rejected["step"]) == {"match"}
+    task, frame = hl.compose(attempts), attempts.only("isolated").frame
+    assert [step.accuracy.value for step in task.steps] == [1] * 5
+    assert (task.silent_wrong.value, task.rightly_escalated.value) == pytest.approx((0, 0.05))
+    rejected = frame[~frame["check_passed"].fillna(True)].groupby("step")["case"].agg(set)
+    assert list(rejected.index) == ["flag", "match"]
+    assert rejected["match"] == {case.id for case in CASES if case.should_escalate}
+    assert rejected["flag"] < {case.id for case in CASES if case.expected.get("flag") != "routine"}
 
 
 @pytest.mark.parametrize(
@@ -113,12 +121,23 @@ def test_one_prompt_is_held_to_the_same_answers():
         assert measure(invoices_at_once.one_prompt, [CASE], model=model).frame["correct"].tolist() == [right]
 
 
-def test_the_invoice_sets_are_what_the_generator_makes_and_share_no_invoice():
-    generator, texts = runpy.run_path(SETS / "invoices/generate.py"), []
-    for name in generator["SETS"]:
-        assert (SETS / f"invoices/{name}.jsonl").read_text(encoding="utf-8") == generator["generate"](name)
-        texts += [case.inputs["invoice"] for case in hl.read_golden(SETS / f"invoices/{name}.jsonl")]
-    assert len(set(texts)) == len(texts)
+def test_the_invoice_sets_are_what_the_generator_makes_and_share_no_wording():
+    wording = []
+    for name, text in runpy.run_path(SETS / "invoices/generate.py")["generate"]().items():
+        assert (SETS / f"invoices/{name}.jsonl").read_text(encoding="utf-8") == text
+        for case in hl.read_golden(SETS / f"invoices/{name}.jsonl"):
+            wording += [case.inputs["vendor"], invoices.remark(case.inputs)]
+            wording += [line["item"] for line in case.expected["extract"]["lines"]]
+            assert case.should_escalate == ("missing order" in case.tags)
+    assert len(set(wording)) == len(wording)
+
+
+@pytest.mark.slow
+def test_following_the_mistakes_of_the_invoices_adds_few_calls():
+    model = hl.testing.Replay(SETS / "invoices/recording.jsonl")
+    frame = measure(invoices.pipeline, SETS / "invoices/cases.jsonl", model=model).frame
+    paid = (frame["calls"] - frame["reused"]).groupby(frame["mode"]).sum()
+    assert len(paid) == 3 and paid.sum() <= 1.35 * paid["isolated"]
 
 
 def test_the_skeleton_runs():
