@@ -259,11 +259,15 @@ def test_traces_give_what_the_run_itself_gave():
     done = command("run", ROOT / "notebooks/logs.ipynb", "--out", "out")
     assert done.exit_code == 0, done.stderr
     imported = json.loads(Path("out/summary.json").read_text("utf-8"))["task"]
-    for name in ("correct", "silent_wrong", "escalated", "calls"):
-        assert imported[name]["value"] == pytest.approx(getattr(run, name).value)
+    # Traces do not say which invoices should go to a person, so there every hand-off is an escalation.
+    answered = run.correct.value - run.rightly_escalated.value
+    assert [
+        imported[name]["value"] for name in ("correct", "silent_wrong", "escalated", "calls")
+    ] == pytest.approx([answered, run.silent_wrong.value, run.workload.value, run.calls.value])
     assert Path("out/to_label.xlsx").is_file()
     blind = hl.compose(hl.read_attempts(INVOICES / "traces.json", check="passed"))
-    for ours, theirs in zip(blind.steps, run.steps, strict=True):
+    unmarked = hl.compose(hl.Attempts(run.attempts.frame.assign(should_escalate=False)))
+    for ours, theirs in zip(blind.steps, unmarked.steps, strict=True):
         assert ours.escalated.to_dict() == theirs.escalated.to_dict()
 
 
