@@ -168,6 +168,7 @@ class Task(Displayed, Reliability):
             ),
             following=self.following(),
             steps=rates_table(self.steps),
+            failures=[sheet for step in self.steps for sheet in step.how_it_fails()],
             assumptions=wording.assumptions(self),
         )
 

@@ -36,6 +36,7 @@ COLUMNS: dict[str, tuple[Callable[[Any], Any], str, Any]] = {
     "reason": (cells.as_written, "str", None),
     "output": (cells.as_written, "str", None),
     "expected": (cells.as_written, "str", None),
+    "fields": (cells.as_written, "str", None),
     "input": (cells.as_written, "str", None),
     "transcript": (cells.as_written, "str", None),
     "golden_case": (cells.as_written, "str", None),

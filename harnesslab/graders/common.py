@@ -278,6 +278,11 @@ def fields(**graders: Grader) -> Combined:
     return combined(_fields, graders)
 
 
+def field_graders(grader: Grader) -> Components | None:
+    """Those that `fields` was given, or None for any other grader."""
+    return grader.parts if isinstance(grader, Combined) and grader.rule is _fields else None
+
+
 def is_common(grader: Grader) -> bool:
     """Whether a grader is `exact` or one of this module's."""
     function = grader.rule if isinstance(grader, Combined) else grader

@@ -1,10 +1,10 @@
 """Noticing that the default grader rejects a step's outputs for their form alone."""
 
 import keyword
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from harnesslab.analysis.kinds.wrapping import DENIAL, LONGEST_LEAD_IN
 from harnesslab.data.keys import redacted
 from harnesslab.data.parsing import structure
 from harnesslab.data.values import as_text
@@ -13,10 +13,6 @@ from harnesslab.graders import common
 from harnesslab.graders.parsing import loose_structure
 from harnesslab.graders.words import bare, mentions
 from harnesslab.harness.exact import exact
-
-_DENIAL = re.compile(r"\b(not|no|non|never|neither|nor|or|cannot|wrong|\w+n t)\b|[不没非]")
-_LONGEST_LEAD_IN = 100
-"""In characters. A longer output may hold the answer by chance."""
 
 
 class Graded(NamedTuple):
@@ -63,7 +59,7 @@ def _only_states_it(graded: Graded, answers: set[str]) -> bool:
         return False
     for answer in common.accepted_answers(graded.expected):
         rest = rest.replace(bare(as_text(answer)), " ")
-    if len(rest) > _LONGEST_LEAD_IN or _DENIAL.search(rest):
+    if len(rest) > LONGEST_LEAD_IN or DENIAL.search(rest):
         return False
     return not any(answer in rest and mentions(rest, answer) for answer in answers)
 

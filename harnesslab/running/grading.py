@@ -22,6 +22,7 @@ from harnesslab.running.answers import (
 )
 from harnesslab.running.calls.gateway import Gateway
 from harnesslab.running.one_sided import require_both_verdicts
+from harnesslab.running.parts import Parts
 from harnesslab.running.rows import Row
 from harnesslab.tools.loop import Trace
 
@@ -79,8 +80,13 @@ class Grading:
         step = job.step
         if attempt.error and not attempt.error.startswith("check"):
             return {}
+        is_alone = len(self.pipeline.steps) == 1
         if attempt.flaw or attempt.rejected_by in UNGRADED or label is ESCALATE:
-            return {"correct": False, "truth_from": "grader"}
+            row: Row = {"correct": False, "truth_from": "grader"}
+            if attempt.has_output and label is not ESCALATE:
+                expected = answer_for(attempt.output, label, case, step, alone=is_alone)
+                row["fields"] = await Parts(self.gateway, job, attempt, expected).cell(attempt.output, None)
+            return row
         if not attempt.has_output:  # A library rejected it, and it cannot be seen.
             return {}
         output, traces = attempt.output, _traces_to_unwrap(step, attempt.output, label)
@@ -88,7 +94,7 @@ class Grading:
             return {"correct": False, "truth_from": "grader"}
         if traces:
             output = [trace.answer for trace in traces] if isinstance(output, list) else traces[0].answer
-        expected = answer_for(output, label, case, step, alone=len(self.pipeline.steps) == 1)
+        expected = answer_for(output, label, case, step, alone=is_alone)
         verdict: Decision | str
         if step.grade in (exact, default_grader) and type(output) is type(expected) is str:
             verdict, replies = exact(output, expected), list[Reply]()  # Not worth a thread.
@@ -99,7 +105,11 @@ class Grading:
         is_unseen = self._by_default.get(step.name, {}).get(case.id, True) is None
         if job.repeat == attempt.place.attempt == 1 and is_unseen:
             self._by_default[step.name][case.id] = Graded(output, expected, job.inputs, bool(verdict))
-        return {"correct": bool(verdict), "truth_from": "judge" if replies else "grader"}
+        return {
+            "correct": bool(verdict),
+            "truth_from": "judge" if replies else "grader",
+            "fields": await Parts(self.gateway, job, attempt, expected).cell(output, bool(verdict)),
+        }
 
     def require_fair(self, rows: Sequence[Row]) -> None:
         """Refuse grades that say more about the grader than about the step."""

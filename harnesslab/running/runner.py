@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from harnesslab.analysis.kinds.wrapping import is_short
 from harnesslab.data.attempts import END_TO_END, ISOLATED
 from harnesslab.data.cases import ESCALATE, Case
 from harnesslab.data.encoded import shown
@@ -250,6 +251,8 @@ class Runner:
             if has_failed or row.get("truth_from") == "judge":  # Somebody will read these.
                 row["input"] = input_shown(episode, is_whole=row.get("truth_from") == "judge")
                 row["expected"] = None if label is None else shown(label)
+            elif row["correct"] and is_short(label):  # A confusion matrix needs it.
+                row["expected"] = shown(label)
             has_reasoning = any(
                 without_reasoning(reply.text).strip() != reply.text.strip() for reply in attempt.replies
             )

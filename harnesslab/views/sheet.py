@@ -33,7 +33,7 @@ class Sheet:
         lines = []
         for name, cells in self.rows.items():
             texts = zip(self.columns[1:], map(cell_text, cells), strict=True)
-            parts = (f"{heading[0].lower()}{heading[1:]} {text}" for heading, text in texts if text)
+            parts = (f"{heading[:1].lower()}{heading[1:]} {text}" for heading, text in texts if text)
             lines.append(f"  {name.removesuffix('?')}: {'; '.join(parts)}")
         return lines
 

@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel
 
 import harnesslab as hl
-from harnesslab.running.trials.differences import differences
+from harnesslab.analysis.kinds.differences import differences
 from support import echo_cases, measure, said
 
 CASES = echo_cases(40)
@@ -48,6 +48,7 @@ def test_what_each_check_adds_and_what_all_miss(model):
     trial = hl.checks.try_checks(STEP, CASES, [has_digit, is_short], model=model)
     assert [trial.adds(name) for name in trial.frame.index] == [(1, 0), (0, 0), (0, 1)]
     assert trial.missed[["case", "way", "output"]].to_numpy().tolist() == [["c4", "one digit", "word5"]]
+    assert trial.missed["kind"].tolist() == ["wrong answer: one digit"]
     assert trial.best(0.1).names == ("current", "has_digit")
     assert "one digit" in trial._repr_html_() and "These scores are optimistic" in str(trial.best(0.1))
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from harnesslab.analysis import wording
-from harnesslab.analysis.compare import pairs
+from harnesslab.analysis.compare import kinds, pairs
 from harnesslab.analysis.compare.variants import like_for_like, on_cases, only_step
 from harnesslab.analysis.steps.assumed import Assumed
 from harnesslab.analysis.task import SCHEMA, Task
@@ -152,6 +152,11 @@ class Comparison(Displayed, Difference):
             if self.is_paired
             else pairs.no_cases()
         )
+
+    @cached_property
+    def mistakes(self) -> pd.DataFrame:
+        """For each step and kind of mistake, the count `before` and `after`."""
+        return kinds.counts({"before": self.before, "after": self.after})
 
     @property
     def moved(self) -> tuple[int, int]:
@@ -305,6 +310,7 @@ class Comparison(Displayed, Difference):
                 "Scored on cases that were set aside for tuning, so the tuned variant looks too good."
             )
         notes, more = [], self._by_step()
+        more += kinds.sheets({"Before": self.before, "After": self.after}, case_text=case_text)
         if self.p_value is not None:
             notes.append(f"Correct tasks, by the sign-flip test: {p_value(self.p_value)}.")
         if any(moved := self.moved):

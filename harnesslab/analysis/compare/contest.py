@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from harnesslab.analysis import wording
+from harnesslab.analysis.compare import kinds
 from harnesslab.analysis.compare.comparison import Comparison, corrected_note, quantities_of
 from harnesslab.analysis.compare.variants import like_for_like, on_cases
 from harnesslab.analysis.task import SCHEMA, Task, side_by_side
@@ -188,6 +189,7 @@ class Contest(Displayed):
         against = Sheet(
             f"Against “{baseline}”", basis, [*columns, "Cases fixed / broken", "Verdict"], changes, notes
         )
+        more = [against, *kinds.sheets(self.tasks, case_text=case_text)]
         return Sheet(
-            self._outcome(), wording.source(*self.tasks.values()), columns, values, gaps=gaps, more=[against]
+            self._outcome(), wording.source(*self.tasks.values()), columns, values, gaps=gaps, more=more
         )

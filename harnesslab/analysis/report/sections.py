@@ -71,6 +71,16 @@ def _following(subject: Subject) -> Iterator[Section]:
         )
 
 
+def _kinds(subject: Subject) -> Iterator[Section]:
+    task = subject.task
+    if sheets := [sheet for step in task.steps for sheet in step.how_it_fails(case_text=subject.case_text)]:
+        intro = (
+            "Each wrong first attempt is counted under one kind. An answer that is right apart from its form "
+            "needs a stricter format or a more lenient reader, and says nothing against the input."
+        )
+        yield Section("How the steps fail", intro, sheets)
+
+
 def _fixes(subject: Subject) -> Iterator[Section]:
     if not (ranking := subject.ranking) or (ranking.first.guess <= NO_GAIN and not ranking.untried):
         return
@@ -221,6 +231,7 @@ def sections(subject: Subject) -> list[Section]:
     return [
         *_following(subject),
         _losses(subject),
+        *_kinds(subject),
         *_fixes(subject),
         _checks(subject),
         *_retries(subject),

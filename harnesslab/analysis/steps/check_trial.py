@@ -1,12 +1,14 @@
 """Several checks, scored on the same first attempts."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from harnesslab.analysis.kinds.mistakes import Mistakes
+from harnesslab.analysis.kinds.sheets import kinds_sheet
 from harnesslab.analysis.origins import source_of
 from harnesslab.analysis.steps.rates import Share, rate
 from harnesslab.data.attempts import Attempts
@@ -22,7 +24,6 @@ from harnesslab.views.sheet import Cell, Displayed, Sheet, clipped
 CURRENT = "current"
 """The name under which a step's own check is scored."""
 MOST_CHECKS = 20
-GROUPS_SHOWN = 10
 _SCORES = ["Mistakes caught", "False alarms", "Newly rejected"]
 
 
@@ -66,15 +67,12 @@ class CheckTrial(Displayed):
     ----------
     rejects
         A column for each check and a row for each of the `attempts`: 1, 0, or NaN for no verdict.
-    faults
-        The `field` and `way` in which each wrong attempt differs from its expected answer.
     crashes
         The first exception of each check that raised any.
     """
 
     attempts: Attempts
     rejects: pd.DataFrame
-    faults: pd.DataFrame
     crashes: Mapping[str, str]
 
     @cached_property
@@ -125,15 +123,13 @@ class CheckTrial(Displayed):
         return mistakes, alarms
 
     @cached_property
+    def _missed(self) -> Mistakes:
+        return Mistakes(self._step, Precision(), among=self._together(tuple(self.rejects.columns)) != 1)
+
+    @cached_property
     def missed(self) -> pd.DataFrame:
-        """The wrong attempts that no check rejects: a row for each `field` and `way` in which one differs."""
-        rows = self.attempts.frame[self._together(tuple(self.rejects.columns)) != 1]
-        missed = (
-            self.faults.merge(rows[["case", "repeat", "output", "expected"]])
-            if len(self.faults)
-            else self.faults
-        )
-        return missed.reindex(columns=["case", "repeat", "field", "way", "output", "expected"])
+        """The mistakes that no check rejects: each one's `kind`, with a row for each `field` and `way`."""
+        return self._missed.differences
 
     def best(self, max_false_alarm: float) -> Scored:
         """The checks that catch most together, with at most that share of false alarms on these attempts.
@@ -175,24 +171,8 @@ class CheckTrial(Displayed):
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("check")
 
     def _missed_sheet(self) -> Sheet:
-        groups = sorted(self.missed.groupby(["field", "way"]), key=lambda group: -len(group[1]))
-        rows: dict[str, list[Cell]] = {
-            f"{field}: {way}": [
-                f"{len(alike):,}",
-                *map(clipped, alike[["case", "output", "expected"]].iloc[0]),
-            ]
-            for (field, way), alike in groups[:GROUPS_SHOWN]
-        }
-        count = len(self.missed.drop_duplicates(["case", "repeat"]))
-        lead = f"Missed by every check: {plural(count, 'mistake')}."
-        notes = (
-            [f"These are the {len(rows)} most common of {len(groups)} kinds."]
-            if len(groups) > len(rows)
-            else []
-        )
-        return Sheet(
-            lead, "", ["Difference", "Mistakes", "Such as", "Output", "Expected"], rows, notes, is_text=True
-        )
+        lead = f"Missed by every check: {plural(self._missed.count, 'mistake')}."
+        return replace(kinds_sheet(self._missed), lead=lead)
 
     def describe(self) -> Sheet:
         rows: dict[str, list[Cell]] = {

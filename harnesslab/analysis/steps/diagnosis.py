@@ -39,7 +39,27 @@ class Diagnosis(Displayed, RetryTests):
         """What sets the step's retry apart from a blind one."""
         return "fallback" if self.step.arm == "fallback" else "feedback"
 
+    def _on_form(self) -> str:
+        assert self.form
+        (count, total), mistakes = self.faults_of_form, self.mistakes
+        right = mistakes.by_group.get("form", 0)
+        action = (
+            "Its replies keep failing before they can be graded, so it is not known whether their answers "
+            "are right. Read some of them, then constrain the form or raise max_tokens."
+        )
+        if right and 2 * right >= mistakes.count:
+            action = (
+                f"The form is at fault: {right:,} of {plural(mistakes.count, 'mistake')} are right apart "
+                "from it. Constrain it with structured output or examples, or read the answer with `parse`."
+            )
+        return (
+            f"{action} Of {plural(total, 'failed attempt')} that were asked again unchanged, {count:,} had "
+            f"the wrong form or were cut off. On that second try, {_beside_first(self.form)}."
+        )
+
     def _advice_on(self, finding: Finding, with_ids: bool) -> str:
+        if finding == "wrong_form":
+            return self._on_form()
         if finding == "hard_inputs":
             assert self.blind
             action = "Some inputs are hard: fix their data, or send such cases to a person."
@@ -50,7 +70,8 @@ class Diagnosis(Displayed, RetryTests):
                 )
             named = f" Never right: {listed(self.hard_cases)}." if with_ids and self.hard_cases else ""
             evidence = f"Of failed attempts that are asked again unchanged, {_beside_first(self.blind)}."
-            return f"{action} {evidence}{named}"
+            aside = " That leaves out faults of form." if self.faults_of_form[0] else ""
+            return f"{action} {evidence}{aside}{named}"
         fork, remedy = self.fork, self._remedy
         assert fork
         verb = {"accuracy": "was right", "success": "was right and accepted"}.get(
@@ -72,7 +93,7 @@ class Diagnosis(Displayed, RetryTests):
     def advice(self, *, with_ids: bool = True) -> str:
         if self.findings:
             return " ".join(self._advice_on(finding, with_ids) for finding in self.findings)
-        if not (contrast := self.retry or self.blind):
+        if not (contrast := self.retry or self.form or self.blind):
             wrong = self.step.first.right == 0
             if self.step.has_check and wrong.any() and (self.step.first.passed[wrong] == 1).all():
                 mistakes = plural(int(wrong.sum()), "mistake")
@@ -81,7 +102,8 @@ class Diagnosis(Displayed, RetryTests):
         question = "whether retries do as well as first attempts"
         if self.retry_verdict in ("worse", "better"):
             question = f"why retries do {self.retry_verdict}"
-        needed = "More failing cases would tell." if self.blind else "Measure with blind=True to learn more."
+        was_blind = self.blind or self.faults_of_form[1]
+        needed = "More failing cases would tell." if was_blind else "Measure with blind=True to learn more."
         return (
             f"The data cannot tell yet {question}. Of the second attempts on "
             f"{plural(contrast.cases, 'failing case')}, {_beside_first(contrast)}. {needed}"
@@ -98,17 +120,18 @@ class Diagnosis(Displayed, RetryTests):
                 full(retry.difference),
                 answer,
             ]
-        if blind := self.blind:
-            answer = "yes" if "hard_inputs" in self.findings else "cannot tell"
-            evidence = p_value(self.p_values["hard_inputs"])
-            rows["Do failed cases stay hard when asked again blind?"] = [
-                blind.second,
-                blind.first,
-                evidence,
-                answer,
-            ]
-            if self.uses_repeats:
-                notes.append("There were no blind retries, so each case's next repeat stands in for one.")
+        questions: dict[Finding, tuple[Contrast | None, str]] = {
+            "wrong_form": (self.form, "Do failures, mostly of form, come back when asked again blind?"),
+            "hard_inputs": (self.blind, "Do failed cases stay hard when asked again blind?"),
+        }
+        for name, (test, question) in questions.items():
+            if test:
+                answer = "yes" if name in self.findings else "cannot tell"
+                rows[question] = [test.second, test.first, p_value(self.p_values[name]), answer]
+        if self.blind and self.faults_of_form[0]:
+            notes.append("The question of hard cases leaves out the attempts with a fault of form.")
+        if (blind := self.form or self.blind) and self.uses_repeats:
+            notes.append("There were no blind retries, so each case's next repeat stands in for one.")
         if fork := self.fork:
             finding: Finding = "feedback_helps" if fork.helps else "repeats_mistake"
             effect = "it helps" if fork.helps else "it hurts"
@@ -116,7 +139,7 @@ class Diagnosis(Displayed, RetryTests):
             evidence = f"{counts}; {p_value(self.p_values[finding])}"
             answer = effect if finding in self.findings else "cannot tell"
             rows[f"Does the {self._remedy} help or hurt?"] = ["", "", evidence, answer]
-        if any(test and test.basis == "pass rate" for test in (retry, blind, fork)):
+        if any(test and test.basis == "pass rate" for test in (retry, blind, self.blind, fork)):
             notes.append(
                 "Where second attempts lack grades, this goes by whether they pass the check. "
                 "A retry can pass and still be wrong."

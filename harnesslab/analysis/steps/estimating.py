@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from harnesslab.analysis.kinds.fault import RAISED
 from harnesslab.analysis.steps.assumed import Assumed
 from harnesslab.analysis.steps.diagnosis import Diagnosis
 from harnesslab.analysis.steps.rates import Share, after_catch, lacks_grades, rate
@@ -42,7 +43,7 @@ def _crashes(step: Episodes) -> dict[str, int]:
     raised = (step.column("rejected_by") == "exception").to_numpy()
     if not raised.any():
         return {}
-    types = step.column("reason", raised).str.extract(r"^(?:[a-z ]+: )?([A-Z_]\w*):", expand=False)
+    types = step.column("reason", raised).str.extract(RAISED, expand=False)
     return {str(name): int(count) for name, count in types.fillna("an exception").value_counts().items()}
 
 

@@ -2,14 +2,16 @@
 
 Hard inputs, and a model that repeats a mistake when it is shown it, give the same poor retries and
 need opposite remedies. Only a blind retry, which sends the first request again, tells them apart.
+A fault of form also comes back when it is asked for again, so the test of hard inputs leaves those out.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
+from harnesslab.analysis.kinds.mistakes import Mistakes
 from harnesslab.analysis.steps.rates import Share, after_catch, gap, lacks_grades, rate
 from harnesslab.stats.arrays import Mask, positions
 from harnesslab.stats.columns import Columns
@@ -20,7 +22,7 @@ from harnesslab.stats.exact import discounted, fisher_above, holm, sign_flip
 from harnesslab.stats.sample import Precision
 
 Basis = Literal["accuracy", "pass rate"]
-Finding = Literal["repeats_mistake", "feedback_helps", "hard_inputs"]
+Finding = Literal["repeats_mistake", "feedback_helps", "hard_inputs", "wrong_form"]
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,9 @@ class RetryTests:
     retry
         Is a retry as good as a first attempt? `retry_verdict` is the answer.
     blind, hard_inputs_p
-        Do failed cases stay hard when they are asked again unchanged?
+        Do failed cases stay hard when they are asked again unchanged? Faults of form are left out.
+    form
+        The same with them, where they are at least half of the failures that were asked again.
     fork
         Does the feedback help or hurt?
     """
@@ -72,14 +76,31 @@ class RetryTests:
     is_alone: bool = True
 
     @cached_property
+    def mistakes(self) -> Mistakes:
+        return Mistakes(self.step, self.precision)
+
+    @cached_property
     def uses_repeats(self) -> bool:
         """With no blind retries, a case's next repeat stands in for one: it is the same request."""
         return self.is_alone and not self.step.blind.made.any() and len(self.step) > len(self.step.sample)
 
     @cached_property
     def _blind(self) -> tuple[NthAttempt, Mask]:
+        return self._blind_of(self.step)
+
+    @cached_property
+    def _of_form(self) -> tuple[Mask, Mask]:
+        """The episodes whose first attempt has a fault of form, and those whose blind retry has."""
+        step = self.step
+        attempts, probes = (  # The marks take the place of `errored`, to be gathered into episodes with it.
+            rows._replace(errored=self.mistakes.are_of_form(rows)) for rows in (step.attempts, step.probes)
+        )
+        marked = replace(step, attempts=attempts, probes=probes)
+        return marked.first.errored, self._blind_of(marked)[0].errored
+
+    def _blind_of(self, step: Episodes) -> tuple[NthAttempt, Mask]:
         """The blind retries, and the episodes whose first attempts they are set against."""
-        step, first = self.step, self.step.first
+        first = step.first
         if not self.uses_repeats:
             return step.blind, first.made
         leads = positions(step.case) % 2 == 0
@@ -131,15 +152,31 @@ class RetryTests:
 
     @cached_property
     def blind(self) -> Contrast | None:
-        return self._contrast(*self._blind)
+        blind, among = self._blind
+        if not blind.made.any():
+            return None
+        first, second = self._of_form
+        return self._contrast(blind._replace(made=blind.made & ~first & ~second), among & ~first)
+
+    @cached_property
+    def faults_of_form(self) -> tuple[int, int]:
+        """How many of the failed first attempts that were asked again blind had one, and of how many."""
+        asked = self._blind[0].made & (self.step.first.right != 1)
+        return (int((asked & self._of_form[0]).sum()), int(asked.sum())) if asked.any() else (0, 0)
+
+    @cached_property
+    def form(self) -> Contrast | None:
+        count, total = self.faults_of_form
+        return self._contrast(*self._blind) if count and 2 * count >= total else None
 
     @cached_property
     def hard_inputs_p(self) -> float | None:
+        return self.blind and self._stays_failed_p(self.blind)
+
+    def _stays_failed_p(self, blind: Contrast) -> float:
         """Fisher's one-sided exact test. If no input is harder than another, all these attempts are alike."""
-        if self.blind is None:
-            return None
-        second, first = self.blind.shares
-        if not self.step.sample.is_simple or self.blind.second.value is None:
+        second, first = blind.shares
+        if not self.step.sample.is_simple or blind.second.value is None:
             return p_beyond_zero(gap(self.step, second, first), "high", self.precision)
         return self._allowing_for_stops(fisher_above(*first.counts, *second.counts))
 
@@ -173,12 +210,14 @@ class RetryTests:
 
     @cached_property
     def p_values(self) -> dict[Finding, float]:
-        """Of the findings that the data points to, with Holm's correction for making two tests."""
+        """Of the findings that the data points to, with Holm's correction for the number of tests."""
         tests: dict[Finding, float] = {}
         if self.fork:
             tests["feedback_helps" if self.fork.helps else "repeats_mistake"] = self.fork.p
         if self.hard_inputs_p is not None:
             tests["hard_inputs"] = self.hard_inputs_p
+        if self.form:
+            tests["wrong_form"] = self._stays_failed_p(self.form)
         return dict(zip(tests, holm(list(tests.values())), strict=True))
 
     @property
@@ -194,10 +233,11 @@ class RetryTests:
 
     @cached_property
     def hard_cases(self) -> list[str]:
-        """The cases with two or more graded attempts, blind ones included, and none of them right."""
+        """The cases with several graded attempts, blind ones included, all wrong and none for its form."""
         step = self.step
         probed = step.blind.made & (step.arm != "blind")
         case = np.append(step.attempts.case, step.case[probed])
         grades = np.append(step.attempts.right, step.blind.right[probed])
+        grades[np.append(self.mistakes.are_of_form(step.attempts), self._of_form[1][probed])] = 1
         is_hard = (np.bincount(case, grades == 0) > 1) & (np.bincount(case, grades == 1) == 0)
         return list(step.sample.cases[is_hard].tolist())

@@ -1,10 +1,15 @@
 """One step's results, and what is said about them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import pandas as pd
+
+from harnesslab.analysis.kinds import sheets
+from harnesslab.analysis.kinds.confusion import Confusion
+from harnesslab.analysis.kinds.mistakes import COLUMNS, Mistakes
 from harnesslab.analysis.origins import Origin, source_of
 from harnesslab.analysis.steps.assumed import Assumed
 from harnesslab.analysis.steps.diagnosis import Diagnosis
@@ -88,6 +93,12 @@ class StepResult(Displayed):
         reruns give only an association, and steps alone a range from the best case to the product.
     rejections, flaws
         Counts of first attempts, by what rejected them and by what was amiss with the reply.
+    mistakes
+        Its wrong first attempts, a row for each `kind`, with their `count`, an `example` and the `group`.
+    by_field
+        For outputs that are records, the first attempts in which each field is right.
+    confusion
+        For outputs that are labels, which was taken for which, with each one's precision and recall.
     crashes
         Counts of the attempts that raised an exception, by its type.
     repeated_calls
@@ -158,6 +169,33 @@ class StepResult(Displayed):
         return self.fates.impact
 
     @property
+    def kinds(self) -> Mistakes | None:
+        """What `mistakes`, `by_field` and `confusion` come from. None where there are no graded attempts."""
+        return self.diagnosis.mistakes if self.diagnosis and self.accuracy else None
+
+    @property
+    def mistakes(self) -> pd.DataFrame:
+        return self.kinds.frame if self.kinds else pd.DataFrame(columns=COLUMNS)
+
+    @property
+    def by_field(self) -> dict[str, Estimate]:
+        return {name: self.kinds.of_field(name) for name in self.kinds.fields} if self.kinds else {}
+
+    @cached_property
+    def confusion(self) -> Confusion | None:
+        return Confusion.of(self.kinds) if self.kinds else None
+
+    def how_it_fails(self, *, case_text: bool = True) -> list[Sheet]:
+        """Its kinds of mistake, its fields and its labels, as far as it has any."""
+        if not (kinds := self.kinds):
+            return []
+        tables = [sheets.kinds_sheet(kinds, case_text=case_text)] if kinds.are_known else []
+        tables += sheets.fields_sheets(kinds, case_text=case_text)
+        if self.confusion and case_text and kinds.count:
+            tables.append(replace(self.confusion.describe(), source=""))
+        return tables
+
+    @property
     def retry_verdict(self) -> Conclusion | None:
         """Whether retries do worse or better than first attempts, beyond chance."""
         return self.diagnosis.retry_verdict if self.diagnosis else None
@@ -187,6 +225,7 @@ class StepResult(Displayed):
             **({"reached": self.reached.to_dict()} if self.is_conditional else {}),
             "pass_hat_k": {str(k): chance.to_dict() for k, chance in self.pass_hat_k.items()},
             "pass_at_k": {str(k): chance.to_dict() for k, chance in self.pass_at_k.items()},
+            "mistakes": self.kinds and self.kinds.by_group,
             "diagnosis": self.diagnosis and self.diagnosis.to_dict(),
             "repeats": self.repeats and self.repeats.to_dict(),
         }
@@ -236,6 +275,8 @@ class StepResult(Displayed):
     def remarks(self) -> list[str]:
         """What the table of rates leaves out."""
         remarks = [*self.left_out, *self.on_rejections()]
+        if self.kinds and set(self.kinds.by_group) - {"other"}:
+            remarks.append(sheets.summary(self.kinds))
         if self.retry_verdict in ("worse", "better"):
             remarks.append(f"Retries do {self.retry_verdict} than first attempts.")
             if self.retry_basis == "pass rate":
@@ -282,7 +323,7 @@ class StepResult(Displayed):
         return [*self.rate_lines(), self.source]
 
     def describe(self) -> Sheet:
-        return rates_table([self], self.source)
+        return replace(rates_table([self], self.source), more=self.how_it_fails())
 
     def __repr__(self) -> str:
         return f"StepResult({self.name!r}, accuracy {full(self.accuracy)}; {self.errors} errors)"

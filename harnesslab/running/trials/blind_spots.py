@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 from pydantic import PydanticUserError
 
+from harnesslab.analysis.kinds.differences import differences, field_of
 from harnesslab.analysis.steps.blind_spots import BlindSpots
 from harnesslab.data.cases import ESCALATE, Case
 from harnesslab.data.keys import redacted
@@ -31,7 +32,6 @@ from harnesslab.running.answers import cases_for, labels_of
 from harnesslab.running.blocking import block_on
 from harnesslab.running.calls.gateway import Gateway
 from harnesslab.running.calls.store import default_store
-from harnesslab.running.trials.differences import differences, field_of
 from harnesslab.running.trials.mutations import MUTATIONS, parts_of, with_part
 from harnesslab.running.trials.try_checks import named
 from harnesslab.running.typed import as_type, output_type

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from random import Random
 from typing import Any
 
-from harnesslab.running.trials.differences import FieldPath
+from harnesslab.analysis.kinds.differences import FieldPath
 
 
 def parts_of(data: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:

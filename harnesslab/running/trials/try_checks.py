@@ -10,11 +10,9 @@ import pandas as pd
 
 from harnesslab.analysis.steps.check_trial import CURRENT, MOST_CHECKS, CheckTrial
 from harnesslab.data.attempts import Attempts
-from harnesslab.data.cases import ESCALATE
 from harnesslab.data.keys import redacted
 from harnesslab.errors import InputError, require_count
 from harnesslab.files.golden import Golden
-from harnesslab.graders.common import needs_answer
 from harnesslab.harness.attempt import decide
 from harnesslab.harness.episode import Episode
 from harnesslab.harness.inputs import Inputs, copied
@@ -30,7 +28,6 @@ from harnesslab.running.measure import harmless
 from harnesslab.running.measurement import Measurement
 from harnesslab.running.modes import planned
 from harnesslab.running.rows import frame_of
-from harnesslab.running.trials.differences import differences
 
 Checks = Check | Sequence[Check] | Mapping[str, Check]
 _CONCURRENCY = 8
@@ -98,7 +95,6 @@ def try_checks(
     ]
     gateway = Gateway(model, store or default_store(), concurrency=_CONCURRENCY, measuring=True, is_free=True)
     rejects: dict[tuple[str, int], dict[str, float]] = {}
-    faults: list[tuple[str, int, str, str]] = []
     crashes: dict[tuple[str, int, str], str] = {}
 
     async def score(episode: Episode, correct: bool | None, expected: Any) -> None:
@@ -121,10 +117,6 @@ def try_checks(
                 rejected[name] = np.nan if isinstance(verdict, str) else not verdict
                 if isinstance(verdict, str):
                     crashes[job.case, job.repeat, name] = redacted(verdict)
-        if correct is False and expected is not ESCALATE and needs_answer(target.grade):
-            faults.extend(
-                (job.case, job.repeat, *difference) for difference in differences(attempt.output, expected)
-            )
 
     run = Measurement(pipeline, cases, gateway, repeats=repeats, on_episode=score)
     block_on(lambda: run.run(_CONCURRENCY))
@@ -138,6 +130,5 @@ def try_checks(
     return CheckTrial(
         Attempts.of(frame_of(rows, [target])),
         pd.DataFrame([rejected for _, rejected in sorted(rejects.items())], dtype=float),
-        pd.DataFrame(sorted(faults), columns=["case", "repeat", "field", "way"]),
         {name: text for (_, _, name), text in sorted(crashes.items(), reverse=True)},
     )

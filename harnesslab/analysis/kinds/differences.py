@@ -1,12 +1,11 @@
 """Where an output differs from the expected answer, and in what way."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
-from harnesslab.data.parsing import as_number, structure
-from harnesslab.data.values import as_text, plain
-from harnesslab.harness.exact import exact
+from harnesslab.data.parsing import as_number, is_number, structure
+from harnesslab.data.values import as_text, comparable, plain
 
 FieldPath = tuple[str | int, ...]
 WHOLE = "the whole answer"
@@ -24,6 +23,14 @@ def field_of(path: FieldPath) -> str:
     return {"": WHOLE, "[]": "an item"}.get(name, name)
 
 
+def _is_same_value(output: Any, expected: Any) -> bool:
+    if comparable(output) == comparable(expected):
+        return True
+    if isinstance(output, bool) or isinstance(expected, bool):
+        return as_text(output).casefold() == as_text(expected).casefold()
+    return (is_number(output) or is_number(expected)) and as_number(output) == as_number(expected)
+
+
 def _in_text(output: str, expected: str) -> str:
     ours, theirs = ("".join(text.casefold().split()) for text in (output, expected))
     changed = [pair for pair in zip(ours, theirs, strict=False) if pair[0] != pair[1]]
@@ -39,7 +46,7 @@ def _in_text(output: str, expected: str) -> str:
 
 
 def _differences(output: Any, expected: Any, path: FieldPath) -> Iterator[tuple[FieldPath, str]]:
-    if exact(output, expected):
+    if _is_same_value(output, expected):
         return
     if isinstance(output, dict) and isinstance(expected, dict):
         for key in expected | output:
@@ -64,7 +71,12 @@ def _differences(output: Any, expected: Any, path: FieldPath) -> Iterator[tuple[
         yield path, "empty" if output is None else _in_text(as_text(output), as_text(expected))
 
 
-def differences(output: Any, expected: Any) -> list[tuple[str, str]]:
+def is_same(output: Any, expected: Any) -> bool:
+    """Whether two JSON values are equal, apart from outer spaces and the way that a number is written."""
+    return not any(_differences(output, expected, ()))
+
+
+def differences(output: Any, expected: Any, apart_from: Collection[str] = ()) -> list[tuple[str, str]]:
     """Each field in which an output differs from the expected answer, and the way.
 
     Examples
@@ -73,6 +85,5 @@ def differences(output: Any, expected: Any) -> list[tuple[str, str]]:
     [('total', 'one digit'), ('ids', 'item missing')]
     """
     located = _differences(plain(structure(output)), plain(structure(expected)), ())
-    return list(dict.fromkeys((field_of(path), way) for path, way in located)) or [
-        (WHOLE, "by the grader only")
-    ]
+    named = ((field_of(path), way) for path, way in located if not (path and path[0] in apart_from))
+    return list(dict.fromkeys(named)) or [(WHOLE, "by the grader only")]

@@ -1,0 +1,1 @@
+"""How a step fails: the kinds of its mistakes, its fields and its labels."""
