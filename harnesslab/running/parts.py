@@ -123,6 +123,13 @@ class Parts:
         """`is_right` is the grader's verdict on the output, or None if it was failed without one."""
         if self.expected is None or (is_right and isinstance(output, str) and "{" not in output):
             return None
+        try:
+            grades = await self._grades(output, is_right)
+        except (RecursionError, ValueError, TypeError):  # An output can be anything, and it has its grade.
+            return None
+        return redacted(json.dumps(grades, ensure_ascii=False)) if grades else None
+
+    async def _grades(self, output: Any, is_right: bool | None) -> Grades:
         whole: Grades = {}
         if not is_right:
             answer = self._unwrapped(self.attempt, output, self.expected)
@@ -131,5 +138,4 @@ class Parts:
             elif is_right is None or (isinstance(answer, str | list) and as_text(answer) != as_text(output)):
                 is_right = await self._passes(self.job.step.grade, answer, self.expected)
                 output, whole = answer, {ANSWER: is_right}
-        grades = {str(name): grade for name, grade in (await self._fields(output, is_right)).items()} | whole
-        return redacted(json.dumps(grades, ensure_ascii=False)) if grades else None
+        return {str(name): grade for name, grade in (await self._fields(output, is_right)).items()} | whole

@@ -71,6 +71,11 @@ def test_kinds_and_fields_go_by_the_grader_and_survive_a_file(grade):
     assert step.by_field["shop"].count == 16
 
 
+def test_a_reply_that_is_caught_in_a_loop_is_cut_off():
+    step = only(extracted(['{"shop": ' * 3000, receipt()]))
+    assert (kinds(step), step.by_field["shop"].value) == ({"cut off": 1}, 0.5)
+
+
 def test_repeats_do_not_narrow_a_field_s_range():
     once, thrice = (only(extracted(repeats=n)) for n in (1, 3))
     assert kinds(thrice) == {kind: 3 * count for kind, count in KINDS.items()}

@@ -10,7 +10,7 @@ import pandas as pd
 
 from harnesslab.analysis.kinds.differences import differences
 from harnesslab.analysis.kinds.fault import ANSWER, NOT_RECORDED, RAISED, Fault, Grades, Group, Seen, fault_of
-from harnesslab.analysis.kinds.wrapping import is_short, label_in, spelt_alike
+from harnesslab.analysis.kinds.wrapping import is_short, label_in, spelt_alike, without_runaway
 from harnesslab.analysis.steps.rates import Share, share_of
 from harnesslab.data.parsing import as_number
 from harnesslab.stats.arrays import Array, Index, Mask
@@ -30,9 +30,10 @@ def _distinct(step: Episodes, rows: Rows) -> tuple[list[Seen], Index]:
     raised = cells.pop("reason").where(cells["rejected_by"] == "exception")
     cells = cells.assign(raised=raised.str.extract(RAISED, expand=False) if raised.count() else None)
     cells.insert(0, "right", rows.right)
-    which = cells.groupby(list(cells.columns), dropna=False, sort=False).ngroup().to_numpy()
+    which = cells.groupby(list(cells.columns), dropna=False, sort=False).ngroup().to_numpy(np.intp)
     firsts = cells.iloc[np.unique(which, return_index=True)[1]].astype(object)
-    return [Seen(*row) for row in firsts.where(firsts.notna(), None).to_numpy()], which
+    seen = (Seen(*row) for row in firsts.where(firsts.notna(), None).to_numpy())
+    return [row._replace(output=row.output and without_runaway(row.output)) for row in seen], which
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,8 +207,8 @@ class Mistakes:
         step, rows = self.step, []
         for n, fault in sorted((n, fault) for fault, episodes in self._episodes.items() for n in episodes):
             row, grades = self.first[0][self.first[1][n]], self._by_row[self.first[1][n]]
-            compared = (row.record or row.output, row.wanted) if row.is_comparable else (None, None)
+            given, wanted = (row.record or row.output, row.wanted) if row.is_comparable else (None, None)
             where = step.sample.cases[step.case[n]], step.outcomes.repeat[n]
-            for difference in differences(*compared, apart_from=list(filter(grades.get, grades))):
+            for difference in differences(given, wanted, apart_from=list(filter(grades.get, grades))):
                 rows.append([*where, fault.kind, *difference, row.output, row.expected])
         return pd.DataFrame(rows, columns=["case", "repeat", "kind", "field", "way", "output", "expected"])

@@ -13,12 +13,22 @@ LONGEST_LABEL = 80
 LONGEST_LEAD_IN = 100
 """In characters. A longer output may hold the answer by chance."""
 DENIAL = re.compile(r"\b(not|no|non|never|neither|nor|or|cannot|wrong|\w+n[ '\u2019]t)\b|[不没非]")
+_DEEPEST = 100
 _JSON = re.compile(r"""(?:\[\s*)*\{\s*["'}]|(?:\[\s*)+["'\d\]-]""")
 _FENCE = re.compile(r"```(?:[\w+-]*\n)?(.*?)```", re.DOTALL)
 _LEAD_IN = re.compile(r"(?i)\W*(?:(?:the|my|final) )*(?:answer|label|category|result)(?: is:?|:)\**\s+")
 # One word after a mark may be part of the answer, as in "Paris (Texas)" and "billing, shipping".
 _NOTE = re.compile(r"(?:\s*\n|\s+[(\u2013\u2014-]|[.!:;]\**\s|,?\s(?=because\b|since\b))\W*[^\W\d]+\W+\w")
 _SECOND_THOUGHT = re.compile(r"(?i)\W*(?:or|and|actually|wait|no,|sorry|correction)(?!\w)")
+
+
+def without_runaway(text: str) -> str:
+    """A text up to where it nests too deeply to be parsed, as a model's does that is caught in a loop."""
+    depth = 0
+    for mark in re.finditer(r"[\[\]{}]", text) if text.count("[") + text.count("{") > _DEEPEST else ():
+        if (depth := depth + (1 if mark[0] in "[{" else -1)) > _DEEPEST:
+            return text[: mark.start()]
+    return text
 
 
 def json_in(text: str) -> Any:

@@ -171,7 +171,7 @@ class RetryTests:
 
     @cached_property
     def hard_inputs_p(self) -> float | None:
-        return self.blind and self._stays_failed_p(self.blind)
+        return self._stays_failed_p(self.blind) if self.blind else None
 
     def _stays_failed_p(self, blind: Contrast) -> float:
         """Fisher's one-sided exact test. If no input is harder than another, all these attempts are alike."""
