@@ -162,7 +162,7 @@ def test_the_first_screen_has_every_answer_and_the_page_fits_each_size():
             "whole runs",
         ):
             assert answer in top
-        assert len(page.locator("h2").all()) == 15
+        assert len(page.locator("h2").all()) == 16
         for width, media in ((1280, "screen"), (360, "screen"), (688, "print")):
             page.set_viewport_size({"width": width, "height": 800})
             page.emulate_media(media=media)

@@ -30,7 +30,7 @@ def _distinct(step: Episodes, rows: Rows) -> tuple[list[Seen], Index]:
     raised = cells.pop("reason").where(cells["rejected_by"] == "exception")
     cells = cells.assign(raised=raised.str.extract(RAISED, expand=False) if raised.count() else None)
     cells.insert(0, "right", rows.right)
-    which = cells.groupby(list(cells.columns), dropna=False, sort=False).ngroup().to_numpy(np.intp)
+    which: Index = np.asarray(cells.groupby(list(cells.columns), dropna=False, sort=False).ngroup())
     firsts = cells.iloc[np.unique(which, return_index=True)[1]].astype(object)
     seen = (Seen(*row) for row in firsts.where(firsts.notna(), None).to_numpy())
     return [row._replace(output=row.output and without_runaway(row.output)) for row in seen], which
