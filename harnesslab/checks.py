@@ -1,4 +1,4 @@
-"""Common checks, and two ways to test a check without calling a model.
+"""Common checks and scores, and ways to test a check or choose its threshold without calling a model.
 
 Each function defined here returns a `check(output, inputs)` for a step. Where a check compares the
 output with something, that `source` is the name of an input or a function of the inputs.
@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
+from harnesslab.analysis.threshold import threshold
 from harnesslab.data.keys import redacted
 from harnesslab.data.parsing import as_number
 from harnesslab.data.values import as_text, comparable, plain, words_in
@@ -34,6 +35,7 @@ __all__ = [
     "mentions_all",
     "one_of",
     "same_count",
+    "threshold",
     "try_checks",
     "unfenced",
     "vote_margin",
