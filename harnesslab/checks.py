@@ -1,7 +1,8 @@
 """Common checks and scores, and ways to test a check or choose its threshold without calling a model.
 
 Each function defined here returns a `check(output, inputs)` for a step. Where a check compares the
-output with something, that `source` is the name of an input or a function of the inputs.
+output with something, that `source` is the name of an input, a field of one such as "order.lines", or a
+function of the inputs.
 """
 
 import re
@@ -14,8 +15,10 @@ from harnesslab.analysis.threshold import threshold
 from harnesslab.data.keys import redacted
 from harnesslab.data.parsing import as_number
 from harnesslab.data.values import as_text, comparable, plain, words_in
+from harnesslab.errors import InputError
 from harnesslab.graders.combined import Combined, Components, Deciding, combined
 from harnesslab.graders.parsing import figures
+from harnesslab.graders.paths import data_of, values_at
 from harnesslab.graders.words import folded, mentions
 from harnesslab.harness.prompt import unfenced
 from harnesslab.harness.scores import confidence, vote_margin
@@ -24,15 +27,19 @@ from harnesslab.running.trials.blind_spots import blind_spots
 from harnesslab.running.trials.try_checks import try_checks
 
 __all__ = [
+    "adds_up",
     "all_of",
+    "at",
     "between",
     "blind_spots",
     "confidence",
     "each_once",
     "figures",
     "figures_from",
+    "found_in",
     "matches",
     "mentions_all",
+    "no_repeats",
     "one_of",
     "same_count",
     "threshold",
@@ -46,7 +53,10 @@ SyncCheck = Callable[[Any, Any], Verdict]
 
 
 def _get(source: Source, inputs: Mapping[str, Any]) -> Any:
-    return inputs[source] if isinstance(source, str) else source(inputs)
+    if not isinstance(source, str):
+        return source(inputs)
+    name, _, path = source.partition(".")
+    return inputs[source] if source in inputs or not path else values_at(data_of(inputs[name]), path)[0]
 
 
 def _listed(source: Source, inputs: Mapping[str, Any]) -> list[Any]:
@@ -187,5 +197,74 @@ def figures_from(*sources: Source) -> SyncCheck:
         known = figures([_get(source, inputs) for source in sources] or list(inputs.values()))
         invented = [text for number, text in figures(output).items() if number not in known]
         return Verdict(not invented, f"these figures are not in the inputs: {_some(invented)}")
+
+    return check
+
+
+def found_in(source: Source) -> SyncCheck:
+    """The output is in the source as whole words, in any letter case."""
+
+    def check(output: Any, inputs: Any) -> Verdict:
+        given = _get(source, inputs)
+        text, name = f"{as_text(given)}\n{words_in(given)}", as_text(output).strip()
+        return Verdict(mentions(folded(text), folded(name)), f"{name} is not in the input")
+
+    return check
+
+
+def no_repeats() -> SyncCheck:
+    """No item of a list is there twice."""
+
+    def check(output: Any, inputs: Any) -> Verdict:
+        if not isinstance(items := data_of(output), list):
+            return Verdict(False, "the answer must be a list")
+        twice = [item for item, count in Counter(map(as_text, comparable(items))).items() if count > 1]
+        return Verdict(not twice, f"{_some(twice)} is there more than once")
+
+    return check
+
+
+def at(path: str, check: SyncCheck) -> SyncCheck:
+    """A check of one field of the output. In the path, `[]` stands for every item of a list.
+
+    Examples
+    --------
+    >>> at("lines[].amount", between(0, 100))({"lines": [{"amount": 5}, {"amount": 500}]}, {}).reason
+    '500 is not a number from 0 to 100'
+    """
+
+    def check_there(output: Any, inputs: Any) -> Verdict:
+        try:
+            values = values_at(data_of(output), path)
+        except LookupError:
+            return Verdict(False, f"the answer must have {path}")
+        verdicts = (as_verdict(check(value, inputs)) for value in values if value is not None)
+        return next((verdict for verdict in verdicts if not verdict), Verdict(True))
+
+    return check_there
+
+
+def adds_up(path: str, *, to: str | None = None, found_in: Source | None = None) -> SyncCheck:
+    """The numbers at a path add up `to` another field of the output, or to a figure `found_in` a source.
+
+    Examples
+    --------
+    >>> adds_up("[]", found_in="bill")([2, 3.5], {"bill": "Total: 6.50"}).reason
+    'the amounts add up to 5.5, which is not the total'
+    """
+    if (to is None) == (found_in is None):
+        raise InputError("adds_up takes either to= or found_in=.")
+
+    def check(output: Any, inputs: Any) -> Verdict:
+        try:
+            amounts = list(map(as_number, values_at(data_of(output), path)))
+            totals = figures(_get(found_in, inputs) if found_in else values_at(data_of(output), str(to)))
+        except LookupError:
+            return Verdict(False, f"the answer must have {' and '.join(filter(None, [path, to]))}")
+        if None in amounts:
+            return Verdict(False, "every amount must be a number")
+        total = sum(filter(None, amounts), Decimal(0))
+        is_near = any(isinstance(each, Decimal) and abs(each - total) < Decimal("0.005") for each in totals)
+        return Verdict(is_near, f"the amounts add up to {total}, which is not the total")
 
     return check

@@ -17,6 +17,7 @@ from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Budget, Step
 from harnesslab.harness.verdict import Verdict
+from harnesslab.improving.improve import improve
 from harnesslab.models.azure import AzureModel
 from harnesslab.models.base import Model
 from harnesslab.models.openai_model import OpenAIModel
@@ -51,6 +52,7 @@ __all__ = [
     "adapt",
     "compare",
     "compose",
+    "improve",
     "measure",
     "observe",
     "read_attempts",

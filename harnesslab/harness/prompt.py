@@ -65,6 +65,8 @@ class Prompt:
         Turns the reply, after `output`, into the step's output. A `ValueError` rejects the reply.
     max_tokens
         A limit on the reply's length. A reply that is cut off counts as wrong.
+    structured_output
+        Has the server hold this prompt's replies to `output`, as the model's option does for every prompt.
 
     Examples
     --------
@@ -80,12 +82,15 @@ class Prompt:
     fields: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
     parse: Callable[[Any], Any] | None = None
     max_tokens: int | None = None
+    structured_output: bool = False
 
     def __post_init__(self) -> None:
         if self.output is not None and not (
             isinstance(self.output, type) and issubclass(self.output, BaseModel)
         ):
             raise InputError(f"A prompt's output must be a pydantic model class, not {self.output!r}.")
+        if self.structured_output and self.output is None:
+            raise InputError("structured_output needs output=, the schema that replies are held to.")
         if self.max_tokens is not None:
             require_count("max_tokens", self.max_tokens, 1)
         if any(map(inspect.iscoroutinefunction, [*self.fields.values(), self.parse])):
@@ -151,6 +156,8 @@ class Prompt:
         extra: dict[str, Any] = {"max_tokens": self.max_tokens} if self.max_tokens else {}
         if self.output:
             extra["schema"] = self.output.model_json_schema()
+            if self.structured_output:
+                extra["structured_output"] = True
             if not self.examples:
                 system.append(_SCHEMA.format(schema=json.dumps(extra["schema"], sort_keys=False)))
         messages = [_message("system", "\n\n".join(map(str, system)))] if system else []

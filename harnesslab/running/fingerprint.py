@@ -36,7 +36,9 @@ def described(thing: Any, seen: frozenset[int] = frozenset()) -> Any:
     if isinstance(thing, partial):
         return inner([thing.func, thing.args, thing.keywords])
     if is_dataclass(thing) and not isinstance(thing, type):
-        return [inner(getattr(thing, field.name)) for field in fields(thing)]
+        # An option that is newer than some saved hashes counts only where it is set.
+        unset = ["structured_output"] if isinstance(thing, Prompt) and not thing.structured_output else []
+        return [inner(getattr(thing, field.name)) for field in fields(thing) if field.name not in unset]
     owner = vars(holder) if hasattr(holder := getattr(thing, "__self__", thing), "__dict__") else {}
     texts = [value for value in owner.values() if isinstance(value, str | Prompt)]
     if not inspect.isfunction(function := getattr(thing, "__func__", thing)):

@@ -1,10 +1,12 @@
 """Running a step or a pipeline against a golden set."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from typing import Any
 
 from harnesslab.data.attempts import END_TO_END, PATCHED, Attempts
+from harnesslab.data.cases import Case
 from harnesslab.data.values import digest
 from harnesslab.errors import InputError, RunStopped, require_count
 from harnesslab.files.golden import Golden
@@ -35,6 +37,13 @@ def harmless(step: Step) -> Step:
             "or measure with allow_side_effects=True."
         )
     return step
+
+
+def prepared(work: Step | Pipeline, *, allow_side_effects: bool) -> Pipeline:
+    pipeline = as_pipeline(work, may_be_observed=True)
+    if allow_side_effects or pipeline.is_observed:
+        return pipeline
+    return Pipeline(map(harmless, pipeline.steps), results=pipeline.results)
 
 
 def measure(
@@ -113,9 +122,7 @@ def measure(
     require_count("concurrency", concurrency, 1)
     if max_calls is not None:
         require_count("max_calls", max_calls, 1)
-    pipeline = as_pipeline(work, may_be_observed=True)
-    if not (allow_side_effects or pipeline.is_observed):
-        pipeline = Pipeline(map(harmless, pipeline.steps), results=pipeline.results)
+    pipeline = prepared(work, allow_side_effects=allow_side_effects)
     modes, cases = planned(pipeline, golden, end_to_end)
     stopping = None
     if stop_at is not None:
@@ -130,13 +137,27 @@ def measure(
         max_calls=max_calls,
         executor=executor,
     )
-    gateway.prepare(pipeline.steps)
-
     cases = sorted(cases, key=lambda case: digest([seed, case.id]))
     if stopping:
         cases = stopping.in_order(cases, seed)
-    gateway.wording.cases = {case.id for case in cases[:CASES_WATCHED]}
     run = Measurement(pipeline, cases, gateway, repeats=repeats, modes=modes, blind=blind, stopping=stopping)
+    return attempts_from(run, golden, cases, concurrency, seed=seed, progress=progress, variant=variant)
+
+
+def attempts_from(
+    run: Measurement,
+    golden: object,
+    cases: Sequence[Case],
+    concurrency: int,
+    *,
+    seed: int,
+    progress: bool,
+    variant: str | None = None,
+) -> Attempts:
+    """Run a measurement to its end."""
+    gateway, is_sequential = run.gateway, run.stopping is not None
+    gateway.prepare(run.pipeline.steps)
+    gateway.wording.cases = {case.id for case in cases[:CASES_WATCHED]}
     display = Progress(gateway, len(cases)) if progress else None
     block_on(lambda: run.run(concurrency), lambda: display.show(run.done) if display else None)
     stopped = f"{run.capped}; run again to go on" if run.capped else ""
@@ -152,7 +173,7 @@ def measure(
     rows.clear()  # A large run should not be held twice.
     frame = frame.assign(variant=variant, partial=bool(stopped))
     # A run that could have stopped, and did not, chose its size too.
-    frame["sequential"] = stopping is not None
+    frame["sequential"] = is_sequential
     notes = frame["case"].drop_duplicates().map({case.id: case.note for case in cases}).drop_duplicates()
     frame["note"] = notes.astype("str")
     if said := joined(run.modes.note or "", *run.runner.notes):

@@ -11,13 +11,18 @@ CELL_SHOWN = 200
 Cell = Estimated | str | None
 
 
+class Verbatim(str):
+    """A line that is never wrapped."""
+
+
 @dataclass(frozen=True)
 class Sheet:
     """`columns` starts with the heading of the rows' names. A cell of None was not measured.
 
     Unless it `is_text`, the lines after a cell's first are shown small.
 
-    `gaps` are warnings that belong above the table, and `more` are further sheets below it.
+    `gaps` are warnings that belong above the table, and `more` are further sheets below it. `code` is shown
+    as it is, to be copied.
     """
 
     lead: str
@@ -28,6 +33,7 @@ class Sheet:
     gaps: Sequence[str] = ()
     more: Sequence["Sheet"] = ()
     is_text: bool = False
+    code: str = ""
 
     def row_lines(self) -> list[str]:
         lines = []
@@ -39,6 +45,7 @@ class Sheet:
 
     def lines(self) -> list[str]:
         lines = [*filter(None, [self.lead, self.source]), *self.gaps, *self.row_lines()]
+        lines += map(Verbatim, self.code.splitlines())
         lines += [f"- {note}" for note in self.notes]
         return lines + [line for sheet in self.more for line in ("", *sheet.lines())]
 
@@ -57,7 +64,10 @@ def clipped(text: object, most: int = CELL_SHOWN) -> str:
 def page(lines: Iterable[str]) -> str:
     """For a terminal."""
     return "\n".join(
-        textwrap.fill(printable(line), 100, subsequent_indent="  ", break_on_hyphens=False) for line in lines
+        printable(line)
+        if isinstance(line, Verbatim)
+        else textwrap.fill(printable(line), 100, subsequent_indent="  ", break_on_hyphens=False)
+        for line in lines
     )
 
 

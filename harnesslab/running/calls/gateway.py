@@ -66,6 +66,8 @@ class Gateway:
     ) -> None:
         self.model, self.measuring, self.spending = as_model(model), measuring, Spending(max_cost, max_calls)
         self.replayed, self.reused = 0, 0
+        self.made_up = 0
+        """The replies of scripted and simulated models."""
         self.oldest_reused: str | None = None
         self.thread_slots = asyncio.Semaphore(concurrency)
         self.remote = None if executor is None else Remote(executor, self.in_thread).call
@@ -187,6 +189,7 @@ class Gateway:
             return reply
         self._note(call, model, model.settings)
         if model.endpoint is None:
+            self.made_up += 1
             return await model.send(call)
         commits, keys = self._commits, [key_of(model, worded) for worded in wordings(call)]
         for key in keys:

@@ -1,8 +1,9 @@
 """Existing code, with the names of its steps and checks."""
 
+import copy
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NoReturn
 
@@ -51,6 +52,19 @@ class Observed(Pipeline):
     ) -> None:
         super().__init__(steps, results=results)
         self.handle, self.roles, self.doubles, self.escalates_if = handle, roles, doubles, escalates_if
+        self.guards: Mapping[str, Callable[[Any, Any], Any]] = {}
+
+    def guarded(self, guards: Mapping[str, Callable[[Any, Any], Any]]) -> "Observed":
+        """As if the code also put those steps' outputs before those checks, and handed over what they reject."""
+        app = copy.copy(self)
+        app.guards = {**self.guards, **guards}
+        app.steps = tuple(
+            replace(step, check=_InTheApp("an added check", (step.check, guards[step.name])))
+            if step.name in guards
+            else step
+            for step in self.steps
+        )
+        return app
 
     def may_be_result(self, name: str) -> bool:
         return True

@@ -10,6 +10,7 @@ from harnesslab.data.cases import ESCALATE
 from harnesslab.errors import InputError
 from harnesslab.graders.common import right_output
 from harnesslab.harness.attempt import Attempt, said
+from harnesslab.harness.inputs import Inputs
 from harnesslab.harness.verdict import Verdict
 from harnesslab.models.base import Place
 from harnesslab.models.transport import causes
@@ -55,6 +56,25 @@ class Played:
         """Why the task went to a person, if it did."""
         self._read_from_conduct()
         self._attempts: dict[str, list[list[Attempt]]] = {}
+        for step in (step for step in self.calls if step in app.guards):
+            if self._is_stopped_at(step):
+                break
+
+    def _is_stopped_at(self, step: str) -> bool:
+        """If the step's added check rejects its output, the task ends there as if that were in the code."""
+        last, call = self.attempts(step)[-1][-1], self.calls[step][-1]
+        if call.is_golden or last.rejected_by or not last.has_output:
+            return False
+        verdict = self._app.guards[step](last.output, Inputs({**self._runs.case.inputs, **call.arguments}))
+        if verdict:
+            return False
+        last.rejected_by, last.reason, self.handoff = "check", verdict.reason, verdict.reason
+        later = [name for name, calls in self.calls.items() if name != RESULT and call.precedes(calls[0])]
+        self.calls = {name: calls for name, calls in self.calls.items() if name not in later}
+        self._attempts = {step: self._attempts[step]}
+        for name in ("_last", "visits"):
+            vars(self).pop(name, None)
+        return True
 
     def _in_order_of_writing(self, state: Any) -> Any:
         """A graph's final state, with the keys that were written last at the end."""

@@ -254,7 +254,7 @@ class ObservedRunner(Runner):
             graded = run.episodes[name] = await self._visit(run, played, name, 0, escalates=escalates)
             run.of.rows += [row | {"reused": row["calls"]} if is_shared else row for row in graded.rows]
             if self.on_episode:
-                await self.on_episode(graded.episode, graded.rows[0]["correct"], run.task.labels.get(name))
+                await self.on_episode(graded.episode, graded.is_right, run.task.labels.get(name))
             if name == RESULT or follows:
                 continue
             if values := played.standing_in(name):

@@ -1,0 +1,131 @@
+"""What `improve` found, and why."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from harnesslab.analysis import wording
+from harnesslab.analysis.compare.comparison import Comparison
+from harnesslab.harness.pipeline import Pipeline
+from harnesslab.harness.step import Step
+from harnesslab.improving.goal import Goal
+from harnesslab.improving.patch import Patch
+from harnesslab.improving.race import Entry
+from harnesslab.views.formats import dollars, full, joined, plural
+from harnesslab.views.sheet import Cell, Displayed, Sheet, clipped
+
+_NAMES = {"prompt": "The prompt fix", "check": "The check fix", "both": "Both together"}
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Improvement(Displayed):
+    """What `improve` returns.
+
+    Attributes
+    ----------
+    pipeline
+        With the fixes that held up; with none, as it was given.
+    fixes
+        Those fixes, in order. Each has its `step`, `kind`, `description`, `python` and `diff`.
+    comparison
+        Before against after, on the held-out cases. None if a cap ended the search before those.
+    winner, contest
+        "prompt", "check", "both" or None; and each of those that had a fix, against the pipeline as it was.
+    calls, cost
+        The new model calls of the search and the contest, and their US dollars if those are known.
+    stopped
+        The cap that ended it early, if one did.
+    """
+
+    pipeline: Step | Pipeline
+    fixes: list[Patch] = field(default_factory=list)
+    comparison: Comparison | None = None
+    winner: str | None = None
+    contest: Mapping[str, Comparison] = field(default_factory=dict)
+    calls: int
+    cost: float | None
+    stopped: str | None = None
+    _goal: Goal
+    _entries: Sequence[Entry]
+    _notes: Sequence[str]
+
+    @property
+    def tried(self) -> pd.DataFrame:
+        """Every candidate, with the tuning cases that it ran on, fixed and broke."""
+        rows = [
+            (
+                patch.step,
+                patch.kind,
+                patch.description,
+                len(entry.seen),
+                entry.fixed,
+                entry.broken,
+                entry.fate,
+            )
+            for entry in self._entries
+            if (patch := entry.patch)
+        ]
+        return pd.DataFrame(rows, columns=["step", "kind", "candidate", "cases", "fixed", "broken", "fate"])
+
+    @property
+    def conclusion(self) -> str:
+        if self.stopped:
+            return f"Nothing is proved yet, since {self.stopped}. Run it again to go on."
+        if not self.contest:
+            return "No candidate did better on the tuning cases, so the pipeline stays as it was."
+        if not (self.winner and self.comparison):
+            return "No fix held up on the held-out cases, so the pipeline stays as it was."
+        change, reason = self.comparison, self._goal.reason(self.comparison, len(self.contest))
+        saved = f" It saves {full(self._goal.gain(change))} a task." if self._goal.is_money else ""
+        return (
+            f"{_NAMES[self.winner]} won: on held-out cases {reason}. Correct {full(change.correct)}, silently "
+            f"wrong {full(change.silent_wrong)}.{saved}"
+        )
+
+    def _contest_rows(self) -> dict[str, list[Cell]]:
+        rows: dict[str, list[Cell]] = {}
+        for name, change in self.contest.items():
+            verdict = "held up" if self._goal.reason(change, len(self.contest)) else "not shown"
+            for label, task, said in (
+                ("As it was", change.before, ""),
+                (_NAMES[name], change.after, verdict),
+            ):
+                rows[label] = [task.correct, task.silent_wrong, task.escalated, task.calls, said]
+        return rows
+
+    def _fix_sheets(self) -> list[Sheet]:
+        return [Sheet(f"“{fix.step}”: {fix.description}", "", [], {}, code=fix.python) for fix in self.fixes]
+
+    def _tried_sheet(self) -> list[Sheet]:
+        rows: dict[str, list[Cell]] = {
+            f"{n}. {row['step']}: {clipped(row['candidate'], 120)}": [
+                *(f"{row[name]:,}" for name in ("cases", "fixed", "broken")),
+                clipped(row["fate"]),
+            ]
+            for n, row in enumerate(self.tried.to_dict("records"), start=1)
+        }
+        columns = ["Candidate", "Cases", "Fixed", "Broken", "Fate"]
+        return [Sheet("What was tried on the tuning cases", "", columns, rows, is_text=True)] if rows else []
+
+    def describe(self) -> Sheet:
+        cost = "of unknown cost" if self.cost is None else f"for {dollars(self.cost)}"
+        notes = [f"It took {plural(self.calls, 'new model call')}, {cost}.", *self._notes]
+        if len(self.contest) > 1 and self.winner:
+            notes.append(
+                "The verdicts allow for the number of rivals. The winner's lead may still be partly luck."
+            )
+        if len(self.fixes) > 1:
+            notes.append("The fixes held up together. Each by itself was tried only on the tuning cases.")
+        change = self.comparison
+        source = joined(wording.source(change.before, change.after), change.basis) if change else ""
+        columns = [
+            "Held-out cases",
+            "Correct",
+            "Silently wrong",
+            "Sent to a person",
+            "Model calls",
+            "Verdict",
+        ]
+        more = [*self._fix_sheets(), *self._tried_sheet()]
+        return Sheet(self.conclusion, source, columns, self._contest_rows(), notes, more=more)

@@ -1,0 +1,146 @@
+"""Mechanical fixes to a prompt, suggested by how it fails on the tuning cases."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, zip_longest
+from operator import attrgetter
+from typing import Any, Literal
+
+from pydantic import create_model
+
+from harnesslab.data.cases import ESCALATE
+from harnesslab.data.parsing import structure
+from harnesslab.data.values import as_text, plain
+from harnesslab.graders.common import right_output
+from harnesslab.harness.attempt import Attempt
+from harnesslab.harness.exact import exact
+from harnesslab.harness.prompt import Prompt
+from harnesslab.harness.step import Step
+from harnesslab.improving.bench import ByCase, Seen
+from harnesslab.improving.mining import closed_set
+from harnesslab.improving.patch import Patch, Value
+from harnesslab.stats.arrays import CORRECT
+
+MOST_EXAMPLES, MOST_EXAMPLE_TEXT = 8, 2500
+"""How many are added, and their characters in all. Each call pays for them."""
+
+
+@dataclass(frozen=True)
+class Example:
+    case: str
+    question: str
+    answer: str
+    has_failed: bool
+
+
+def answer_in(step: Step, seen: Seen) -> Any:
+    """The golden answer as an output, or None."""
+    is_answered = not (seen.should_escalate or seen.answer is None or seen.answer is ESCALATE)
+    return right_output(step.grade, seen.answer) if is_answered else None
+
+
+def question_in(attempt: Attempt) -> str | None:
+    """The last message of its request, if that is text."""
+    content = attempt.heard and (attempt.heard[-1].request or {}).get("messages", [{}])[-1].get("content")
+    return content if isinstance(content, str) else None
+
+
+def _as_reply(prompt: Prompt, answer: Any) -> str | None:
+    """A reply that the prompt reads as that answer."""
+    fields = list(prompt.output.model_fields) if prompt.output else []
+    for text in [as_text(answer), *(as_text({name: answer}) for name in fields[:1])]:
+        with suppress(Exception):  # The user's `parse` may raise anything.
+            if exact(plain(prompt.read(text)), answer):
+                return text
+    return None
+
+
+def _examples_in(step: Step, prompt: Prompt, case: str, seen: Seen) -> Iterator[Example]:
+    """Where the golden answer is not in the form of a reply, the model's own right reply serves."""
+    first, answer = seen.episode.attempts[0], answer_in(step, seen)
+    pairs = [(first, answer)]
+    if step.each:
+        answers = structure(answer)
+        is_aligned = isinstance(answers, list) and len(answers) == len(first.parts) and not step.batch
+        pairs = list(zip(first.parts, answers, strict=True)) if is_aligned else []
+    was_right = seen.ending == CORRECT and len(seen.episode.attempts) == 1
+    for attempt, wanted in pairs if answer is not None else ():
+        reply = _as_reply(prompt, wanted) or (attempt.text if was_right else None)
+        has_failed = not was_right and (bool(attempt.flaw) or not exact(plain(attempt.output), wanted))
+        if (question := question_in(attempt)) and reply:
+            yield Example(case, question, reply.strip(), has_failed)
+
+
+def _chosen(examples: list[Example], most: int) -> list[Example]:
+    """Short ones that the model got wrong, with the different answers taking turns."""
+    by_answer: dict[str, list[Example]] = {}
+    for example in sorted(examples, key=lambda each: (not each.has_failed, len(each.question), each.case)):
+        by_answer.setdefault(example.answer, []).append(example)
+    chosen, room = list[Example](), MOST_EXAMPLE_TEXT
+    for example in filter(None, chain.from_iterable(zip_longest(*by_answer.values()))):
+        size = len(example.question) + len(example.answer)
+        if (
+            len(chosen) < most
+            and (size <= room or not chosen)
+            and all(each.case != example.case for each in chosen)
+        ):
+            chosen.append(example)
+            room -= size
+    return chosen
+
+
+def _with_examples(step: Step, prompt: Prompt, seen: ByCase) -> Iterator[Patch]:
+    found = [example for case, each in seen.items() for example in _examples_in(step, prompt, case, each)]
+    if not (chosen := _chosen(found, min(MOST_EXAMPLES, len(seen) // 6))):
+        return
+    pairs = [(example.question, example.answer) for example in chosen]
+    code = "".join(f"            {pair!r},\n" for pair in pairs)
+    examples = Value([*prompt.examples, *pairs], f"[\n            *step.run.examples,\n{code}        ]")
+    description = f"{len(pairs)} more {'examples' if pairs[1:] else 'example'} from the tuning cases"
+    yield Patch(
+        step, "prompt", description, {"examples": examples}, used=frozenset(each.case for each in chosen)
+    )
+
+
+def _with_labels(step: Step, prompt: Prompt, labels: list[str]) -> Iterator[Patch]:
+    try:
+        examples = [
+            (asked, json.dumps({"label": prompt.read(as_text(said))})) for asked, said in prompt.examples
+        ]
+    except Exception:  # Its own examples do not parse.
+        return
+    literal: Any = Literal[tuple(labels)]  # type: ignore[valid-type]
+    changes = {
+        "output": Value(create_model("Label", label=(literal, ...)), "Label"),
+        "parse": Value(attrgetter("label"), "lambda answer: answer.label"),
+        "structured_output": Value.of(True),
+        "examples": Value.of(examples),
+        "max_tokens": Value.of(prompt.max_tokens and prompt.max_tokens + 20),
+    }
+    setup = (
+        "from typing import Literal\n\nfrom pydantic import BaseModel\n\n\n"
+        f"class Label(BaseModel):\n    label: Literal[{', '.join(map(repr, labels))}]\n"
+    )
+    yield Patch(step, "prompt", f"the reply held to {len(labels)} labels", changes, setup)
+
+
+def candidates(step: Step, seen: ByCase) -> Iterator[Patch]:
+    """Each is suggested only where the step's first attempts show the fault that it mends."""
+    if not isinstance(prompt := step.run, Prompt):
+        return
+    firsts = [each.episode.attempts[0] for each in seen.values() if not each.should_escalate]
+    faults = Counter(fault for first in firsts for fault in (first.flaw, first.rejected_by))
+    answers = [answer for each in seen.values() if (answer := answer_in(step, each)) is not None]
+    if prompt.output and not prompt.structured_output and (faults["schema"] or faults["cut off"]):
+        yield Patch(step, "prompt", "the reply held to its schema", {"structured_output": Value.of(True)})
+    are_labels = not (prompt.output or step.each) and all(isinstance(answer, str) for answer in answers)
+    if are_labels and (labels := closed_set(answer.strip() for answer in answers)):
+        if any(first.flaw or first.output not in labels for first in firsts):
+            yield from _with_labels(step, prompt, labels)
+    if prompt.max_tokens and faults["cut off"]:
+        limit = max(4 * prompt.max_tokens, prompt.max_tokens + 100)
+        yield Patch(step, "prompt", f"a limit of {limit:,} tokens", {"max_tokens": Value.of(limit)})
+    yield from _with_examples(step, prompt, seen)

@@ -1,0 +1,105 @@
+"""New instructions for a prompt, which a model writes after reading its failures, through the gepa package."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import gepa
+
+from harnesslab.data.cases import Case
+from harnesslab.data.values import as_text, digest
+from harnesslab.errors import InputError
+from harnesslab.harness.prompt import Prompt
+from harnesslab.harness.step import Step
+from harnesslab.improving.bench import ByCase, Seen
+from harnesslab.improving.patch import Patch, Value
+from harnesslab.improving.prompts import answer_in, question_in
+from harnesslab.improving.race import Course
+from harnesslab.models.base import Model
+from harnesslab.models.replay import NotRecorded
+from harnesslab.stats.arrays import CORRECT
+
+LONGEST = 600
+"""The tokens of a new instruction."""
+_SHOWN = 2000
+
+
+class _Silent:
+    def log(self, message: str) -> None:
+        """gepa would print each proposal."""
+
+
+class _Adapter:
+    """How gepa runs the step. A case is its id."""
+
+    propose_new_texts = None
+
+    def __init__(
+        self, course: Course, step: Step, prompt: Prompt, base: ByCase, rewriter: Model | None
+    ) -> None:
+        self._course, self._step, self._prompt, self._rewriter = course, step, prompt, rewriter
+        self._seen: dict[str, ByCase] = {prompt.system or "": dict(base)}
+
+    def evaluate(self, batch: list[str], candidate: dict[str, str], capture_traces: bool = False) -> Any:
+        seen = self._seen.setdefault(candidate["system"], {})
+        try:
+            step = replace(self._step, run=replace(self._prompt, system=candidate["system"]))
+            seen |= self._course.run(step, dict.fromkeys(case for case in batch if case not in seen))
+        except NotRecorded:
+            raise
+        except InputError:  # Such as a placeholder that the model has made up.
+            pass
+        episodes = [seen.get(case) for case in batch]
+        scores = [float(each is not None and each.ending == CORRECT) for each in episodes]
+        return gepa.EvaluationBatch(list(batch), scores, episodes if capture_traces else None)
+
+    def _record(self, seen: Seen) -> dict[str, str]:
+        first, answer = seen.episode.attempts[0], answer_in(self._step, seen)
+        runs = first.parts or [first]
+        faults = [
+            first.flaw and f"The reply was {first.flaw}.",
+            first.reason and f"It was rejected: {first.reason}",
+        ]
+        wanted = answer is not None and f"The right answer is: {as_text(answer)}"
+        feedback = "Right." if seen.ending == CORRECT else " ".join(filter(None, ["Wrong.", *faults, wanted]))
+        texts = {
+            "Input": "\n\n".join(question_in(run) or "" for run in runs),
+            "Reply": "\n\n".join(run.text or "" for run in runs),
+            "Feedback": feedback,
+        }
+        return {name: text[:_SHOWN] for name, text in texts.items()}
+
+    def make_reflective_dataset(
+        self, candidate: dict[str, str], eval_batch: Any, components_to_update: list[str]
+    ) -> Mapping[str, Sequence[Mapping[str, Any]]]:
+        return {"system": [self._record(seen) for seen in eval_batch.trajectories if seen]}
+
+    def reflect(self, question: Any) -> str:
+        """The reply goes through the store and the caps like any other."""
+        prompt = Prompt("{question!s}", max_tokens=LONGEST)
+        step = Step(
+            f"{self._step.name}: rewriter", prompt, model=self._rewriter, grade=lambda output, inputs: True
+        )
+        case = Case(digest(question)[:16], {"question": question}, None)
+        return self._course.bench.run(step, [case])[1][step.name][case.id].episode.last.text or ""
+
+
+def rewritten(course: Course, step: Step, base: ByCase, rewriter: Model | None, calls: int) -> Patch | None:
+    """gepa's best instruction after about that many calls, if it is a new one."""
+    assert isinstance(prompt := step.run, Prompt)
+    cases = [case for case in course.cases if case in base and base[case].ending is not None]
+    adapter, floor = _Adapter(course, step, prompt, base, rewriter), course.calls_left - calls
+    result: Any = gepa.optimize(
+        {"system": prompt.system or ""},
+        trainset=cases[::2],
+        valset=cases[1::2],
+        adapter=adapter,
+        reflection_lm=adapter.reflect,
+        max_metric_calls=2 * calls,
+        stop_callbacks=lambda gepa_state: course.calls_left <= floor,
+        logger=_Silent(),
+        seed=course.bench.seed,
+    )
+    if (system := result.best_candidate["system"]) == (prompt.system or ""):
+        return None
+    return Patch(step, "prompt", "its instructions rewritten", {"system": Value.of(system)})

@@ -1,0 +1,144 @@
+"""The search for one step's best prompt fix, its best check fix, and the best check for that prompt."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Literal
+
+from harnesslab import checks
+from harnesslab.errors import InputError
+from harnesslab.harness.prompt import Prompt
+from harnesslab.harness.step import Step
+from harnesslab.improving import prompts
+from harnesslab.improving.bench import ByCase, Seen
+from harnesslab.improving.goal import Goal
+from harnesslab.improving.mining import Output, all_of, mined
+from harnesslab.improving.patch import Patch, Value
+from harnesslab.improving.race import Course
+from harnesslab.models.base import Model
+from harnesslab.models.replay import NotRecorded
+from harnesslab.running.observed.updates import is_same_kind
+from harnesslab.stats.arrays import CORRECT, ESCALATED, SILENT
+
+WORTH_A_TRY = 0.05
+"""With a smaller share of failures, no further calls are spent on a step."""
+_ROUNDS, _FEWEST_TO_REWRITE = 2, 60
+
+
+def _share(seen: ByCase, *endings: int) -> float:
+    return sum(each.ending in endings for each in seen.values()) / max(len(seen), 1)
+
+
+def _output(seen: Seen) -> Output:
+    return Output(seen.episode.last.output, seen.episode.job.inputs)
+
+
+def mined_checks(step: Step, seen: ByCase, goal: Goal) -> list[Value]:
+    """Where a step's answers are not outputs, as for a grader of facts, its right outputs serve."""
+    right, wrong = (
+        [_output(each) for each in seen.values() if each.ending == ending and each.episode.passes_on]
+        for ending in (CORRECT, SILENT)
+    )
+    answers = [(prompts.answer_in(step, each), each.episode.job.inputs) for each in seen.values()]
+    golden = [Output(*pair) for pair in answers if pair[0] is not None]
+    are_outputs = golden and is_same_kind([*right, *wrong, *golden][0].value, golden[0].value)
+    return mined(golden if are_outputs else right, right, wrong, goal)
+
+
+class Search:
+    """`reserve` is the calls that must be left for the held-out cases."""
+
+    def __init__(self, course: Course, rewriter: Model | None | Literal[False], reserve: float) -> None:
+        self._course, self._rewriter, self._reserve = course, rewriter, reserve
+
+    def _can_afford(self, calls: int) -> bool:
+        return self._course.calls_left >= calls and self._course.bench.has_room(calls + self._reserve)
+
+    def prompt_fixes(self, step: Step, seen: ByCase) -> tuple[list[Patch], ByCase]:
+        """Each builds on the one before. With them come the episodes of the step that has them all."""
+        chosen: list[Patch] = []
+        for number in range(_ROUNDS + 1):
+            if _share(seen, SILENT, ESCALATED) < (WORTH_A_TRY if chosen else 1e-9):
+                break
+            if number < _ROUNDS:
+                taken = [
+                    entry.patch.changes.keys()
+                    for entry in self._course.entries
+                    if entry.fate != "chosen" and not entry.fixed
+                ]
+                taken += [patch.changes.keys() for patch in chosen]
+                is_open = len(chosen) == number and (not number or self._can_afford(_FEWEST_TO_REWRITE))
+                patches = [
+                    each
+                    for each in prompts.candidates(step, seen)
+                    if is_open and each.changes.keys() not in taken
+                ]
+            else:
+                patches = list(self._rewritten(step, seen))
+            if winner := self._course.race(patches, seen):
+                chosen.append(winner.patch)
+                step, seen = winner.patch.applied_to(step), self._course.finish(winner, seen)
+        return chosen, seen
+
+    def _rewritten(self, step: Step, seen: ByCase) -> Iterator[Patch]:
+        calls = self._course.calls_left // 2
+        if self._rewriter is False or not isinstance(step.run, Prompt) or calls < _FEWEST_TO_REWRITE:
+            return
+        if len(seen) >= 6 and self._can_afford(calls):
+            from harnesslab.improving.rewriting import rewritten
+
+            try:
+                yield from filter(None, [rewritten(self._course, step, seen, self._rewriter, calls)])
+            except NotRecorded:
+                raise
+            except InputError as error:
+                self._course.notes.append(
+                    f"The instructions of “{step.name}” could not be rewritten: {error}"
+                )
+
+    def check_fixes(self, step: Step, seen: ByCase) -> list[Patch]:
+        chosen: list[Patch] = []
+        for candidates in (self._with_checks, self._with_threshold, self._with_retries):
+            if winner := self._course.race(candidates(step, seen), seen, stages=[None]):
+                chosen.append(winner.patch)
+                step, seen = winner.patch.applied_to(step), winner.seen
+        return chosen
+
+    @staticmethod
+    def _after_own(step: Step, added: list[Value]) -> Value:
+        return all_of([Value(step.check, "step.check"), *added] if step.check else added)
+
+    def _with_checks(self, step: Step, seen: ByCase) -> Iterator[Patch]:
+        if added := mined_checks(step, seen, self._course.goal):
+            description = "the check " + " and ".join(each.code.replace("hl.checks.", "") for each in added)
+            yield Patch(step, "check", description, {"check": self._after_own(step, added)})
+
+    def _with_threshold(self, step: Step, seen: ByCase) -> Iterator[Patch]:
+        """Log-probabilities have to be asked for, so this takes a call for each case."""
+        is_promising = step.threshold is None and _share(seen, SILENT) >= WORTH_A_TRY
+        if not (is_promising and isinstance(step.run, Prompt) and self._can_afford(2 * len(seen))):
+            return
+        check, course = (
+            self._after_own(step, [Value(checks.confidence, "hl.checks.confidence")]),
+            self._course,
+        )
+        scoring = replace(
+            step, check=check.value, threshold=-math.inf, retries=0, fallback=None, when=None, needs=None
+        )
+        prices = {"silent_cost": course.goal.silent, "escalation_cost": course.goal.escalated}
+        with suppress(InputError):  # The model gives no log-probabilities.
+            attempts, _ = course.bench.run(scoring, [course.cases[case] for case in seen])
+            cut = checks.threshold(attempts, **prices).threshold
+            if math.isfinite(cut) and (attempts.frame["check_score"] < cut).any():
+                changes = {"check": check, "threshold": Value.of(cut)}
+                yield Patch(step, "check", f"a confidence of at least {cut:.3g}", changes)
+
+    def _with_retries(self, step: Step, seen: ByCase) -> Iterator[Patch]:
+        escalated = sum(each.ending == ESCALATED and not each.episode.last.fatal for each in seen.values())
+        if not escalated or step.side_effects or not self._can_afford(2 * escalated):
+            return
+        for retry in ("feedback", "blind"):
+            retries = step.retries + 1 if retry == step.retry else max(step.retries, 1)
+            description = f"{retries} {retry} {'retry' if retries == 1 else 'retries'}"
+            yield Patch(step, "check", description, {"retries": Value.of(retries), "retry": Value.of(retry)})

@@ -1,0 +1,221 @@
+"""`improve` on scripted models, whose faults are planted so that one kind of fix mends each."""
+
+import json
+import math
+import random
+import re
+from dataclasses import replace
+
+import pytest
+from pydantic import BaseModel
+
+import harnesslab as hl
+from harnesslab.running.fingerprint import described
+from support import completion, measure
+
+TEAMS = ["billing", "shipping", "returns"]
+TICKETS = [hl.Case(f"t{n}", {"text": f"ticket {n}"}, TEAMS[n % 3]) for n in range(120)]
+ROUTE = hl.Step("route", hl.Prompt("{text}", system="Name the team.", max_tokens=5))
+
+
+def number_in(request):
+    return int(re.findall(r"ticket (\d+)", json.dumps(request["messages"]))[-1])
+
+
+def improve(work, cases=TICKETS, **options):
+    return hl.improve(work, cases, **{"rewriter": False, "progress": False} | options)
+
+
+def scripted(reply):
+    return hl.testing.ScriptedModel(lambda call: reply(number_in(call.request), call))
+
+
+def pasted(step, fixes):
+    names = {"step": step}
+    for fix in fixes:
+        exec(fix.python, names)
+    return names["step"]
+
+
+class Total(BaseModel):
+    total: int
+
+
+def chatty(body):
+    """It adds a note to half of its replies, unless the server holds it to a schema."""
+    n = number_in(body)
+    return json.dumps({"total": n}) + ("" if n % 2 or "response_format" in body else "\nHope that helps!")
+
+
+SUMS = [hl.Case(f"t{n}", {"text": f"ticket {n}"}, {"total": n}) for n in range(120)]
+EXTRACT = hl.Step("extract", hl.Prompt("{text}", output=Total))
+
+
+def test_a_note_after_the_answer_is_mended_by_the_schema(server):
+    server.answer = chatty
+    better = improve(EXTRACT, SUMS, model=server.model(price=hl.Price(1, 1)))
+    assert [(fix.step, fix.kind, fix.diff.splitlines()[-1]) for fix in better.fixes] == [
+        ("extract", "prompt", "+structured_output=True")
+    ]
+    held_out = hl.golden.split(SUMS).report
+    assert better.comparison.after.correct.value == 1 and better.comparison.after.cases == len(held_out)
+    assert (better.calls, better.cost) == (
+        len(server.requests),
+        pytest.approx(0.0011 * len(server.requests), rel=0.5),
+    )
+    assert described(pasted(EXTRACT, better.fixes).run) == described(better.pipeline.run)
+    assert "The prompt fix won" in str(better) and "structured_output=True" in better._repr_html_()
+
+
+def test_it_obeys_a_cap_and_resumes_to_the_same_result(server):
+    server.answer = chatty
+    capped = improve(EXTRACT, SUMS, model=server.model(), max_calls=100)
+    assert (len(server.requests), capped.pipeline, capped.fixes, capped.comparison) == (
+        100,
+        EXTRACT,
+        [],
+        None,
+    )
+    assert "max_calls of 100" in capped.conclusion
+    resumed = improve(EXTRACT, SUMS, model=server.model())
+    assert resumed.winner == "prompt" and resumed.calls == len(server.requests) - 100
+    again = improve(EXTRACT, SUMS, model=server.model(), max_calls=1)
+    assert (again.calls, again.tried.equals(resumed.tried), again.winner) == (0, True, "prompt")
+
+
+def test_a_reply_that_is_cut_off_gets_a_longer_limit(server):
+    def answer(body):
+        n = number_in(body)
+        return completion("Let me th", "length") if n % 2 and body["max_tokens"] < 50 else TEAMS[n % 3]
+
+    server.answer = answer
+    better = improve(ROUTE, model=server.model())
+    assert [fix.description for fix in better.fixes] == ["a limit of 105 tokens"]
+
+
+def test_labels_are_enforced_and_the_pasted_code_does_the_same():
+    def reply(n, call):
+        if call.request.get("structured_output"):
+            return json.dumps({"label": TEAMS[n % 3]})
+        return TEAMS[n % 3] + " (I think)" * (n % 2)
+
+    step = replace(ROUTE, grade=hl.graders.exact)
+    better = improve(step, model=(model := scripted(reply)))
+    assert [fix.description for fix in better.fixes] == ["the reply held to 3 labels"]
+    assert measure(pasted(step, better.fixes), TICKETS, model=model).frame["correct"].all()
+
+
+def test_examples_come_from_the_tuning_cases_only_and_clusters_stay_whole():
+    def reply(n, call):
+        return TEAMS[n % 3] if n % 2 or len(call.request["messages"]) > 4 else TEAMS[(n + 1) % 3]
+
+    cases = [replace(case, cluster=n // 3) for n, case in enumerate(TICKETS)]
+    better = improve(ROUTE, cases, model=scripted(reply))
+    tuning = {case.inputs["text"]: case.expected for case in hl.golden.split(cases).tune}
+    examples = better.pipeline.run.examples
+    assert len(examples) == 8 and all(tuning[question] == answer for question, answer in examples)
+    assert pasted(ROUTE, better.fixes).run.examples == examples
+    assert better.comparison.after.clusters * 3 == better.comparison.after.cases
+
+
+def test_a_mined_check_with_a_blind_retry_wins_where_no_prompt_helps():
+    def reply(n, call):
+        return "legal" if n % 2 and call.place.arm != "blind" else TEAMS[n % 3]
+
+    better = improve(ROUTE, model=(model := scripted(reply)))
+    assert (better.winner, better.comparison.after.correct.value) == ("check", 1)
+    assert [fix.description for fix in better.fixes] == [
+        "the check one_of(['billing', 'returns', 'shipping'])",
+        "1 blind retry",
+    ]
+    assert hl.compose(measure(pasted(ROUTE, better.fixes), TICKETS, model=model)).correct.value == 1
+
+
+def test_a_confidence_threshold_catches_what_nothing_else_can(server):
+    def answer(body):
+        n = number_in(body)
+        reply = completion(TEAMS[(n + n % 2) % 3])
+        if body.get("logprobs"):
+            reply["choices"][0]["logprobs"] = {
+                "content": [{"token": "x", "logprob": math.log(0.5 if n % 2 else 0.99)}]
+            }
+        return reply
+
+    server.answer = answer
+    better = improve(ROUTE, model=server.model())
+    assert 0.5 < better.pipeline.threshold <= 0.99 and better.comparison.after.silent_wrong.value == 0
+    assert "cuts silent errors" in better.conclusion
+
+
+@pytest.mark.parametrize(("escalation_cost", "is_adopted"), [(1, True), (50, False)])
+def test_with_prices_it_goes_by_money(escalation_cost, is_adopted):
+    model = scripted(lambda n, call: "legal" if n % 2 else TEAMS[n % 3])
+    better = improve(ROUTE, model=model, silent_cost=20, escalation_cost=escalation_cost)
+    assert bool(better.fixes) == is_adopted == ("saves $" in better.conclusion)
+
+
+def test_the_step_with_the_most_impact_is_improved_and_the_others_stay():
+    def reply(n, call):
+        if call.place.step == "hint":  # Often wrong, and nothing depends on it.
+            return "wrong" if n % 2 else "hint"
+        return TEAMS[n % 3] if n % 5 > 1 or len(call.request["messages"]) > 4 else TEAMS[(n + 1) % 3]
+
+    hint = hl.Step("hint", hl.Prompt("{text}"))
+    pipeline = hl.Pipeline([hint, ROUTE], results=["route"])
+    cases = [replace(case, expected={"hint": "hint", "route": case.expected}) for case in TICKETS]
+    better = improve(pipeline, cases, model=scripted(reply))
+    assert set(better.tried["step"]) == {"route"} and better.pipeline["hint"] is hint
+    assert (better.pipeline.results, better.comparison.after.correct.value) == (["route"], 1)
+
+
+def test_instructions_are_rewritten_and_stay_text():
+    rule = "Mind the {odd} ones'); print('x"
+
+    def reply(call):
+        if call.place.step == "route: rewriter":
+            return f"```\n{rule.replace('{odd}', 'odd')}\n```"
+        n = number_in(call.request)
+        return TEAMS[(n + (n % 2 and "Mind" not in call.request["messages"][0]["content"])) % 3]
+
+    better = improve(ROUTE, model=hl.testing.ScriptedModel(reply), rewriter=True)
+    assert [fix.description for fix in better.fixes] == ["its instructions rewritten"]
+    assert pasted(ROUTE, better.fixes).run.system == rule.replace("{odd}", "odd")
+
+
+def test_observed_code_is_offered_a_check():
+    def route(text):
+        n = int(text.split()[1])
+        return "legal" if n % 2 else TEAMS[n % 3]
+
+    def queue(team):
+        return team.upper()
+
+    cases = [
+        replace(case, expected={"route": case.expected, "queue": case.expected.upper()}) for case in TICKETS
+    ]
+    better = improve(hl.observe(lambda text: queue(route(text)), steps=[route, queue]), cases)
+    before, after = better.comparison.before, better.comparison.after
+    assert [(fix.step, fix.kind) for fix in better.fixes] == [("route", "check")]
+    assert (after.silent_wrong.value, after.escalated.value) == (0, before.silent_wrong.value)
+    assert hl.compose(measure(better.pipeline, cases))["route"].recall.value == 1
+    with pytest.raises(KeyError, match="legal is not one of"):
+        exec(better.fixes[0].python, {"output": "legal", "inputs": {}, "NeedsHuman": KeyError})
+
+
+def test_tuning_cases_must_be_other_cases():
+    with pytest.raises(hl.InputError, match="among the tuning cases too"):
+        improve(ROUTE, tuning=TICKETS[:20], model=scripted(str))
+
+
+@pytest.mark.slow
+def test_where_nothing_helps_it_keeps_the_pipeline():
+    def adopts(seed):
+        def reply(n, call):
+            luck = random.Random(f"{seed} {call.request} {call.place}").random()
+            return TEAMS[(n + (luck < 0.3)) % 3]
+
+        better = improve(ROUTE, TICKETS[:60], model=scripted(reply))
+        assert better.fixes or better.pipeline is ROUTE
+        return bool(better.fixes)
+
+    assert sum(map(adopts, range(12))) <= 1
