@@ -22,7 +22,7 @@ from harnesslab.graders.paths import data_of, values_at
 from harnesslab.graders.words import folded, mentions
 from harnesslab.harness.prompt import unfenced
 from harnesslab.harness.scores import confidence, vote_margin
-from harnesslab.harness.verdict import Check, Scored, Verdict
+from harnesslab.harness.verdict import Check, Scored, Verdict, as_verdict
 from harnesslab.running.trials.blind_spots import blind_spots
 from harnesslab.running.trials.try_checks import try_checks
 

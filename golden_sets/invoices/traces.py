@@ -29,7 +29,8 @@ def span(task: int, number: int, parent: int, name: str, values: dict[str, Any])
 
 def scores(**given: bool | None) -> dict[str, Any]:
     found: dict[str, Any] = {}
-    for n, (name, value) in enumerate(item for item in given.items() if item[1] is not None):
+    known = {name: value for name, value in given.items() if value is not None}
+    for n, (name, value) in enumerate(known.items()):
         found |= {f"evaluations.{n}.evaluation.name": name, f"evaluations.{n}.evaluation.score": int(value)}
     return found
 

@@ -24,6 +24,7 @@ FREE_TEXT = (
     "model",
     "setup",
     "golden_case",
+    "fields",
 )
 _AMBIGUOUS = "is ambiguous. Write numbers without a thousands separator"
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}([, \u00a0']\d{3})+")

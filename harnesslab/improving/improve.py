@@ -53,9 +53,9 @@ def _weakest(task: Task) -> list[str]:
     losses = {}
     for step in (step for step in task.steps if step.correct and step.correct.value is not None):
         assert step.correct and step.correct.value is not None
-        survived = step.survived.value or 0 if step.survived else 0
-        own = (1 - step.correct.value) * (step.reached.value or 0) * (1 - survived)
-        losses[step.name] = max(own, step.impact.value or 0 if step.impact else 0)
+        is_fatal = step.name in task.results or not (step.survived and step.survived.value)
+        own = (1 - step.correct.value) * (step.reached.value or 0) * is_fatal
+        losses[step.name] = max(own, (step.impact and step.impact.value) or 0)
     ranked = sorted(losses, key=lambda name: -losses[name])
     return [name for name in ranked[:MOST_STEPS] if losses[name] > losses[ranked[0]] / 4]
 

@@ -79,7 +79,7 @@ def test_it_obeys_a_cap_and_resumes_to_the_same_result(server):
     assert "max_calls of 100" in capped.conclusion
     resumed = improve(EXTRACT, SUMS, model=server.model())
     assert resumed.winner == "prompt" and resumed.calls == len(server.requests) - 100
-    again = improve(EXTRACT, SUMS, model=server.model(), max_calls=1)
+    again = improve(EXTRACT, SUMS, model=server.model())
     assert (again.calls, again.tried.equals(resumed.tried), again.winner) == (0, True, "prompt")
 
 

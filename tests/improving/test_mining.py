@@ -28,7 +28,7 @@ GOLDEN = list(map(bill, range(20)))
         ({"order": "1234"}, r"at('order', hl.checks.matches('[A-Z]{2}\\-\\d{4}'))"),
         ({"order": "PO-9999"}, "at('order', hl.checks.found_in('text'))"),
         ({"total": 1e6}, "at('total', hl.checks.between(0, 160.5))"),
-        ({"total": 16}, "at('total', hl.checks.figures_from('text'))"),
+        ({"total": 17}, "at('total', hl.checks.figures_from('text'))"),
         ({"amounts": [4.5, 4.5, 16]}, "adds_up('amounts[]', to='total')"),
         ({"ids": ["a3", "a3"]}, "at('ids', hl.checks.no_repeats())"),
         ({"ids": ["a3"]}, "at('ids', hl.checks.same_count('cart.items'))"),
@@ -38,8 +38,7 @@ def test_each_fault_gets_a_check_whose_code_is_that_check(fault, code):
     right = GOLDEN[3]
     wrong = Output(right.value | fault, right.inputs)
     [check] = mined(GOLDEN, GOLDEN, [wrong], Goal())
-    if fault != {"total": 16}:
-        assert check.code == f"hl.checks.{code}"
+    assert check.code == f"hl.checks.{code}"
     pasted = eval(check.code, {"hl": hl})
     assert (bool(pasted(*right)), bool(pasted(*wrong))) == (True, False)
 

@@ -14,7 +14,7 @@ from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.step import Step
 from harnesslab.harness.verdict import Grader
 from harnesslab.running.observed.calls import RESULT, HandedOff, Role
-from harnesslab.running.observed.handles import Handle, handle_of
+from harnesslab.running.observed.handles import Handle
 from harnesslab.running.observed.swapping import copy_of, layers_of
 from harnesslab.running.observed.verdicts import OwnCheck
 
@@ -71,6 +71,16 @@ class Observed(Pipeline):
 
     def __repr__(self) -> str:
         return f"Observed({', '.join(self.upstream)})"
+
+
+def _handle_of(thing: Any) -> Handle:
+    if any(kind.__module__.startswith("langgraph.") for kind in type(thing).__mro__):
+        from harnesslab.running.observed.graph import Graph
+
+        return Graph(thing)
+    if not callable(thing) or isinstance(thing, type):
+        raise InputError(f"observe takes a function or a compiled LangGraph, not {thing!r:.80}.")
+    return Handle(thing)
 
 
 def _listed(things: Any) -> list[Any]:
@@ -204,7 +214,7 @@ def observe(
     for name in (name for name, value in given.items() if not isinstance(value, Mapping | None)):
         key = "send" if name == "doubles" else "'draft'"
         raise InputError(f"{name} must be a mapping, as in {name}={{{key}: function}}.")
-    checks, accepts, grade, app = checks or {}, accepts or {}, grade or {}, handle_of(handle)
+    checks, accepts, grade, app = checks or {}, accepts or {}, grade or {}, _handle_of(handle)
     endings = _listed(escalates_on)
     raised = [kind for kind in endings if isinstance(kind, type) and issubclass(kind, Exception)]
     others = [_role(app, end, "The hand-off", is_handoff=True) for end in endings if end not in raised]

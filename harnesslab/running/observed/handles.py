@@ -90,13 +90,3 @@ class Handle:
         return lambda inputs: function(
             *(inputs.pop(name) for name in by_position if name in inputs), **inputs
         )
-
-
-def handle_of(thing: Any) -> Handle:
-    if any(kind.__module__.startswith("langgraph.") for kind in type(thing).__mro__):
-        from harnesslab.running.observed.graph import Graph
-
-        return Graph(thing)
-    if not callable(thing) or isinstance(thing, type):
-        raise InputError(f"observe takes a function or a compiled LangGraph, not {thing!r:.80}.")
-    return Handle(thing)
