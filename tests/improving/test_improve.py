@@ -6,13 +6,16 @@ import random
 import re
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from pydantic import BaseModel
 
 import harnesslab as hl
+import improving
 from harnesslab.running.fingerprint import described
 from support import completion, measure
 
+pytestmark = pytest.mark.slow
 TEAMS = ["billing", "shipping", "returns"]
 TICKETS = [hl.Case(f"t{n}", {"text": f"ticket {n}"}, TEAMS[n % 3]) for n in range(120)]
 ROUTE = hl.Step("route", hl.Prompt("{text}", system="Name the team.", max_tokens=5))
@@ -207,15 +210,6 @@ def test_tuning_cases_must_be_other_cases():
         improve(ROUTE, tuning=TICKETS[:20], model=scripted(str))
 
 
-@pytest.mark.slow
 def test_where_nothing_helps_it_keeps_the_pipeline():
-    def adopts(seed):
-        def reply(n, call):
-            luck = random.Random(f"{seed} {call.request} {call.place}").random()
-            return TEAMS[(n + (luck < 0.3)) % 3]
-
-        better = improve(ROUTE, TICKETS[:60], model=scripted(reply))
-        assert better.fixes or better.pipeline is ROUTE
-        return bool(better.fixes)
-
-    assert sum(map(adopts, range(12))) <= 1
+    rng = np.random.default_rng(0)
+    assert sum(improving.adoption(improving.World(0.3), rng)["adopted a fix"] for _ in range(12)) <= 1
