@@ -51,7 +51,7 @@ ByCase = dict[str, Seen]
 
 @dataclass
 class Bench:
-    """`asked` has each different request so far, stored or not, so that a resumed search goes the same way."""
+    """`asked` has each different request, stored or not, so that a resumed search goes the same way."""
 
     model: Model | str | None
     store: str | PathLike[str] | None

@@ -41,7 +41,7 @@ class Goal:
         return change.of_sum(self._weights(change), "dollars")
 
     def reason(self, change: Comparison, rivals: int) -> str | None:
-        """Why the change has held up, if it has. Over all the rivals, chance alone does that in 5% at most."""
+        """Why the change has held up, if it has. Chance alone does that for any rival in 5% at most."""
         strict = change.corrected_for(rivals)
         if self.is_money:
             return (

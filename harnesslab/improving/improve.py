@@ -30,7 +30,7 @@ from harnesslab.running.modes import planned
 from harnesslab.running.observed.app import Observed
 
 MOST_STEPS, MOST_TUNING = 3, 150
-Rewriter = Model | None | Literal[False]
+Rewriter = Model | Literal[False] | None
 
 
 def _parts(pipeline: Pipeline, golden: Golden, tuning: Golden | None) -> tuple[list[Case], list[Case]]:

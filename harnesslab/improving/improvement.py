@@ -79,8 +79,8 @@ class Improvement(Displayed):
         change, reason = self.comparison, self._goal.reason(self.comparison, len(self.contest))
         saved = f" It saves {full(self._goal.gain(change))} a task." if self._goal.is_money else ""
         return (
-            f"{_NAMES[self.winner]} won: on held-out cases {reason}. Correct {full(change.correct)}, silently "
-            f"wrong {full(change.silent_wrong)}.{saved}"
+            f"{_NAMES[self.winner]} won: on held-out cases {reason}. Correct {full(change.correct)}, "
+            f"silently wrong {full(change.silent_wrong)}.{saved}"
         )
 
     def _contest_rows(self) -> dict[str, list[Cell]]:

@@ -112,7 +112,7 @@ def _with_labels(step: Step, prompt: Prompt, labels: list[str]) -> Iterator[Patc
         ]
     except Exception:  # Its own examples do not parse.
         return
-    literal: Any = Literal[tuple(labels)]  # type: ignore[valid-type]
+    literal: Any = Literal[tuple(labels)]
     changes = {
         "output": Value(create_model("Label", label=(literal, ...)), "Label"),
         "parse": Value(attrgetter("label"), "lambda answer: answer.label"),
@@ -137,9 +137,9 @@ def candidates(step: Step, seen: ByCase) -> Iterator[Patch]:
     if prompt.output and not prompt.structured_output and (faults["schema"] or faults["cut off"]):
         yield Patch(step, "prompt", "the reply held to its schema", {"structured_output": Value.of(True)})
     are_labels = not (prompt.output or step.each) and all(isinstance(answer, str) for answer in answers)
-    if are_labels and (labels := closed_set(answer.strip() for answer in answers)):
-        if any(first.flaw or first.output not in labels for first in firsts):
-            yield from _with_labels(step, prompt, labels)
+    labels = closed_set(answer.strip() for answer in answers) if are_labels else None
+    if labels and any(first.flaw or first.output not in labels for first in firsts):
+        yield from _with_labels(step, prompt, labels)
     if prompt.max_tokens and faults["cut off"]:
         limit = max(4 * prompt.max_tokens, prompt.max_tokens + 100)
         yield Patch(step, "prompt", f"a limit of {limit:,} tokens", {"max_tokens": Value.of(limit)})

@@ -103,7 +103,7 @@ class Course:
     def race(
         self, patches: Iterable[Patch], base: ByCase, stages: Sequence[int | None] = STAGES
     ) -> Entry | None:
-        """The best of them, if it beats the step that gave `base`. After each stage, the worse half leaves."""
+        """The best, if it beats the step that gave `base`. After each stage, the worse half leaves."""
         running = list(map(Entry, patches))
         self.entries += running
         strata = self._strata(base, (case for entry in running for case in entry.patch.used))

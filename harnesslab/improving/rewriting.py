@@ -1,10 +1,11 @@
-"""New instructions for a prompt, which a model writes after reading its failures, through the gepa package."""
+"""New instructions for a prompt, which gepa has a model write after reading its failures."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import gepa
+from gepa.api import optimize
+from gepa.core.adapter import EvaluationBatch
 
 from harnesslab.data.cases import Case
 from harnesslab.data.values import as_text, digest
@@ -51,7 +52,7 @@ class _Adapter:
             pass
         episodes = [seen.get(case) for case in batch]
         scores = [float(each is not None and each.ending == CORRECT) for each in episodes]
-        return gepa.EvaluationBatch(list(batch), scores, episodes if capture_traces else None)
+        return EvaluationBatch(list(batch), scores, episodes if capture_traces else None)
 
     def _record(self, seen: Seen) -> dict[str, str]:
         first, answer = seen.episode.attempts[0], answer_in(self._step, seen)
@@ -60,7 +61,7 @@ class _Adapter:
             first.flaw and f"The reply was {first.flaw}.",
             first.reason and f"It was rejected: {first.reason}",
         ]
-        wanted = answer is not None and f"The right answer is: {as_text(answer)}"
+        wanted = None if answer is None else f"The right answer is: {as_text(answer)}"
         feedback = "Right." if seen.ending == CORRECT else " ".join(filter(None, ["Wrong.", *faults, wanted]))
         texts = {
             "Input": "\n\n".join(question_in(run) or "" for run in runs),
@@ -86,10 +87,12 @@ class _Adapter:
 
 def rewritten(course: Course, step: Step, base: ByCase, rewriter: Model | None, calls: int) -> Patch | None:
     """gepa's best instruction after about that many calls, if it is a new one."""
-    assert isinstance(prompt := step.run, Prompt)
+    prompt = step.run
+    assert isinstance(prompt, Prompt)
     cases = [case for case in course.cases if case in base and base[case].ending is not None]
-    adapter, floor = _Adapter(course, step, prompt, base, rewriter), course.calls_left - calls
-    result: Any = gepa.optimize(
+    adapter: Any = _Adapter(course, step, prompt, base, rewriter)
+    floor = course.calls_left - calls
+    result: Any = optimize(
         {"system": prompt.system or ""},
         trainset=cases[::2],
         valset=cases[1::2],

@@ -49,7 +49,7 @@ def mined_checks(step: Step, seen: ByCase, goal: Goal) -> list[Value]:
 class Search:
     """`reserve` is the calls that must be left for the held-out cases."""
 
-    def __init__(self, course: Course, rewriter: Model | None | Literal[False], reserve: float) -> None:
+    def __init__(self, course: Course, rewriter: Model | Literal[False] | None, reserve: float) -> None:
         self._course, self._rewriter, self._reserve = course, rewriter, reserve
 
     def _can_afford(self, calls: int) -> bool:
@@ -126,10 +126,11 @@ class Search:
         scoring = replace(
             step, check=check.value, threshold=-math.inf, retries=0, fallback=None, when=None, needs=None
         )
-        prices = {"silent_cost": course.goal.silent, "escalation_cost": course.goal.escalated}
         with suppress(InputError):  # The model gives no log-probabilities.
             attempts, _ = course.bench.run(scoring, [course.cases[case] for case in seen])
-            cut = checks.threshold(attempts, **prices).threshold
+            cut = checks.threshold(
+                attempts, silent_cost=course.goal.silent, escalation_cost=course.goal.escalated
+            ).threshold
             if math.isfinite(cut) and (attempts.frame["check_score"] < cut).any():
                 changes = {"check": check, "threshold": Value.of(cut)}
                 yield Patch(step, "check", f"a confidence of at least {cut:.3g}", changes)

@@ -203,3 +203,13 @@ def test_a_native_provider_is_refused_before_any_call(server):
 def test_a_refusal_has_no_confidence(server):
     server.answer = lambda _: completion(None, refusal="No.")
     assert verdicts(measure(SURE, echo_cases(1), model=server.model()).frame) == ([False], [0])
+
+
+def test_blind_spots_holds_a_score_to_its_threshold():
+    cases = [hl.Case(n, {"text": f"order {n:04}"}, f"order {n:04}") for n in range(12)]
+
+    def similarity(output, inputs):
+        return 0.95 if output == inputs["text"] else 0.2
+
+    step = hl.Step("copy", hl.Prompt("{text}"), check=similarity, threshold=0.9)
+    assert {share.value for share in hl.checks.blind_spots(step, cases).caught.values() if share} == {1}

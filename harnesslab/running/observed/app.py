@@ -55,7 +55,7 @@ class Observed(Pipeline):
         self.guards: Mapping[str, Callable[[Any, Any], Any]] = {}
 
     def guarded(self, guards: Mapping[str, Callable[[Any, Any], Any]]) -> "Observed":
-        """As if the code also put those steps' outputs before those checks, and handed over what they reject."""
+        """As if the code also had those checks on those steps, and handed over what they reject."""
         app = copy.copy(self)
         app.guards = {**self.guards, **guards}
         app.steps = tuple(

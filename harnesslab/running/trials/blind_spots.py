@@ -25,7 +25,7 @@ from harnesslab.harness.inputs import Inputs, copied
 from harnesslab.harness.pipeline import Pipeline, as_pipeline
 from harnesslab.harness.prompt import Malformed, Prompt
 from harnesslab.harness.step import Step
-from harnesslab.harness.verdict import Check, Verdict
+from harnesslab.harness.verdict import Check, Scoring, Verdict
 from harnesslab.harness.walk import walk
 from harnesslab.models.base import Model, Place
 from harnesslab.running.answers import cases_for, labels_of
@@ -79,7 +79,9 @@ class _Mutator:
 
     async def _judged(self, case: str, judge: Check, output: Any, beside: Any) -> Verdict | str:
         place = Place(f"{self.step.name}: mutant", case)
-        return (await decide(self.gateway, place, judge, copied(output), beside))[0]
+        is_scored = judge is self.step.check and self.step.threshold is not None
+        scoring = Scoring(self.step.threshold or 0.0) if is_scored else None
+        return (await decide(self.gateway, place, judge, copied(output), beside, scoring=scoring))[0]
 
     async def _reader(self, step: Step, case: str, label: Any, inputs: Mapping[str, Any]) -> Reader | None:
         """The first by which the golden answer is right."""
