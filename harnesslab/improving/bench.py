@@ -6,7 +6,7 @@ from os import PathLike
 from typing import Any
 
 from harnesslab.data.attempts import Attempts
-from harnesslab.data.cases import Case
+from harnesslab.data.cases import ESCALATE, Case
 from harnesslab.data.values import digest
 from harnesslab.errors import RunStopped
 from harnesslab.harness.episode import Episode
@@ -61,7 +61,7 @@ class Bench:
     seed: int
     calls: int = 0
     """Those that were newly made."""
-    is_priced: bool = True
+    cost: float | None = 0.0
     asked: set[str] = field(default_factory=set)
 
     def run(
@@ -70,12 +70,17 @@ class Bench:
         """The attempts; and by step, its first episode on each case. Raises `CapReached`."""
         pipeline, seen = prepared(work, allow_side_effects=False), dict[str, ByCase]()
         modes, usable = planned(pipeline, cases, end_to_end)
-        should_escalate = {case.id for case in usable if case.should_escalate}
+        for_a_person = {case.id for case in usable if case.should_escalate}
 
         async def note(episode: Episode, is_right: bool | None, answer: Any) -> None:
             job = episode.job
             of_step = seen.setdefault(job.step.name, {})
-            of_step.setdefault(job.case, Seen(episode, is_right, answer, job.case in should_escalate))
+            is_its_to_stop = (
+                answer is None and job.case in for_a_person and pipeline.may_be_result(job.step.name)
+            )
+            of_step.setdefault(
+                job.case, Seen(episode, is_right, answer, answer is ESCALATE or is_its_to_stop)
+            )
             for attempt in episode.attempts:
                 self.asked |= {digest([repr(attempt.place), reply.request]) for reply in attempt.replies}
 
@@ -87,6 +92,7 @@ class Bench:
             max_cost=self.allowance,
             max_calls=None if self.max_calls is None else self.max_calls - self.calls,
         )
+        gateway.most_made_up = gateway.spending.max_calls
         run = Measurement(pipeline, usable, gateway, repeats=1, modes=modes, on_episode=note)
         try:
             attempts = attempts_from(run, cases, usable, self.concurrency, seed=self.seed, progress=False)
@@ -95,17 +101,12 @@ class Bench:
                 raise
         finally:
             self.calls += gateway.spending.calls + gateway.made_up
-            self.is_priced &= not (gateway.spending.unpriced or gateway.made_up)
+            is_known = not (gateway.spending.unpriced or gateway.made_up)
+            self.cost = self.cost + gateway.spending.cost if self.cost is not None and is_known else None
         if run.capped:
-            raise CapReached(self._cap_in(run.capped))
-        if self.max_calls is not None and self.calls > self.max_calls:
-            raise CapReached(self._cap_in(None))
+            is_cost = "max_cost" in str(run.capped)
+            raise run.capped if is_cost else CapReached(f"max_calls of {self.max_calls or 0:,} is reached")
         return attempts, seen
-
-    def _cap_in(self, reached: Exception | None) -> str:
-        return (
-            str(reached) if "max_cost" in str(reached) else f"max_calls of {self.max_calls or 0:,} is reached"
-        )
 
     def has_room(self, calls: float) -> bool:
         """Whether the caps leave about that many calls."""

@@ -40,6 +40,10 @@ class Goal:
         """For each task."""
         return change.of_sum(self._weights(change), "dollars")
 
+    def rank(self, change: Comparison) -> tuple[float, float]:
+        """Of equals, the one with fewer calls is ahead."""
+        return round(self.gain(change).value or 0, 9), -(change.calls.value or 0)
+
     def reason(self, change: Comparison, rivals: int) -> str | None:
         """Why the change has held up, if it has. Chance alone does that for any rival in 5% at most."""
         strict = change.corrected_for(rivals)

@@ -1,8 +1,10 @@
 """From a pipeline and its golden set to the fixes that hold up."""
 
 import sys
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from os import PathLike
 from typing import Literal
@@ -10,7 +12,7 @@ from typing import Literal
 from harnesslab.analysis.compare.comparison import Comparison
 from harnesslab.analysis.compose import compose
 from harnesslab.analysis.task import Task
-from harnesslab.data.cases import Case
+from harnesslab.data.cases import Case, id_from
 from harnesslab.errors import InputError, require_count, require_known
 from harnesslab.files.golden import Golden
 from harnesslab.golden import split
@@ -19,10 +21,10 @@ from harnesslab.harness.step import Step
 from harnesslab.improving.bench import Bench, ByCase
 from harnesslab.improving.goal import Goal
 from harnesslab.improving.improvement import Improvement
-from harnesslab.improving.mining import all_of
+from harnesslab.improving.mining import FEWEST
 from harnesslab.improving.patch import Patch
 from harnesslab.improving.race import Course, Entry
-from harnesslab.improving.search import Search, mined_checks
+from harnesslab.improving.search import Search, guard_for
 from harnesslab.models.base import Model
 from harnesslab.models.provider_model import as_model
 from harnesslab.running.calls.spending import Allowance, CapReached
@@ -33,14 +35,33 @@ MOST_STEPS, MOST_TUNING = 3, 150
 Rewriter = Model | Literal[False] | None
 
 
+def _content(case: Case) -> str:
+    """The same for cases with the same inputs."""
+    with suppress(InputError):
+        return id_from(case.inputs)
+    return case.id
+
+
 def _parts(pipeline: Pipeline, golden: Golden, tuning: Golden | None) -> tuple[list[Case], list[Case]]:
-    """The tuning cases, and the held-out ones."""
+    """The tuning cases, and the held-out ones. No inputs are in both."""
     cases = planned(pipeline, golden, None)[1]
+    contents = {case.id: _content(case) for case in cases}
+    copies = Counter(contents.values())
+    cases = [
+        replace(case, cluster=contents[case.id])
+        if copies[contents[case.id]] > 1 and not case.cluster
+        else case
+        for case in cases
+    ]
+    if len({case.unit for case in cases}) < 2:
+        raise InputError("A fix has to be proved on other cases than chose it, so one is not enough.")
     if tuning is None:
-        return split(cases, min(0.5, MOST_TUNING / len(cases)))
+        tune, held_out = split(cases, min(0.5, MOST_TUNING / len(cases)))
+        taken = {contents[case.id] for case in held_out}
+        return [case for case in tune if contents[case.id] not in taken], held_out
     own = planned(pipeline, tuning, None)[1]
-    ids, units = {case.id: case.inputs for case in own}, {case.unit for case in own if case.cluster}
-    for case in (case for case in cases if case.unit in units or ids.get(case.id) == case.inputs):
+    known = {*map(_content, own), *(case.unit for case in own if case.cluster)}
+    for case in (case for case in cases if {contents[case.id], case.unit if case.cluster else ""} & known):
         raise InputError(
             f"Case {case.id!r}, or its cluster, is among the tuning cases too, so a fix would be scored on "
             "what chose it. Keep the two apart, or leave tuning= out."
@@ -95,9 +116,26 @@ class _Improving:
             seen = self.bench.run(pipeline, tuning, end_to_end=False)[1]
         task, rivals = compose(attempts), {name: list[Patch]() for name in ("prompt", "check", "both")}
         reserve = 3 * held_out * (task.calls.value or 0)
+        if steps is None and (ungraded := [step.name for step in task.steps[:-1] if step.accuracy is None]):
+            self.notes.append(f"Steps with no golden answers cannot be improved: {', '.join(ungraded)}.")
+        if min(len(tuning), held_out) < FEWEST:
+            self.notes.append(
+                f"There are too few cases: {len(tuning):,} to tune on and {held_out:,} held out. Finding and "
+                f"proving a fix takes at least {FEWEST} of each, and mostly 50."
+            )
         for name in _weakest(task) if steps is None else steps:
             self._say(f"Looking for fixes to “{name}”")
-            episodes = {case: each for case, each in seen.get(name, {}).items() if each.is_right is not None}
+            episodes = {case: each for case, each in seen.get(name, {}).items() if each.ending is not None}
+            if not any(each.is_right is not None for each in episodes.values()):
+                self.notes.append(
+                    f"“{name}” has no golden answers in the tuning cases, so nothing was tried."
+                )
+                continue
+            episodes = {
+                case: each
+                for case, each in episodes.items()
+                if each.is_right is not None or each.should_escalate
+            }
             search = self._guards if pipeline.is_observed else self._search
             for kind, fixes in search(pipeline[name], episodes, reserve).items():
                 rivals[kind] += fixes
@@ -106,11 +144,10 @@ class _Improving:
         return {kind: fixes for kind, fixes in rivals.items() if fixes}
 
     def _guards(self, step: Step, seen: ByCase, reserve: float) -> dict[str, list[Patch]]:
-        if not (added := mined_checks(step, seen, self.goal)):
+        if not (entry := guard_for(step, seen, self.goal)):
             return {}
-        description = "the check " + " and ".join(each.code.replace("hl.checks.", "") for each in added)
-        fixes = [Patch(step, "check", description, {"check": all_of(added)}, is_observed=True)]
-        return {"check": fixes, "both": fixes}
+        self.entries.append(entry)
+        return {"check": [entry.patch], "both": [entry.patch]}
 
     def _search(self, step: Step, seen: ByCase, reserve: float) -> dict[str, list[Patch]]:
         course = Course(self.bench, self.goal, step.name, seen, self.calls_a_step)
@@ -198,14 +235,14 @@ def improve(
         require_known("step", name, pipeline.upstream)
     tune, held_out = _parts(pipeline, golden, tuning)
     allowance = max_cost if isinstance(max_cost, Allowance) else Allowance(max_cost)
-    bench, used_before = Bench(model, store, concurrency, allowance, max_calls, seed), allowance.used
+    bench = Bench(model, store, concurrency, allowance, max_calls, seed)
     improving = _Improving(work, bench, goal, _rewriter(rewriter), calls_a_step, progress)
     rivals, contest, comparison, winner, stopped = {}, dict[str, Comparison](), None, None, None
     try:
         rivals = improving.rivals(tune, len(held_out), names)
         before, contest = improving.contest(rivals, held_out)
         proved = [name for name, change in contest.items() if goal.reason(change, len(contest))]
-        winner = max(proved, key=lambda name: round(goal.gain(contest[name]).value or 0, 9), default=None)
+        winner = max(proved, key=lambda name: goal.rank(contest[name]), default=None)
         comparison = contest[winner] if winner else Comparison.of(before, before)
     except CapReached as cap:
         stopped = str(cap)
@@ -216,9 +253,9 @@ def improve(
         winner=winner,
         contest=contest,
         calls=bench.calls,
-        cost=allowance.used - used_before if bench.is_priced else None,
+        cost=bench.cost,
         stopped=stopped,
         _goal=goal,
         _entries=improving.entries,
-        _notes=improving.notes,
+        _notes=list(dict.fromkeys(improving.notes)),
     )

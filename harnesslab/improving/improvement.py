@@ -73,11 +73,18 @@ class Improvement(Displayed):
         if self.stopped:
             return f"Nothing is proved yet, since {self.stopped}. Run it again to go on."
         if not self.contest:
-            return "No candidate did better on the tuning cases, so the pipeline stays as it was."
+            found = (
+                "No candidate did better on the tuning cases" if self._entries else "No fix was found to try"
+            )
+            return joined(f"{found}, so the pipeline stays as it was.", *self._notes)
         if not (self.winner and self.comparison):
             return "No fix held up on the held-out cases, so the pipeline stays as it was."
         change, reason = self.comparison, self._goal.reason(self.comparison, len(self.contest))
         saved = f" It saves {full(self._goal.gain(change))} a task." if self._goal.is_money else ""
+        if saved and not change.is_cost_known:
+            saved += (
+                f" That leaves out its model calls, which have no price and change by {full(change.calls)}."
+            )
         return (
             f"{_NAMES[self.winner]} won: on held-out cases {reason}. Correct {full(change.correct)}, "
             f"silently wrong {full(change.silent_wrong)}.{saved}"
@@ -110,7 +117,10 @@ class Improvement(Displayed):
 
     def describe(self) -> Sheet:
         cost = "of unknown cost" if self.cost is None else f"for {dollars(self.cost)}"
-        notes = [f"It took {plural(self.calls, 'new model call')}, {cost}.", *self._notes]
+        notes = [
+            f"It took {plural(self.calls, 'new model call')}, {cost}.",
+            *(self._notes if self.contest or self.stopped else ()),
+        ]
         if len(self.contest) > 1 and self.winner:
             notes.append(
                 "The verdicts allow for the number of rivals. The winner's lead may still be partly luck."

@@ -45,6 +45,10 @@ def all_of(parts: Sequence[Value]) -> Value:
     return parts[0] if len(parts) == 1 else _call("all_of", *parts)
 
 
+def described(checks: Sequence[Value]) -> str:
+    return "the check " + " and ".join(check.code.replace("hl.checks.", "") for check in checks)
+
+
 def closed_set(values: Iterable[Any]) -> list[Any] | None:
     """The different values, if new cases are unlikely to have others.
 
@@ -110,7 +114,7 @@ def _suggested(right: Sequence[Output]) -> Iterator[Value]:
         yield from (_at(path, _call("same_count", source)) for source in lists_in(inputs))
 
 
-def _rejects(check: Value, output: Output) -> bool:
+def rejects(check: Value, output: Output) -> bool:
     with suppress(Exception):  # One that cannot judge every output is of no use.
         return not check.value(output.value, Inputs(output.inputs))
     return True
@@ -125,11 +129,11 @@ def mined(
     catches = [
         (check, caught)
         for check in _suggested(golden)
-        if (caught := {n for n, output in enumerate(wrong) if _rejects(check, output)})
-        and sum(not _rejects(check, answer) for answer in golden) >= _MOSTLY * len(golden)
+        if (caught := {n for n, output in enumerate(wrong) if rejects(check, output)})
+        and sum(not rejects(check, answer) for answer in golden) >= _MOSTLY * len(golden)
     ]
     scored = [
-        (check, caught, {n for n, each in enumerate(right) if _rejects(check, each)})
+        (check, caught, {n for n, each in enumerate(right) if rejects(check, each)})
         for check, caught in catches
     ]
     chosen, caught, alarms = list[Value](), set[int](), set[int]()

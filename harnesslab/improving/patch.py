@@ -10,6 +10,7 @@ from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
 
 _IMPORTS = "from dataclasses import replace\n\nimport harnesslab as hl"
+_HAND_OVER = "if not (verdict := check(output, inputs)):\n    raise NeedsHuman(verdict.reason)\n"
 
 
 class Value(NamedTuple):
@@ -28,6 +29,7 @@ def _lines(prompt: Prompt) -> list[str]:
     settings = {
         "max_tokens": prompt.max_tokens,
         "output": prompt.output and prompt.output.__name__,
+        "parse": prompt.parse and getattr(prompt.parse, "__name__", "the label"),
         "structured_output": prompt.structured_output,
     }
     return [*(prompt.system or "").splitlines(), *examples, *(f"{k}={v}" for k, v in settings.items() if v)]
@@ -66,13 +68,10 @@ class Patch:
 
     @property
     def python(self) -> str:
-        """To paste after the definition of `step`; or for observed code, after the step's call."""
+        """To paste after the definition of `step`; or for observed code, where its comment says."""
         if self.is_observed:
-            return (
-                f"import harnesslab as hl\n\ncheck = {self.changes['check'].code}\n"
-                "if not (verdict := check(output, inputs)):  # `inputs` has the step's arguments by name.\n"
-                "    raise NeedsHuman(verdict.reason)\n"
-            )
+            code = self.changes["check"].code
+            return f"import harnesslab as hl\n\n{self.setup}\ncheck = {code}\n{_HAND_OVER}"
         indent = " " * (8 if self.kind == "prompt" else 4)
         fields = "".join(f"{indent}{name}={each.code},\n" for name, each in self.changes.items())
         if self.kind == "prompt":

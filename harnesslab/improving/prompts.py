@@ -137,6 +137,8 @@ def candidates(step: Step, seen: ByCase) -> Iterator[Patch]:
     if prompt.output and not prompt.structured_output and (faults["schema"] or faults["cut off"]):
         yield Patch(step, "prompt", "the reply held to its schema", {"structured_output": Value.of(True)})
     are_labels = not (prompt.output or step.each) and all(isinstance(answer, str) for answer in answers)
+    read = [first.output for first in firsts if first.has_output and first.rejected_by != "schema"]
+    are_labels &= all(type(output) is str for output in read) and (bool(read) or prompt.parse is None)
     labels = closed_set(answer.strip() for answer in answers) if are_labels else None
     if labels and any(first.flaw or first.output not in labels for first in firsts):
         yield from _with_labels(step, prompt, labels)

@@ -36,6 +36,7 @@ class Course:
 
     def __init__(self, bench: Bench, goal: Goal, name: str, seen: ByCase, calls: int) -> None:
         self.bench, self.goal, self.entries, self.notes = bench, goal, list[Entry](), list[str]()
+        self.name = name
         self._limit = len(bench.asked) + calls
         self.cases = {
             case: Case(

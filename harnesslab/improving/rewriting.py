@@ -1,15 +1,16 @@
 """New instructions for a prompt, which gepa has a model write after reading its failures."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from gepa.api import optimize
 from gepa.core.adapter import EvaluationBatch
 
 from harnesslab.data.cases import Case
 from harnesslab.data.values import as_text, digest
-from harnesslab.errors import InputError
+from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
 from harnesslab.improving.bench import ByCase, Seen
@@ -17,17 +18,24 @@ from harnesslab.improving.patch import Patch, Value
 from harnesslab.improving.prompts import answer_in, question_in
 from harnesslab.improving.race import Course
 from harnesslab.models.base import Model
-from harnesslab.models.replay import NotRecorded
 from harnesslab.stats.arrays import CORRECT
 
 LONGEST = 600
 """The tokens of a new instruction."""
 _SHOWN = 2000
+T = TypeVar("T")
 
 
 class _Silent:
     def log(self, message: str) -> None:
         """gepa would print each proposal."""
+
+
+def _can_be_filled(new: Prompt, old: Prompt) -> bool:
+    """Whether the model has made up no placeholder."""
+    with suppress(InputError):
+        return set(new.names) <= set(old.names) and new.placeholders(old.names) is not None
+    return False
 
 
 class _Adapter:
@@ -40,16 +48,22 @@ class _Adapter:
     ) -> None:
         self._course, self._step, self._prompt, self._rewriter = course, step, prompt, rewriter
         self._seen: dict[str, ByCase] = {prompt.system or "": dict(base)}
+        self.fault: Exception | None = None
+        """gepa swallows what a call raises, and goes on."""
+
+    def _run(self, work: Callable[[], T], otherwise: T) -> T:
+        try:
+            return otherwise if self.fault else work()
+        except (InputError, RunStopped) as error:
+            self.fault = error
+            return otherwise
 
     def evaluate(self, batch: list[str], candidate: dict[str, str], capture_traces: bool = False) -> Any:
         seen = self._seen.setdefault(candidate["system"], {})
-        try:
-            step = replace(self._step, run=replace(self._prompt, system=candidate["system"]))
-            seen |= self._course.run(step, dict.fromkeys(case for case in batch if case not in seen))
-        except NotRecorded:
-            raise
-        except InputError:  # Such as a placeholder that the model has made up.
-            pass
+        prompt = replace(self._prompt, system=candidate["system"])
+        new = list(dict.fromkeys(case for case in batch if case not in seen))
+        if _can_be_filled(prompt, self._prompt):
+            seen |= self._run(lambda: self._course.run(replace(self._step, run=prompt), new), {})
         episodes = [seen.get(case) for case in batch]
         scores = [float(each is not None and each.ending == CORRECT) for each in episodes]
         return EvaluationBatch(list(batch), scores, episodes if capture_traces else None)
@@ -82,7 +96,14 @@ class _Adapter:
             f"{self._step.name}: rewriter", prompt, model=self._rewriter, grade=lambda output, inputs: True
         )
         case = Case(digest(question)[:16], {"question": question}, None)
-        return self._course.bench.run(step, [case])[1][step.name][case.id].episode.last.text or ""
+
+        def ask() -> str:
+            last = self._course.bench.run(step, [case])[1][step.name][case.id].episode.last
+            if last.error:
+                raise InputError(f"{last.error}.")
+            return last.text or ""
+
+        return self._run(ask, "")
 
 
 def rewritten(course: Course, step: Step, base: ByCase, rewriter: Model | None, calls: int) -> Patch | None:
@@ -99,10 +120,13 @@ def rewritten(course: Course, step: Step, base: ByCase, rewriter: Model | None, 
         adapter=adapter,
         reflection_lm=adapter.reflect,
         max_metric_calls=2 * calls,
-        stop_callbacks=lambda gepa_state: course.calls_left <= floor,
+        stop_callbacks=lambda gepa_state: bool(adapter.fault) or course.calls_left <= floor,
         logger=_Silent(),
         seed=course.bench.seed,
     )
+    if adapter.fault:
+        raise adapter.fault
     if (system := result.best_candidate["system"]) == (prompt.system or ""):
+        course.notes.append(f"No rewritten instruction did better for “{step.name}”.")
         return None
     return Patch(step, "prompt", "its instructions rewritten", {"system": Value.of(system)})

@@ -1,6 +1,7 @@
 """The search for one step's best prompt fix, its best check fix, and the best check for that prompt."""
 
 import math
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -13,9 +14,9 @@ from harnesslab.harness.step import Step
 from harnesslab.improving import prompts
 from harnesslab.improving.bench import ByCase, Seen
 from harnesslab.improving.goal import Goal
-from harnesslab.improving.mining import Output, all_of, mined
+from harnesslab.improving.mining import Output, all_of, described, mined, rejects
 from harnesslab.improving.patch import Patch, Value
-from harnesslab.improving.race import Course
+from harnesslab.improving.race import Course, Entry
 from harnesslab.models.base import Model
 from harnesslab.models.replay import NotRecorded
 from harnesslab.running.observed.updates import is_same_kind
@@ -46,14 +47,38 @@ def mined_checks(step: Step, seen: ByCase, goal: Goal) -> list[Value]:
     return mined(golden if are_outputs else right, right, wrong, goal)
 
 
+def guard_for(step: Step, seen: ByCase, goal: Goal) -> Entry | None:
+    """For observed code: the mined checks, whose rejections would go to a person."""
+    if not (added := mined_checks(step, seen, goal)):
+        return None
+    check, passed_on = all_of(added), [each for each in seen.values() if each.episode.passes_on]
+    names = [
+        name for name in passed_on[0].episode.job.inputs if re.search(rf"'{re.escape(name)}['.]", check.code)
+    ]
+    inputs = ", ".join(f"{name!r}: {name if name.isidentifier() else '...'}" for name in names)
+    output = (
+        "the list of its outputs" if any(each.episode.last.parts for each in passed_on) else "its last one"
+    )
+    setup = (
+        f"# Once {step.name!r} and any retries of it are done. `output` is {output}.\ninputs = {{{inputs}}}"
+    )
+    patch = Patch(step, "check", described(added), {"check": check}, setup, is_observed=True)
+    stopped = [each.ending for each in passed_on if rejects(check, _output(each))]
+    return Entry(patch, seen, fixed=stopped.count(SILENT), broken=stopped.count(CORRECT), fate="chosen")
+
+
 class Search:
     """`reserve` is the calls that must be left for the held-out cases."""
 
     def __init__(self, course: Course, rewriter: Model | Literal[False] | None, reserve: float) -> None:
         self._course, self._rewriter, self._reserve = course, rewriter, reserve
 
-    def _can_afford(self, calls: int) -> bool:
-        return self._course.calls_left >= calls and self._course.bench.has_room(calls + self._reserve)
+    def _can_afford(self, calls: int, what: str) -> bool:
+        if self._course.calls_left < calls:
+            return False
+        if not (has_room := self._course.bench.has_room(calls + self._reserve)):
+            self._course.notes.append(f"The caps left no room to try {what} for “{self._course.name}”.")
+        return has_room
 
     def prompt_fixes(self, step: Step, seen: ByCase) -> tuple[list[Patch], ByCase]:
         """Each builds on the one before. With them come the episodes of the step that has them all."""
@@ -68,7 +93,9 @@ class Search:
                     if entry.fate != "chosen" and not entry.fixed
                 ]
                 taken += [patch.changes.keys() for patch in chosen]
-                is_open = len(chosen) == number and (not number or self._can_afford(_FEWEST_TO_REWRITE))
+                is_open = len(chosen) == number and (
+                    not number or self._can_afford(_FEWEST_TO_REWRITE, "a second prompt fix")
+                )
                 patches = [
                     each
                     for each in prompts.candidates(step, seen)
@@ -85,11 +112,13 @@ class Search:
         calls = self._course.calls_left // 2
         if self._rewriter is False or not isinstance(step.run, Prompt) or calls < _FEWEST_TO_REWRITE:
             return
-        if len(seen) >= 6 and self._can_afford(calls):
+        if len(seen) >= 6 and self._can_afford(calls, "new instructions"):
             from harnesslab.improving.rewriting import rewritten
 
             try:
-                yield from filter(None, [rewritten(self._course, step, seen, self._rewriter, calls)])
+                yield from filter(
+                    None, [rewritten(self._course, step, seen, self._rewriter or step.model, calls)]
+                )
             except NotRecorded:
                 raise
             except InputError as error:
@@ -111,13 +140,14 @@ class Search:
 
     def _with_checks(self, step: Step, seen: ByCase) -> Iterator[Patch]:
         if added := mined_checks(step, seen, self._course.goal):
-            description = "the check " + " and ".join(each.code.replace("hl.checks.", "") for each in added)
-            yield Patch(step, "check", description, {"check": self._after_own(step, added)})
+            yield Patch(step, "check", described(added), {"check": self._after_own(step, added)})
 
     def _with_threshold(self, step: Step, seen: ByCase) -> Iterator[Patch]:
         """Log-probabilities have to be asked for, so this takes a call for each case."""
         is_promising = step.threshold is None and _share(seen, SILENT) >= WORTH_A_TRY
-        if not (is_promising and isinstance(step.run, Prompt) and self._can_afford(2 * len(seen))):
+        if not (
+            is_promising and isinstance(step.run, Prompt) and self._can_afford(2 * len(seen), "a threshold")
+        ):
             return
         check, course = (
             self._after_own(step, [Value(checks.confidence, "hl.checks.confidence")]),
@@ -127,7 +157,9 @@ class Search:
             step, check=check.value, threshold=-math.inf, retries=0, fallback=None, when=None, needs=None
         )
         with suppress(InputError):  # The model gives no log-probabilities.
-            attempts, _ = course.bench.run(scoring, [course.cases[case] for case in seen])
+            cases = [course.cases[case] for case in seen]
+            course.bench.run(scoring, cases[:1])
+            attempts, _ = course.bench.run(scoring, cases)
             cut = checks.threshold(
                 attempts, silent_cost=course.goal.silent, escalation_cost=course.goal.escalated
             ).threshold
@@ -137,7 +169,7 @@ class Search:
 
     def _with_retries(self, step: Step, seen: ByCase) -> Iterator[Patch]:
         escalated = sum(each.ending == ESCALATED and not each.episode.last.fatal for each in seen.values())
-        if not escalated or step.side_effects or not self._can_afford(2 * escalated):
+        if not escalated or step.side_effects or not self._can_afford(2 * escalated, "other retries"):
             return
         for retry in ("feedback", "blind"):
             retries = step.retries + 1 if retry == step.retry else max(step.retries, 1)

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 import harnesslab as hl
 import improving
 from harnesslab.running.fingerprint import described
-from support import completion, measure
+from support import completion, failure, measure
 
 pytestmark = pytest.mark.slow
 TEAMS = ["billing", "shipping", "returns"]
@@ -201,12 +201,55 @@ def test_observed_code_is_offered_a_check():
     assert (after.silent_wrong.value, after.escalated.value) == (0, before.silent_wrong.value)
     assert hl.compose(measure(better.pipeline, cases))["route"].recall.value == 1
     with pytest.raises(KeyError, match="legal is not one of"):
-        exec(better.fixes[0].python, {"output": "legal", "inputs": {}, "NeedsHuman": KeyError})
+        exec(better.fixes[0].python, {"output": "legal", "NeedsHuman": KeyError})
 
 
 def test_tuning_cases_must_be_other_cases():
     with pytest.raises(hl.InputError, match="among the tuning cases too"):
-        improve(ROUTE, tuning=TICKETS[:20], model=scripted(str))
+        improve(
+            ROUTE, tuning=[replace(case, id=f"copy {case.id}") for case in TICKETS[:20]], model=scripted(str)
+        )
+
+
+def test_copies_of_an_input_stay_on_one_side():
+    def copies_its_examples(n, call):
+        return TEAMS[n % 3] if json.dumps(call.request).count(f'"ticket {n}"') > 1 else TEAMS[(n + 1) % 3]
+
+    cases = [replace(TICKETS[n % 8], id=n) for n in range(100)]
+    assert not improve(ROUTE, cases, model=scripted(copies_its_examples)).fixes
+
+
+def test_a_fix_keeps_the_type_of_the_output():
+    def reply(n, call):
+        return (
+            json.dumps({"label": str(n % 3)}) if "schema" in call.request else f"{n % 3}{' or so' * (n % 2)}"
+        )
+
+    cases = [replace(case, expected=str(n % 3)) for n, case in enumerate(TICKETS)]
+    better = improve(hl.Step("count", hl.Prompt("{text}", parse=int)), cases, model=scripted(reply))
+    assert better.pipeline.run.parse is int
+
+
+def test_a_check_is_mined_for_the_cases_that_need_a_person():
+    cases = [replace(case, expected=hl.ESCALATE) if n % 2 else case for n, case in enumerate(TICKETS)]
+    better = improve(ROUTE, cases, model=scripted(lambda n, call: "legal" if n % 2 else TEAMS[n % 3]))
+    assert better.comparison.after.correct.value == 1
+
+
+def test_what_was_not_tried_is_said(server):
+    server.answer = lambda body: failure(401)
+    model = scripted(lambda n, call: TEAMS[(n + n % 2) % 3])
+    assert (
+        "could not be rewritten" in improve(ROUTE, model=model, rewriter=server.model(api_key="k")).conclusion
+    )
+    assert len(server.requests) == 1
+    assert (
+        "no room to try new instructions"
+        in improve(ROUTE, model=model, rewriter=True, max_calls=200).conclusion
+    )
+    assert "too few cases" in improve(ROUTE, TICKETS[:8], model=model).conclusion
+    model.calls.clear()
+    assert improve(ROUTE, model=model, max_calls=50).stopped and len(model.calls) == 50
 
 
 def test_where_nothing_helps_it_keeps_the_pipeline():

@@ -67,7 +67,8 @@ class Gateway:
         self.model, self.measuring, self.spending = as_model(model), measuring, Spending(max_cost, max_calls)
         self.replayed, self.reused = 0, 0
         self.made_up = 0
-        """The replies of scripted and simulated models."""
+        """The replies of scripted and simulated models. No cap counts them, unless `most_made_up` is set."""
+        self.most_made_up: int | None = None
         self.oldest_reused: str | None = None
         self.thread_slots = asyncio.Semaphore(concurrency)
         self.remote = None if executor is None else Remote(executor, self.in_thread).call
@@ -189,6 +190,8 @@ class Gateway:
             return reply
         self._note(call, model, model.settings)
         if model.endpoint is None:
+            if self.most_made_up is not None and self.made_up >= self.most_made_up:
+                raise CapReached("max_calls is reached")
             self.made_up += 1
             return await model.send(call)
         commits, keys = self._commits, [key_of(model, worded) for worded in wordings(call)]
