@@ -189,9 +189,8 @@ class TaskGrid:
         was_skipped = self.by_task([step.skipped for step in self.episodes], False) & (self.states == ABSENT)
         could_be = was_skipped & (table | np.array(by_step)[:, None])
         table &= ~was_skipped
-        return np.asarray(
-            table | (could_be.any(axis=0) & ~table.any(axis=0) & (self.visits > 0) & ~self.is_followed)
-        )
+        is_last_answer = (self.visits > 0) & ~self.is_followed & (self.states != ESCALATED)
+        return np.asarray(table | (could_be.any(axis=0) & ~table.any(axis=0) & is_last_answer))
 
     @property
     def results(self) -> list[str]:

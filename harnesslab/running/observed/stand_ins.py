@@ -22,7 +22,8 @@ def is_null_word(answer: Any) -> bool:
 
 
 def _is_keyword(answer: Any, output: str) -> bool:
-    return len(output.split()) >= 4 * (1 + len(as_text(answer).split()))
+    words = len(as_text(answer).split())
+    return words <= 4 and len(output.split()) >= 4 * (1 + words)
 
 
 def _type_of(example: Any) -> Any:
