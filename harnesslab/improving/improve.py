@@ -69,14 +69,17 @@ def _parts(pipeline: Pipeline, golden: Golden, tuning: Golden | None) -> tuple[l
     return own, cases
 
 
-def _weakest(task: Task) -> list[str]:
+def _weakest(task: Task, seen: Mapping[str, ByCase], cases: int) -> list[str]:
     """The steps with the most impact. Impacts hide each other, so a step's own failures count beside them."""
     losses = {}
     for step in (step for step in task.steps if step.correct and step.correct.value is not None):
         assert step.correct and step.correct.value is not None
         is_fatal = step.name in task.results or not (step.survived and step.survived.value)
         own = (1 - step.correct.value) * (step.reached.value or 0) * is_fatal
-        losses[step.name] = max(own, (step.impact and step.impact.value) or 0)
+        not_handed_over = sum(
+            each.should_escalate and each.episode.passes_on for each in seen.get(step.name, {}).values()
+        )
+        losses[step.name] = max(own, (step.impact and step.impact.value) or 0) + not_handed_over / cases
     ranked = sorted(losses, key=lambda name: -losses[name])
     return [name for name in ranked[:MOST_STEPS] if losses[name] > losses[ranked[0]] / 4]
 
@@ -123,7 +126,7 @@ class _Improving:
                 f"There are too few cases: {len(tuning):,} to tune on and {held_out:,} held out. Finding and "
                 f"proving a fix takes at least {FEWEST} of each, and mostly 50."
             )
-        for name in _weakest(task) if steps is None else steps:
+        for name in _weakest(task, seen, len(tuning)) if steps is None else steps:
             self._say(f"Looking for fixes to “{name}”")
             episodes = {case: each for case, each in seen.get(name, {}).items() if each.ending is not None}
             if not any(each.is_right is not None for each in episodes.values()):

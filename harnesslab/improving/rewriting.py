@@ -63,7 +63,7 @@ class _Adapter:
         prompt = replace(self._prompt, system=candidate["system"])
         new = list(dict.fromkeys(case for case in batch if case not in seen))
         if _can_be_filled(prompt, self._prompt):
-            seen |= self._run(lambda: self._course.run(replace(self._step, run=prompt), new), {})
+            seen |= self._run(lambda: self._course.run(replace(self._step, run=prompt), new), ByCase())
         episodes = [seen.get(case) for case in batch]
         scores = [float(each is not None and each.ending == CORRECT) for each in episodes]
         return EvaluationBatch(list(batch), scores, episodes if capture_traces else None)

@@ -299,6 +299,12 @@ def test_the_contracts_notebook_replays():
 
 
 @pytest.mark.slow
+def test_the_desk_notebook_replays():
+    correct, shown = replayed("desk")
+    assert (correct, "a better prompt for “route”" in shown) == (19, True)
+
+
+@pytest.mark.slow
 def test_a_live_notebook_s_cap_holds_over_all_its_measurements(server):
     """A call costs a dollar. Rung 0 makes 30, which leaves none for the retries of rung 3."""
     server.answer = lambda body: "DONE"

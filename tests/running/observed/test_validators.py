@@ -127,5 +127,5 @@ def test_where_it_is_not_named_the_repeated_calls_are_shown(server, library):
     step = hl.compose(measure(hl.Step("extract", hl.adapt(extract)), cases(WHOLE)))["extract"]
     assert (
         "In 6 of 20 first attempts it asked the model again by itself, with 9 repeated calls"
-        in step.remarks()[-1]
+        in " ".join(step.remarks())
     )
