@@ -125,7 +125,6 @@ def test_where_it_is_not_named_the_repeated_calls_are_shown(server, library):
     server.answer = scripted
     extract, _ = library(openai.AsyncOpenAI(base_url=server.url, api_key="none"))
     step = hl.compose(measure(hl.Step("extract", hl.adapt(extract)), cases(WHOLE)))["extract"]
-    assert (
-        "In 6 of 20 first attempts it asked the model again by itself, with 9 repeated calls"
-        in " ".join(step.remarks())
+    assert "In 6 of 20 first attempts it asked the model again by itself, with 9 repeated calls" in " ".join(
+        step.remarks()
     )
