@@ -12,7 +12,7 @@ from harnesslab.improving.goal import Goal
 from harnesslab.improving.race import Course
 from harnesslab.improving.rewriting import rewritten
 
-CALLS, CONCURRENCY = 400, 4
+CALLS, CONCURRENCY = 200, 1
 
 
 def gepa_alone(step: hl.Step, golden: str, model: hl.Model, store: str) -> str:

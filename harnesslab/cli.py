@@ -31,7 +31,15 @@ OUT = click.option(
 )
 BASELINE = click.option("--baseline", type=PATH, metavar="FILE", help="Earlier attempts, or a run's folder.")
 JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON, and nothing else.")
+SILENT_COST = click.option(
+    "--silent-cost", type=float, metavar="USD", help="What a silently wrong task costs."
+)
+ESCALATION_COST = click.option(
+    "--escalation-cost", type=float, metavar="USD", help="What it costs to send a task to a person."
+)
 MARKDOWN_SUFFIXES = (".md", ".markdown", "")
+BARS = ("min_correct", "max_silent", "max_escalated", "max_cost", "max_p95")
+GATE_OPTIONS = ("tolerance", "silent_cost", "escalation_cost", "allow_undecided", "allow_stale")
 Parameters = tuple[tuple[str, str], ...]
 
 
@@ -231,6 +239,9 @@ def analyze(as_json: bool, **source: Any) -> None:
     "--volume", type=int, default=1000, metavar="N", help="Count outcomes in N tasks. Default: 1000."
 )
 @click.option("--title", default="Reliability report", metavar="TEXT", help="The report's heading.")
+@click.option("--description", metavar="TEXT", help="What the pipeline does, for the reader.")
+@SILENT_COST
+@ESCALATION_COST
 @BASELINE
 @click.option("--whole", type=PATH, metavar="FILE", help="Whole runs, to test the prediction against.")
 @NO_CASE_TEXT
@@ -240,6 +251,9 @@ def report(
     target: float | None,
     volume: int,
     title: str,
+    description: str | None,
+    silent_cost: float | None,
+    escalation_cost: float | None,
     baseline: Path | None,
     whole: Path | None,
     no_case_text: bool,
@@ -256,6 +270,9 @@ def report(
         target=target,
         volume=volume,
         title=title,
+        description=description,
+        silent_cost=silent_cost,
+        escalation_cost=escalation_cost,
         baseline=_task(baseline, **source) if baseline else None,
         validation=hl.validate(task, _task(whole, **whole_source)) if whole else None,
         case_text=not no_case_text,
@@ -267,46 +284,38 @@ def report(
 @_reads_attempts
 @click.option("--min-correct", type=float, metavar="P", help="The least share of correct tasks.")
 @click.option("--max-silent", type=float, metavar="P", help="The largest share of silently wrong tasks.")
+@click.option("--max-escalated", type=float, metavar="P", help="The largest share sent to a person.")
+@click.option("--max-cost", type=float, metavar="USD", help="The most that a task's model calls may cost.")
+@click.option("--max-p95", type=float, metavar="SECONDS", help="The time that 95% of tasks must finish in.")
 @BASELINE
 @click.option(
     "--tolerance", default=0.05, metavar="P", help="The loss since the baseline to rule out. Default: 0.05."
 )
+@SILENT_COST
+@ESCALATION_COST
+@click.option("--allow-undecided", is_flag=True, help="Exit 0 unless there is evidence of a failure.")
 @click.option("--markdown", type=PATH, metavar="OUT", help="Also write a summary for a pull request.")
 @NO_CASE_TEXT
 @click.option("--allow-stale", is_flag=True, help="Accept reused replies that were over a day old.")
 @JSON
 def gate(
-    file: Path,
-    min_correct: float | None,
-    max_silent: float | None,
-    baseline: Path | None,
-    tolerance: float,
-    markdown: Path | None,
-    no_case_text: bool,
-    allow_stale: bool,
-    as_json: bool,
-    **source: Any,
+    file: Path, baseline: Path | None, markdown: Path | None, no_case_text: bool, as_json: bool, **source: Any
 ) -> None:
     """Exit 0 if the attempts in FILE clear every bar, 1 if they miss one, and 3 if they cannot tell yet."""
-    from harnesslab.analysis.compare.gate import EXIT_CODES
     from harnesslab.views.html import write_page
     from harnesslab.views.sheet import page
 
-    if min_correct is None and max_silent is None and baseline is None:
-        raise InputError("A gate needs a bar: --min-correct, --max-silent or --baseline.")
+    bars = {name: source.pop(name) for name in BARS}
+    if baseline is None and all(limit is None for limit in bars.values()):
+        flags = ", ".join(f"--{name.replace('_', '-')}" for name in BARS)
+        raise InputError(f"A gate needs a bar: {flags} or --baseline.")
+    options = {name: source.pop(name) for name in GATE_OPTIONS}
     before = _task(baseline, **source) if baseline else None
-    result = hl.testing.gate(
-        _task(file, **source),
-        min_correct=min_correct,
-        max_silent=max_silent,
-        baseline=before,
-        tolerance=tolerance,
-        allow_stale=allow_stale,
-    )
+    result = hl.testing.gate(_task(file, **source), baseline=before, **bars, **options)
     if markdown:
         write_page(markdown, result.markdown(case_text=not no_case_text), MARKDOWN_SUFFIXES)
     sheet = result.describe(case_text=not no_case_text)
     click.echo(
         json.dumps(result.to_dict(case_text=not no_case_text), indent=2) if as_json else page(sheet.lines())
     )
-    raise SystemExit(EXIT_CODES[result.status])
+    raise SystemExit(result.exit_code)

@@ -1,12 +1,19 @@
 """The exceptions that users see, and helpers for their messages."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from numbers import Integral, Real
 
 
 class InputError(ValueError):
     """A file, argument or setting cannot be used. The message says where, and why."""
+
+    @property
+    def _render_traceback_(self) -> Callable[[], list[str]]:
+        """A notebook shows the message alone, unless another exception led to it."""
+        if self.__cause__:
+            raise AttributeError
+        return lambda: [f"{type(self).__name__}: {self}"]
 
 
 class RunStopped(RuntimeError):

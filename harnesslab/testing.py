@@ -13,12 +13,11 @@ from harnesslab.running.calls.store import export_recording
 __all__ = ["Replay", "ScriptedModel", "SimulatedModel", "assert_reliable", "export_recording", "gate"]
 
 
-def assert_reliable(task: Parts | Task, *, allow_undecided: bool = False, **bars: Any) -> None:
+def assert_reliable(task: Parts | Task, **bars: Any) -> None:
     """Fail unless the task clears the `bars`, which are those of `hl.testing.gate`.
 
     Too few cases to tell is a failure too, unless `allow_undecided`.
     """
     __tracebackhide__ = True
-    result = gate(task, **bars)
-    if result.status == "missed" or (result.status == "undecided" and not allow_undecided):
+    if not (result := gate(task, **bars)):
         raise AssertionError(str(result))

@@ -14,6 +14,7 @@ from harnesslab.analysis.designs.design import Design
 from harnesslab.analysis.designs.followed import Followed
 from harnesslab.analysis.designs.steps_alone import StepsAlone
 from harnesslab.analysis.designs.whole_tasks import WholeTasks
+from harnesslab.analysis.latency import Latency
 from harnesslab.analysis.origins import Origin, origins_of
 from harnesslab.analysis.steps.assumed import Assumed
 from harnesslab.analysis.steps.estimating import assumed_step, changed_step, measured_step
@@ -240,6 +241,19 @@ class Reliability(Quantities):
         return round(float(costs.sum()), 12) if (costs > 0).any() or self.cost else None
 
     @cached_property
+    def latency(self) -> Latency | None:
+        """The seconds that whole tasks take. None with no times, for a what-if, and for steps alone."""
+        tasks = self.whole_tasks
+        if tasks is None and len(self.measured) == len(self.parts) == 1:
+            tasks = WholeTasks(self.measured, self.precision)
+        return Latency.of(tasks) if tasks and not self.base else None
+
+    @property
+    def shown_latency(self) -> Latency | None:
+        """The latency, unless a simulated model's replies make it meaningless."""
+        return None if any(origin.source == "simulated" for origin in self.origins) else self.latency
+
+    @cached_property
     def correct_bounds(self) -> tuple[float, float] | None:
         """Where `correct` lies whatever the dependence (Frechet, 1935), if independence had to be assumed."""
         flow = self.flow
@@ -301,6 +315,8 @@ class Reliability(Quantities):
         if self.is_end_to_end and len(self.parts) > 1:
             estimates += [(step.name, *fate) for step in self.steps for fate in step.fates._asdict().items()]
         estimates += [("", name, getattr(self, name)) for name in self.quantity_names]
+        if self.latency:
+            estimates += [("", "latency_p50", self.latency.p50), ("", "latency_p95", self.latency.p95)]
         rows = [
             {"step": step, "quantity": name, **estimate.to_dict()}
             for step, name, estimate in estimates

@@ -10,6 +10,8 @@ from harnesslab.analysis.fixes.break_even import BreakEven
 from harnesslab.analysis.fixes.ranking import Ranking, goal_of
 from harnesslab.analysis.reliability import Reliability
 from harnesslab.analysis.steps.step import rates_table
+from harnesslab.errors import InputError
+from harnesslab.stats.costs import Costs
 from harnesslab.stats.estimate import as_dict
 from harnesslab.views import charts
 from harnesslab.views.formats import OUTCOME_NAMES, full, joined
@@ -37,6 +39,8 @@ class Task(Displayed, Reliability):
         the result steps' own mistakes count.
     calls, cost
         Model calls and US dollars a task. `cost` is None if any call's cost is unknown.
+    latency
+        The seconds that whole tasks take, as `latency.p50` and `latency.p95`.
     """
 
     @property
@@ -59,6 +63,11 @@ class Task(Displayed, Reliability):
     def can_rank_fixes(self) -> bool:
         """False for whole runs with no reruns, which do not show what a change would do."""
         return any(map(self.design.can_change, range(len(self.parts))))
+
+    @property
+    def can_explore(self) -> bool:
+        """False unless every step was measured alone, or is assumed."""
+        return self.can_rank_fixes and self.design.changeable().alone is not None
 
     def rank_fixes(
         self,
@@ -83,8 +92,11 @@ class Task(Displayed, Reliability):
             With these, the gain is the dollars saved on `volume` tasks. Without `call_cost`, calls
             cost what was measured.
         """
-        costs = {"silent_cost": silent_cost, "escalation_cost": escalation_cost, "call_cost": call_cost}
-        return Ranking.of(self, goal_of(self, by, volume, **costs), errors_removed, misses_caught)
+        costs = Costs.of(silent_cost, escalation_cost, call_cost)
+        if costs and costs.call is None and not self.is_cost_known:
+            raise InputError("The cost of this task's calls is not known. Give call_cost, in dollars a call.")
+        goal = goal_of(by, volume, costs, is_cost_known=self.is_cost_known)
+        return Ranking.of(self, goal, errors_removed, misses_caught)
 
     def break_even(self, step: str) -> BreakEven:
         """For each recall that the step's check could reach, the prompt accuracy that is worth as much."""
@@ -94,7 +106,7 @@ class Task(Displayed, Reliability):
         """Sliders for each step, with the task's outcomes and cost following them."""
         from harnesslab.analysis.fixes.explorer import Explorer
 
-        return Explorer(self, lambda task: [task, task.plot()])
+        return Explorer(self)
 
     def browse(self) -> "Browser":
         """The failures one by one: the request, the output against the expected one, and each verdict."""
@@ -116,6 +128,7 @@ class Task(Displayed, Reliability):
             "task": {
                 **self.flow.to_dict(),
                 "known_cost": self.known_cost,
+                "latency": self.latency and self.latency.to_dict(),
                 "cases": self.cases,
                 "clusters": self.clusters,
                 "results": self.results,
@@ -145,13 +158,13 @@ class Task(Displayed, Reliability):
         if self.has_hand_offs:
             lines[-1] += ", without need"
         lines += [*mistakes.bracket(self), *wording.workload(self), wording.spending(self, 1000)]
-        lines += wording.pointers(self)
+        lines += [*wording.timing(self), *wording.pointers(self)]
         for sheet in self.following():
-            lines += ["", f"{sheet.columns[0]}:", *sheet.lines()]
+            lines += ["", *sheet.lines()]
         for step in self.steps:
             lines += ["", *step.rate_lines()]
         if self.by_tag.tags:
-            lines += ["", "By tag:", *self.by_tag.table().row_lines()]
+            lines += ["", *self.by_tag.table().row_lines()]
         return [*lines, "", *(f"- {note}" for note in wording.assumptions(self))]
 
     def _repr_html_(self) -> str:
@@ -164,6 +177,7 @@ class Task(Displayed, Reliability):
                 *mistakes.bracket(self),
                 *wording.workload(self),
                 wording.spending(self, 1000),
+                *wording.timing(self),
                 *wording.pointers(self),
             ),
             following=self.following(),

@@ -11,7 +11,9 @@ from harnesslab.analysis.steps.step import StepResult, what_if_sentence
 from harnesslab.data.attempts import COLUMNS, Attempts
 from harnesslab.stats.arrays import COST
 from harnesslab.stats.cohort import Cohort
+from harnesslab.stats.costs import Costs
 from harnesslab.stats.episodes import Episodes
+from harnesslab.stats.estimate import Estimate
 from harnesslab.stats.paths import Imputation
 from harnesslab.stats.policy import ChangedStep
 from harnesslab.views.formats import bill, dollars, full, joined, listed, number, percent, plural
@@ -135,6 +137,35 @@ def spending(task: Reliability, volume: int) -> str:
     )
     span = "" if low == high else f" ({low} to {high})"
     return f"{calls} {volume:,} tasks cost about {value}{span}."
+
+
+def saved(change: Estimate) -> str:
+    """A change in cost, as a phrase."""
+    if (change.low + change.high if change.value is None else change.value) > 0:
+        return f"it costs {full(change)} more"
+    return f"it saves {full(change.times(-1))}"
+
+
+def on_costs(costs: Costs | None, *, is_cost_known: bool) -> list[str]:
+    if costs is None:
+        return []
+    calls = (
+        "and the model calls" if is_cost_known else "and leaves out the model calls, whose cost is not known"
+    )
+    return [
+        f"The total cost counts {dollars(costs.silent)} for a silently wrong task, "
+        f"{dollars(costs.escalation)} for each that is sent to a person, {calls}."
+    ]
+
+
+def timing(task: Reliability) -> list[str]:
+    if not (latency := task.shown_latency):
+        return []
+    p50, p95 = full(latency.p50), full(latency.p95)
+    untimed = (
+        f"The ranges allow for {plural(latency.untimed, 'task')} with no time." if latency.untimed else ""
+    )
+    return [joined(f"Latency: half of the tasks finish within {p50}, and 95% within {p95}.", untimed)]
 
 
 def weakest(task: Reliability) -> str:

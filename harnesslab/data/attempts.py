@@ -63,6 +63,7 @@ COLUMNS: dict[str, tuple[Callable[[Any], Any], str, Any]] = {
     "output_tokens": (cells.as_whole(0), "Int64", None),
     "cost": (cells.as_number, "float64", None),
     "seconds": (cells.as_number, "float64", None),
+    "task_seconds": (cells.as_number, "float64", None),
     "model": (cells.as_name, "str", None),
     "replied_at": (cells.as_name, "str", None),
     "setup": (cells.as_written, "str", None),

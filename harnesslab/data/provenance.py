@@ -52,6 +52,8 @@ class Setup(BaseModel):
     damaged: int
     packages: dict[str, str]
     commit: str | None
+    description: str | None = None
+    pipeline_description: str | None = None
 
 
 class Record(BaseModel):

@@ -26,6 +26,7 @@ from harnesslab.files.sample_sheet import (
 from harnesslab.files.table import TableSource, read_table
 
 VERSION_COLUMN, VERSION = "harnesslab_labels", "1"
+UNSURE = "unsure"
 _SHOWN = {"task": 6, "step": 14, "input": 60, "output": 60, "correct": 10, "expected": 40}
 _HIDDEN = ["case", "repeat", "attempt", "pool", "pool_size", "fingerprint", VERSION_COLUMN]
 _OPTIONAL = ["visit", "cluster", "should_escalate"]
@@ -41,7 +42,7 @@ _LAYOUT = SheetLayout(
     hidden=[*_HIDDEN, *_OPTIONAL],
     long=["input", "output"],
     to_fill=["correct", "expected"],
-    choices=["yes", "no"],
+    choices=["yes", "no", UNSURE],
 )
 _WITH_CASES = replace(
     _LAYOUT,
@@ -72,6 +73,7 @@ class Label:
     visit: int = 1
     cluster: str = ""
     should_escalate: bool = False
+    is_unsure: bool = False
     golden_case: str = ""
     """For observed code, the case that was run, as JSON."""
 
@@ -108,7 +110,9 @@ def save_label(path: Path, label: Label) -> None:
     for sheet in book:
         for header in sheet.iter_rows(max_row=rows[0] - 1):
             if VERSION_COLUMN in (places := {fold(cell.value): cell.column or 0 for cell in header}):
-                put(sheet, rows[0], places["correct"], {True: "yes", False: "no", None: ""}[label.correct])
+                put(
+                    sheet, rows[0], places["correct"], {True: "yes", False: "no", None: UNSURE}[label.correct]
+                )
                 put(sheet, rows[0], places["expected"], label.expected)
     save(book, path)
 
@@ -132,8 +136,10 @@ def _label(row: dict[str, str], where: str) -> Label:
         "cluster": row.get("cluster", ""),
         "should_escalate": bool(cells.as_truth(row.get("should_escalate"))),
     }
+    optional["is_unsure"] = fold(row["correct"]) == UNSURE and not row["expected"].strip()
     try:
-        correct, expected = cells.as_truth(row["correct"]), row["expected"].strip()
+        correct = None if fold(row["correct"]) == UNSURE else cells.as_truth(row["correct"])
+        expected = row["expected"].strip()
     except ValueError as error:
         raise ValueError(f"correct {row['correct'][:60]!r} {error}") from None
     if correct is None and expected:

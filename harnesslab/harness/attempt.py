@@ -1,7 +1,6 @@
 """One attempt: produce an output, over items and votes, and put it before the check."""
 
 import asyncio
-import time
 from collections import Counter
 from collections.abc import Awaitable, Coroutine, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -96,8 +95,8 @@ async def decide(
     *arguments: Any,
     handoffs: tuple[type[Exception], ...] = (),
     scoring: Scoring | None = None,
-) -> tuple[Verdict | str, list[Reply]]:
-    """A check's or grader's verdict, or else why it gave none; and the model calls that it made."""
+) -> tuple[Verdict | str, Meter]:
+    """A check's or grader's verdict, or else why it gave none; and its model calls and time."""
     meter = Meter(runtime, place)
 
     async def ask() -> Verdict:
@@ -114,14 +113,14 @@ async def decide(
         return verdict
 
     try:
-        return await deliver(ask), meter.replies
+        return await deliver(ask), meter
     except Exception as error:
         is_about_the_output = isinstance(error, Unfilled) and error.name == "output"
         if isinstance(error, STOPS) and not is_about_the_output:
             raise
         if isinstance(error, handoffs) and not isinstance(error, NoAnswer):
-            return _Handoff(False, said(error), fatal=True), meter.replies
-        return said(error), meter.replies
+            return _Handoff(False, said(error), fatal=True), meter
+        return said(error), meter
 
 
 @dataclass(slots=True)
@@ -142,7 +141,6 @@ class Job:
 
     async def attempt(self, number: int, arm: str | None = None, after: Attempt | None = None) -> Attempt:
         """Make attempt `number`. A retry comes `after` a rejected one."""
-        started = time.perf_counter()
         place = Place(self.step.name, self.case, self.repeat, number, arm)
         if self.when_failure:
             attempt = _raised(Attempt(place, fatal=True), self.when_failure)
@@ -153,7 +151,7 @@ class Job:
             attempt = await self._produce(place, self.inputs, after, self.truth)
         if self.step.check and self.is_checked and not attempt.rejected_by and not attempt.error:
             where = replace(place, step=f"{place.step}: check")
-            verdict, replies = await decide(
+            verdict, meter = await decide(
                 self.runtime,
                 where,
                 self.step.check,
@@ -163,7 +161,8 @@ class Job:
                 scoring=self._scoring(attempt),
             )
             attempt.score = verdict.score if isinstance(verdict, Scored) else None
-            attempt.replies = [*replies, *attempt.replies]
+            attempt.replies = [*meter.replies, *attempt.replies]
+            attempt.seconds += meter.seconds
             if isinstance(verdict, str):
                 attempt.error = f"check crashed: {verdict}"
             elif isinstance(verdict, _Handoff):
@@ -175,7 +174,6 @@ class Job:
             elif not verdict:
                 attempt.rejected_by, attempt.reason = "check", str(verdict.reason)
                 attempt.fatal, attempt.blamed = bool(verdict.fatal), verdict.items
-        attempt.seconds = sum(reply.seconds for reply in attempt.replies) or time.perf_counter() - started
         return attempt
 
     def _scoring(self, attempt: Attempt) -> Scoring | None:
@@ -206,7 +204,7 @@ class Job:
             if earlier and reasons:
                 earlier = replace(earlier, reason="; ".join(dict.fromkeys(reasons)))
             elif earlier and not earlier.rejected_by:  # Only the items that failed are done again.
-                return replace(earlier, replies=[], carried=earlier.heard)
+                return replace(earlier, replies=[], seconds=0.0, carried=earlier.heard)
             position = slice(start, start + size) if size else start
             truth = self.truth
             if truth and isinstance(truth.expected, list) and len(truth.expected) == len(items):
@@ -312,7 +310,7 @@ class Job:
             _handed_off(attempt, said(error))
         except Exception as error:
             _raised(attempt, error)
-        attempt.replies = meters[-1].replies
+        attempt.replies, attempt.seconds = meters[-1].replies, meters[-1].seconds
         for meter in reversed(meters[:-1]):  # What was not asked again was paid for all the same.
             asked = [reply.request for reply in attempt.replies]
             unrepeated = [reply for reply in meter.replies if reply.request not in asked]
@@ -355,7 +353,8 @@ def _raised(attempt: Attempt, error: Exception) -> Attempt:
 
 
 def _merged(place: Place, runs: Sequence[Attempt], deciding: Sequence[Attempt]) -> Attempt:
-    """The first of the `deciding` runs, charged with the replies of them all."""
+    """The first of the `deciding` runs, charged with the replies of them all. They ran at the same time."""
     first = deciding[0] if deciding else Attempt(place)
     others = [reply for run in runs if run is not first for reply in run.replies]
-    return replace(first, place=place, replies=[*others, *first.replies])
+    seconds = max((run.seconds for run in runs), default=0.0)
+    return replace(first, place=place, replies=[*others, *first.replies], seconds=seconds)

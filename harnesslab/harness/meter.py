@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import inspect
 import io
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import replace
@@ -14,6 +15,7 @@ from harnesslab.data.values import as_text, digest
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.prompt import asks_for_reasoning, without_reasoning
 from harnesslab.harness.step import Budget
+from harnesslab.harness.stopwatch import Stopwatch
 from harnesslab.harness.verdict import AsyncCheck
 from harnesslab.models.base import Call, Model, Place, Reply, Request, Truth
 from harnesslab.models.loop_faults import refusal_for
@@ -70,6 +72,7 @@ class Meter:
         *,
         loop: asyncio.AbstractEventLoop | None = None,
         turns: dict[str, int] | None = None,
+        stopwatch: Stopwatch | None = None,
     ) -> None:
         self.runtime, self.place, self.loop = runtime, place, loop or asyncio.get_running_loop()
         self._model, self._budget, self._truth = model, budget or Budget(), truth
@@ -84,7 +87,7 @@ class Meter:
         self._was_cancelled = self._has_returned = False
         self._turns = {} if turns is None else turns
         self._timer: asyncio.Timeout | None = None
-        self._waiting, self._time_left, self._longest = 0, 0.0, 0.0
+        self._stopwatch, self.seconds = stopwatch or Stopwatch(), 0.0
 
     def ask(self, messages: Messages, **parameters: Any) -> str:
         """The model's reply to a text or a list of chat messages. For sync functions."""
@@ -189,33 +192,28 @@ class Meter:
             raise OverBudget(f"it used more than its budget of {self._budget.tokens} tokens")
 
     async def _timed(self, model: Model | None, call: Call) -> Reply:
-        """Get a reply. In the lab the clock stops meanwhile and is then charged the model's own time.
-
-        So neither a queue nor a rate limit counts against the step, and a reused reply is as slow
-        as it was when it was new.
-        """
-        timer = self._timer if self.runtime.measuring else None
-        if timer and not self._waiting and (deadline := timer.when()) and not timer.expired():
-            self._time_left, self._longest = deadline - self.loop.time(), 0.0
+        """Get a reply. In the lab, a time budget goes by the stopwatch."""
+        timer, watch = self._timer if self.runtime.measuring else None, self._stopwatch
+        if timer and not timer.expired():
             timer.reschedule(None)
-        self._waiting += 1
+        asked, began, took = watch.pause(), time.perf_counter(), 0.0
         token = CURRENT.set(None)  # What the run itself sends is not captured again.
         try:
             reply = await self.runtime.reply(model, call)
+            took = reply.seconds if reply.at else time.perf_counter() - began
         except asyncio.CancelledError:
             self.replies.append(Reply("", "", request=call.request))  # It may be billed, at an unknown cost.
             raise
         finally:
-            self._waiting -= 1
+            watch.resume(asked + took)
             CURRENT.reset(token)
         if reply.text and not (reply.flaw or reply.tool_calls or _answer(call.request, reply)):
             reply = replace(reply, flaw="empty")
         self.replies.append(replace(reply, request=call.request))
-        self._longest = max(self._longest, reply.seconds)
-        if timer and timer is self._timer and not self._waiting and not timer.expired():
-            if self._longest >= self._time_left:
+        if timer and timer is self._timer and not watch.waiting and not timer.expired():
+            if (left := (self._budget.seconds or 0) - watch.read()) <= 0:
                 raise self._too_slow()
-            timer.reschedule(self.loop.time() + self._time_left - self._longest)
+            timer.reschedule(self.loop.time() + left)
         return reply
 
     def _too_slow(self) -> OverBudget:
@@ -237,6 +235,7 @@ class Meter:
 
     async def _run(self, function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         self._has_returned, token = False, CURRENT.set(self)
+        self._stopwatch.start()
         timer = self._timer = asyncio.timeout(self._budget.seconds) if self._budget.seconds else None
         try:
             async with timer or nullcontext():
@@ -251,7 +250,7 @@ class Meter:
                     raise CallTimeout from error
                 raise
         finally:
-            self._timer = None
+            self._timer, self.seconds = None, self._stopwatch.read()
             CURRENT.reset(token)
         if fault := self.failure:
             raise fault

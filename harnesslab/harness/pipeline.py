@@ -9,6 +9,7 @@ from typing import Any
 from harnesslab.data.media import readable
 from harnesslab.data.values import fold, spelling
 from harnesslab.errors import InputError, choices, require_known
+from harnesslab.harness.description import require_description
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
 from harnesslab.harness.template import Placeholder, Unfilled
@@ -28,13 +29,18 @@ class Pipeline:
     results
         The steps whose outputs must be right for a task that is run end to end to be correct.
         The default is every graded step whose output no later graded step builds on.
+    description
+        What it does, for the report. For a file that a notebook loads, the default is its docstring.
     """
 
     is_observed = False
     """Whether its steps are called by code that `observe` was given, and not by the harness."""
 
-    def __init__(self, steps: Iterable[Step], *, results: Sequence[str] | None = None) -> None:
-        listed = list(steps)
+    def __init__(
+        self, steps: Iterable[Step], *, results: Sequence[str] | None = None, description: str | None = None
+    ) -> None:
+        require_description(description)
+        listed, self.description = list(steps), description
         if not listed or not all(isinstance(step, Step) for step in listed):
             raise InputError("A Pipeline takes a list of one or more Steps.")
         names = [step.name for step in listed]

@@ -9,6 +9,7 @@ from numbers import Real
 from typing import Any, Literal
 
 from harnesslab.errors import InputError, require_count, require_positive
+from harnesslab.harness.description import require_description
 from harnesslab.harness.exact import default_grader, exact
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.scores import confidence, uses, vote_margin
@@ -47,6 +48,8 @@ class Step:
         Later steps find this step's output under it.
     run
         A `Prompt`, or a sync or async function of `(inputs)` or `(inputs, context)`.
+    description
+        What it does, for the report and for labellers. The default is its function's docstring.
     when
         `when(inputs)` returns whether the step runs. If not, later steps get None in its place.
     check
@@ -89,6 +92,7 @@ class Step:
     name: str
     run: Work
     _: KW_ONLY
+    description: str | None = None
     when: Callable[[Any], bool] | None = None
     check: Check | None = None
     threshold: float | None = None
@@ -119,6 +123,7 @@ class Step:
             raise InputError(f"Step {self.name!r}: {error}") from None
 
     def _validate(self) -> None:
+        require_description(self.description)
         require_count("retries", self.retries, 0)
         require_count("votes", self.votes, 1)
         for name, allowed in (("retry", ("feedback", "blind")), ("on_fail", ("escalate", "continue"))):

@@ -30,6 +30,7 @@ from harnesslab.models.provider_model import as_model
 from harnesslab.running.calls.spending import Allowance, CapReached
 from harnesslab.running.modes import planned
 from harnesslab.running.observed.app import Observed
+from harnesslab.stats.costs import Costs
 
 MOST_STEPS, MOST_TUNING = 3, 150
 Rewriter = Model | Literal[False] | None
@@ -90,7 +91,11 @@ def _with_fixes(work: Step | Pipeline, fixes: Sequence[Patch]) -> Step | Pipelin
     steps = {step.name: step for step in as_pipeline(work).steps}
     for fix in fixes:
         steps[fix.step] = fix.applied_to(steps[fix.step])
-    return steps[work.name] if isinstance(work, Step) else Pipeline(steps.values(), results=work.results)
+    return (
+        steps[work.name]
+        if isinstance(work, Step)
+        else Pipeline(steps.values(), results=work.results, description=work.description)
+    )
 
 
 @dataclass
@@ -175,7 +180,7 @@ class _Improving:
         self._say(f"Comparing on {len(cases):,} held-out cases")
         before = self._task(self.work, cases)
         tasks = {name: self._task(_with_fixes(self.work, fixes), cases) for name, fixes in rivals.items()}
-        return before, {name: Comparison.of(before, task) for name, task in tasks.items()}
+        return before, {name: Comparison.of(before, task, self.goal.costs) for name, task in tasks.items()}
 
 
 def _rewriter(rewriter: Model | str | bool | None) -> Rewriter:
@@ -232,7 +237,7 @@ def improve(
     require_count("calls_a_step", calls_a_step, 1)
     if max_calls is not None:
         require_count("max_calls", max_calls, 1)
-    pipeline, goal = as_pipeline(work, may_be_observed=True), Goal.of(silent_cost, escalation_cost)
+    pipeline, goal = as_pipeline(work, may_be_observed=True), Goal.of(Costs.of(silent_cost, escalation_cost))
     names = [steps] if isinstance(steps, str) else steps
     for name in names or ():
         require_known("step", name, pipeline.upstream)

@@ -1,7 +1,7 @@
 """What `improve` found, and why."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
@@ -114,6 +114,11 @@ class Improvement(Displayed):
         }
         columns = ["Candidate", "Cases", "Fixed", "Broken", "Fate"]
         return [Sheet("What was tried on the tuning cases", "", columns, rows, is_text=True)] if rows else []
+
+    def findings(self, *, case_text: bool) -> list[Sheet]:
+        """For the report: the contest, and the fixes that held up. Those may quote the tuning cases."""
+        sheet = replace(self.describe(), more=())
+        return [sheet, *self._fix_sheets()] if case_text else [replace(sheet, notes=sheet.notes[:1])]
 
     def describe(self) -> Sheet:
         cost = "of unknown cost" if self.cost is None else f"for {dollars(self.cost)}"

@@ -1,5 +1,6 @@
 """Finding and loading the files that a notebook's parameters name."""
 
+import importlib.metadata
 import importlib.util
 import os
 import sys
@@ -8,6 +9,7 @@ from types import ModuleType
 
 from harnesslab.data.disk import expanded, file_hash
 from harnesslab.errors import InputError
+from harnesslab.harness.description import summary_of
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.step import Step
 
@@ -15,6 +17,12 @@ NOTEBOOK_FOLDER = "HARNESSLAB_NOTEBOOKS"
 """The environment variable in which `harnesslab run` tells a notebook where it lies."""
 located: dict[str, str] = {}
 """The files that the notebook has used, with their hashes at the time."""
+
+
+def require(package: str) -> None:
+    """Stop with the command that installs a package, unless it is installed."""
+    if not any(importlib.metadata.distributions(name=package)):
+        raise InputError(f"This notebook needs {package}. Run: pip install {package}")
 
 
 def noted(file: Path) -> Path:
@@ -63,10 +71,13 @@ def load_module(path: str) -> ModuleType:
 
 def load(path: str) -> Pipeline | Step:
     """The `pipeline` that a Python file defines."""
-    pipeline = getattr(load_module(path), "pipeline", None)
+    module = load_module(path)
+    pipeline = getattr(module, "pipeline", None)
     if not isinstance(pipeline, Pipeline | Step):
         raise InputError(
             f"{path} must define `pipeline`, as in: pipeline = hl.Pipeline([first, second]), or for existing "
             "code, pipeline = hl.observe(handle, steps=[first, second])."
         )
+    if isinstance(pipeline, Pipeline) and not pipeline.description:
+        pipeline.description = summary_of(module)
     return pipeline

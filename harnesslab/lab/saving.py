@@ -3,8 +3,10 @@
 import json
 import os
 from datetime import datetime
+from html import escape
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from harnesslab.analysis.report.write import report
 from harnesslab.analysis.task import Task
@@ -32,9 +34,30 @@ def new_folder(name: str) -> Path:
             return folder
 
 
+def _notebook_name() -> str:
+    """JupyterLab tells a kernel its notebook, and tells it again after a renaming."""
+    from IPython.core.getipython import get_ipython
+
+    names = getattr(get_ipython(), "user_ns", {})
+    session = Path(names.get("__session__") or os.environ.get("JPY_SESSION_NAME", ""))
+    return session.stem if session.suffix == ".ipynb" else "run"
+
+
 def folder() -> Path:
-    """Where the run's files go. In JupyterLab, that is a new folder under reports/."""
-    return expanded(os.environ.get(RUN_FOLDER) or new_folder("run"))
+    """Where the run's files go. In JupyterLab, a new folder under reports/ with the notebook's name."""
+    return expanded(os.environ.get(RUN_FOLDER) or new_folder(_notebook_name()))
+
+
+class SavedReport(str):
+    """A report's path, which a notebook shows as a link."""
+
+    def _repr_html_(self) -> str:
+        # `harnesslab run` saves its notebook beside the report.
+        link = Path(self).name if RUN_FOLDER in os.environ else Path(self).as_posix()
+        return f'<a href="{quote(link)}" target="_blank">Open the report: {escape(link)}</a>'
+
+    def __repr__(self) -> str:
+        return f"Report: {Path(self).name if RUN_FOLDER in os.environ else self}"
 
 
 def save(task: Task, **options: Any) -> str:
@@ -51,7 +74,7 @@ def save(task: Task, **options: Any) -> str:
     write_file(out / "summary.txt", f"{task}\n")
     shown = {name: _public(name, value) for name, value in run.parameters.items()}
     options.setdefault("parameters", shown)
-    return str(report(task, out / "report.html", **options))
+    return SavedReport(report(task, out / "report.html", **options))
 
 
 def _public(name: str, value: Any) -> Any:

@@ -67,7 +67,7 @@ def described(thing: Any, seen: frozenset[int] = frozenset()) -> Any:
 
 def described_policy(step: Step) -> Any:
     """All of a step but its work and its model. The later additions count only where they are set."""
-    left_out = ("run", "model", "when", "escalates_on", "threshold")
+    left_out = ("run", "description", "model", "when", "escalates_on", "threshold")
     policy = [getattr(step, field.name) for field in fields(step) if field.name not in left_out]
     if step.when:
         policy.append({"when": step.when, "among": _collections(step.when)})

@@ -12,7 +12,7 @@ from harnesslab.graders.forms import Graded, require_fitting_grader
 from harnesslab.graders.seeing import seeing, takes_inputs
 from harnesslab.harness.attempt import UNGRADED, Attempt, Job, decide
 from harnesslab.harness.exact import default_grader, exact
-from harnesslab.harness.meter import is_async
+from harnesslab.harness.meter import Meter, is_async
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.step import Step
 from harnesslab.harness.verdict import Decision, Grader, Verdict
@@ -70,7 +70,7 @@ class Grading:
 
     async def _decide(
         self, attempt: Attempt, job: Job, output: Any, expected: Any
-    ) -> tuple[Verdict | str, list[Reply]]:
+    ) -> tuple[Verdict | str, Meter]:
         place = replace(attempt.place, step=f"{job.step.name}: grader")
         if grade := self._sync_with_inputs.get(job.step.name):
             return await decide(self.gateway, place, grade, output, expected, dict(job.inputs))
@@ -99,7 +99,8 @@ class Grading:
         if step.grade in (exact, default_grader) and type(output) is type(expected) is str:
             verdict, replies = exact(output, expected), list[Reply]()  # Not worth a thread.
         else:
-            verdict, replies = await self._decide(attempt, job, output, expected)
+            verdict, meter = await self._decide(attempt, job, output, expected)
+            replies = meter.replies
         if isinstance(verdict, str):
             return {"error": attempt.error or redacted(f"grader crashed: {verdict}")}
         is_unseen = self._by_default.get(step.name, {}).get(case.id, True) is None

@@ -43,7 +43,7 @@ def prepared(work: Step | Pipeline, *, allow_side_effects: bool) -> Pipeline:
     pipeline = as_pipeline(work, may_be_observed=True)
     if allow_side_effects or pipeline.is_observed:
         return pipeline
-    return Pipeline(map(harmless, pipeline.steps), results=pipeline.results)
+    return Pipeline(map(harmless, pipeline.steps), results=pipeline.results, description=pipeline.description)
 
 
 def measure(

@@ -20,13 +20,14 @@ from harnesslab.data.keys import redacted
 from harnesslab.data.media import by_content
 from harnesslab.data.provenance import GoldenSet, Setup
 from harnesslab.data.values import Opaque, digest, fold, plain
+from harnesslab.harness.description import summary_of
 from harnesslab.harness.inputs import EVERYTHING
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
 from harnesslab.running.fingerprint import described, described_policy
 from harnesslab.running.measurement import Measurement
 
-PROMPT_SHOWN = 4000
+PROMPT_SHOWN, DESCRIPTION_SHOWN = 4000, 1000
 _PACKAGES = ("harnesslab-reliability", "numpy", "pandas", "scipy", "openai", "pydantic", "genai-prices")
 # The replacement character, a NUL, or UTF-8 that was read as Windows-1252.
 _GARBLED = re.compile("[\ufffd\x00]|\u00c3[\u00a0-\u00bf]|\u00e2\u20ac")
@@ -54,11 +55,12 @@ def _name(check: Any) -> str:
 
 
 def _policy(step: Step) -> str:
+    raised = [kind.__name__ for kind in step.handoffs if not kind.__module__.startswith("harnesslab.")]
     parts = [
         f"checked by {_name(step.check)}" if step.check else "no check of its own",
         step.threshold is not None and f"accepted from a score of {step.threshold!r}",
         step.when and "only for some cases",
-        step.escalates_on and f"hands over on {' or '.join(kind.__name__ for kind in step.handoffs)}",
+        step.escalates_on and f"hands over on {' or '.join(raised) or 'its own decision'}",
         step.retries and f"{step.retries} {step.retry} {'retry' if step.retries == 1 else 'retries'}",
         step.fallback is not None and "a fallback",
         step.votes > 1 and f"{step.votes} votes",
@@ -79,6 +81,10 @@ def _commit() -> str | None:
         return subprocess.run(line, capture_output=True, text=True, check=True, timeout=10).stdout.strip()
     except (OSError, subprocess.SubprocessError):
         return None
+
+
+def _described(text: str | None) -> str | None:
+    return text and redacted(text)[:DESCRIPTION_SHOWN]
 
 
 def _is_damaged(value: Any) -> bool:
@@ -112,6 +118,8 @@ def setups_of(run: Measurement, golden: object, cases: Sequence[Case], seed: int
             damaged=sum(any(name in reads for name in names) for names in damaged if names),
             packages=_packages(),
             commit=commit,
+            description=_described(step.description or summary_of(step.run)),
+            pipeline_description=_described(run.pipeline.description),
         )
         setups[step.name] = json.dumps(setup.model_dump())
     return setups

@@ -1,13 +1,14 @@
 """One task's quantities minus another's, and the verdict on that."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
 
 from harnesslab.stats.arrays import CALLS, CORRECT, Array
+from harnesslab.stats.costs import Costs
 from harnesslab.stats.estimate import (
     BOOTSTRAP,
     EXACT,
@@ -41,6 +42,8 @@ class Difference(Quantities):
     first: Flow
     second: Flow
     is_what_if: bool
+    costs: Costs | None = field(default=None, kw_only=True)
+    """With these, the verdict goes by money."""
 
     def solve(self, weights: Weights, worth: Worth) -> Array:
         return self.second.solve(weights, worth) - self.first.solve(weights, worth)
@@ -83,12 +86,16 @@ class Difference(Quantities):
 
     def _limit(self, quantity: int, side: Side) -> float:
         before, after = (flow.estimate(quantity) for flow in (self.first, self.second))
-        precision, opposite, worth = self.second.precision, SIDES[side == "low"], {quantity: 1}
+        opposite = SIDES[side == "low"]
         if EXACT in (before.method, after.method):  # An assumed side only shifts the other's interval.
             return float(getattr(after, side) - getattr(before, opposite))
         if self._has_one_sample and quantity < CALLS:
             return self._paired_limit(quantity, side)
-        if self.is_paired:
+        return self._drawn_limit({quantity: 1}, side)
+
+    def _drawn_limit(self, worth: Worth, side: Side) -> float:
+        precision, opposite = self.second.precision, SIDES[side == "low"]
+        if self.is_paired or not (self.first.samples and self.second.samples):
             return limit(partial(self.solve, worth=worth), side, precision)
         # Independent samples each get a pseudo-observation of their own.
         added = draws(partial(self.second.solve, worth=worth), side, precision)
@@ -100,8 +107,21 @@ class Difference(Quantities):
         return worst_and_best(partial(self.solve, worth=worth))
 
     def of_sum(self, worth: Worth, unit: Unit) -> Estimate:
-        """For a what-if, the change in a sum of quantities. Both sides share every draw."""
-        return estimate(partial(self.solve, worth=worth), self.first.samples, self.second.precision, unit)
+        """The change in a sum of quantities. On the same cases, both sides share every draw."""
+        samples = self.first.samples or self.second.samples
+        change = estimate(partial(self.solve, worth=worth), samples, self.second.precision, unit)
+        if self.is_what_if or self.is_paired or not samples:
+            return change
+        return replace(
+            change, _limits=lambda: (self._drawn_limit(worth, "low"), self._drawn_limit(worth, "high"))
+        )
+
+    @cached_property
+    def saving(self) -> Estimate | None:
+        """The dollars that `second` saves on each task, by `costs`."""
+        if self.costs is None:
+            return None
+        return self.of_sum(self.costs.per_task(is_cost_known=self.is_cost_known, times=-1), "dollars")
 
     def estimate(self, quantity: int) -> Estimate:
         unit = UNITS.get(quantity, "difference")
@@ -128,7 +148,8 @@ class Difference(Quantities):
     def corrected_for(self, tests: int) -> "Difference":
         if tests == 1:
             return self
-        return Difference(self.first.corrected_for(tests), self.second.corrected_for(tests), self.is_what_if)
+        first, second = self.first.corrected_for(tests), self.second.corrected_for(tests)
+        return Difference(first, second, self.is_what_if, costs=self.costs)
 
     @cached_property
     def differing(self) -> list[str]:
@@ -146,7 +167,9 @@ class Difference(Quantities):
 
     @property
     def verdict(self) -> Conclusion:
-        """By the share of correct tasks, unless silent errors clearly move along with them."""
+        """By money, given `costs`. Else by correct tasks, unless silent errors clearly move with them."""
+        if saving := self.saving:
+            return "cannot_tell" if not saving.excludes(0) else "better" if saving.low > 0 else "worse"
         if self.is_clear and self.correct.low > 0 and not self.silent_wrong.low > 0:
             return "better"
         if self.is_clear and self.correct.high < 0 and not self.silent_wrong.high < 0:
@@ -173,19 +196,19 @@ class Difference(Quantities):
 
     @cached_property
     def cases_needed(self) -> int | None:
-        """The cases in all that have an 80% chance to show the change in correct tasks, if it is real.
+        """The cases in all that have an 80% chance to show the change that decides, if it is real.
 
         None if it is shown, or if more cases would not show it: there is none, or errors hide it.
         """
-        correct = self.correct
-        if not correct.value or self.is_clear:
+        gain = self.saving or self.correct
+        if not gain.value or gain.excludes(0):
             return None
-        sign, side = (1, SIDES[0]) if correct.value > 0 else (-1, SIDES[1])
+        sign, side = (1, SIDES[0]) if gain.value > 0 else (-1, SIDES[1])
         cases = min(map(len, (*self.first.samples, *self.second.samples)))
-        if self._has_one_sample and self.first.samples[0].is_simple:
-            needed = cases_for_differences(sign * self._by_case(CORRECT, side), correct.level)
+        if self._has_one_sample and self.first.samples[0].is_simple and not self.costs:
+            needed = cases_for_differences(sign * self._by_case(CORRECT, side), gain.level)
             return needed and max(needed, cases + 1)
-        return cases_by_scaling(cases, sign * correct.value, sign * getattr(correct, side), correct.level)
+        return cases_by_scaling(cases, sign * gain.value, sign * getattr(gain, side), gain.level)
 
 
 def holm_verdicts(differences: Mapping[str, Difference]) -> dict[str, Conclusion]:

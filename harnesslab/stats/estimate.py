@@ -68,6 +68,13 @@ class Estimate:
         value = None if self.value is None else 1 - self.value
         return Estimate(value, lambda: (1 - self.high, 1 - self.low), self.method, self.level)
 
+    def times(self, factor: float) -> "Estimate":
+        def limits() -> tuple[float, float]:
+            low, high = sorted((factor * self.low, factor * self.high))
+            return low, high
+
+        return replace(self, value=None if self.value is None else factor * self.value, _limits=limits)
+
     def within(self, least: float, most: float) -> "Estimate":
         return replace(self, _limits=lambda: (max(self.low, least), min(self.high, most)))
 
@@ -81,7 +88,8 @@ class Estimate:
 
     def to_dict(self) -> dict[str, Any]:
         counts = {} if self.total is None else {"count": self.count, "total": self.total}
-        return {"value": self.value, "low": self.low, "high": self.high, **counts, "method": self.method}
+        low, high = (None if np.isinf(limit) else limit for limit in self._interval)  # JSON has no infinity.
+        return {"value": self.value, "low": low, "high": high, **counts, "method": self.method}
 
     def __repr__(self) -> str:
         return formats.full(self)

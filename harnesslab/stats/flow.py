@@ -86,6 +86,10 @@ class Flow(Quantities):
             total = total + worth[quantity] * self._spent(quantity, request)
         return total
 
+    def of_sum(self, worth: Worth) -> Estimate:
+        """A sum of its quantities, in dollars."""
+        return estimate(partial(self.solve, worth=worth), self.samples, self.precision, "dollars")
+
     def share(self, chances: Chances, outcome: int) -> Array:
         if not self.is_finished and outcome in (CORRECT, SILENT):
             chances = chances._replace(answered=chances.ordinary_and_answered)

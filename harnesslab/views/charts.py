@@ -7,15 +7,15 @@ import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal
 
-from harnesslab.views.formats import OUTCOME_NAMES, Estimated, ThreeOutcomes, span, value
+from harnesslab.views.formats import COLOURS, OUTCOME_NAMES, Estimated, ThreeOutcomes, span, value
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from harnesslab.views.figure import Chart as Chart
 
-INK, GREY, BLUE, RED = "#1c2733", "#5b6773", "#2a6fb0", "#c2412d"
-STYLES = {"correct": (BLUE, ""), "silent_wrong": (RED, "///"), "escalated": ("#f0c05a", "")}
+INK, GREY, BLUE, RED = "#1c2733", "#5b6773", COLOURS["correct"], COLOURS["silent_wrong"]
+STYLES = {"correct": (BLUE, ""), "silent_wrong": (RED, "///"), "escalated": (COLOURS["escalated"], "")}
 
 
 def blank_chart(height: float = 4.2) -> tuple[Chart, Axes]:

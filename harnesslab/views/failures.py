@@ -63,3 +63,16 @@ def diff(expected: str, output: str) -> tuple[Marked, Marked]:
         [("".join(ours[start:end]), tag != "equal") for tag, start, end, _, _ in codes if end > start],
         [("".join(theirs[start:end]), tag != "equal") for tag, _, _, start, end in codes if end > start],
     )
+
+
+def shortened(marked: Marked, most: int) -> Marked:
+    """About that many characters, in which the middles of long stretches that agree go first."""
+    if sum(len(text) for text, _ in marked) <= most:
+        return marked
+    kept: Marked = []
+    for text, differs in marked:
+        end = most // (4 if differs or len(marked) == 1 else 10)
+        kept.append((text if len(text) <= 2 * end + 3 else f"{text[:end]} \u2026 {text[-end:]}", differs))
+        if sum(len(text) for text, _ in kept) > most:
+            return [*kept, ("\u2026", False)]
+    return kept

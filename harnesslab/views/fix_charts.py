@@ -32,7 +32,7 @@ def break_even(step: str, curves: Sequence[Mapping[float, Estimated]], caption: 
     figure, axes = charts.blank_chart()
     styles = ("as many correct tasks", BLUE, "o-"), ("as few silent errors", RED, "s--")
     for curve, (label, colour, line) in zip(curves, styles, strict=True):
-        recalls, (lows, highs), band = percents(curve), limits(curve.values()), ""
+        recalls, (lows, highs), band = percents(curve), limits(curve.values()), f"range for {label}"
         if curve[max(curve)].value is None:
             band = f"{label}: range only, as no catch was retried"
         else:

@@ -3,14 +3,18 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from functools import partial
 from typing import Literal, Protocol
 
-Unit = Literal["share", "difference", "correlation", "calls", "dollars"]
+Unit = Literal["share", "difference", "correlation", "calls", "dollars", "seconds"]
 OUTCOME_NAMES = {"correct": "correct", "silent_wrong": "silently wrong", "escalated": "sent to a person"}
 QUANTITY_NAMES = OUTCOME_NAMES | {"calls": "model calls"}
 MARKS = {"met": "✓", "missed": "✗", "undecided": "?"}
 NOT_MEASURED = "not measured"
+COLOURS = {"correct": "#2a6fb0", "silent_wrong": "#c2412d", "escalated": "#f0c05a", "error": "#9aa5b1"}
+Tally = tuple[str, str | None, str]
+"""A lower limit, a value and an upper limit, as counts of tasks."""
 
 
 class Estimated(Protocol):
@@ -73,6 +77,8 @@ def number(estimate: Estimated, value: float) -> str:
             return f"{value:.2f}"
         case "calls":
             return f"{value:,.{min(3, _decimals(width, 0 if value % 1 == 0 else 2))}f}"
+        case "seconds":
+            return f"{value:z,.{2 if 0.1 <= abs(value) < 10 else min(3, _decimals(abs(value), 0))}f} s"
         case "dollars":
             if width >= 10:
                 return f"-${-value:,.0f}" if round(value) < 0 else f"${abs(value):,.0f}"
@@ -87,6 +93,8 @@ def dollars(amount: float, decimals: int = 0) -> str:
 
 def bill(amount: float, width: float) -> str:
     """Dollars, rounded to two digits of the width of their range."""
+    if amount < 0:
+        return f"-{bill(-amount, width)}"
     if width < 10 or amount < 1:
         return dollars(amount)
     return f"${round(amount, 1 - math.floor(math.log10(min(width, max(amount, 10))))):,.0f}"
@@ -105,6 +113,14 @@ def span(estimate: Estimated | None) -> str:
     """The interval, or nothing if it has no width."""
     if estimate is None or estimate.high - estimate.low < 1e-11:
         return ""
+    if math.isinf(estimate.low):
+        return (
+            "too few cases for a range"
+            if math.isinf(estimate.high)
+            else f"{number(estimate, estimate.high)} or less"
+        )
+    if math.isinf(estimate.high):
+        return f"{number(estimate, estimate.low)} or more"
     return f"{number(estimate, estimate.low)} to {number(estimate, estimate.high)}"
 
 
@@ -132,7 +148,7 @@ def _of_volume(share: float, volume: int, unit: float, sign: str) -> str:
     return f"{shown:{sign},.{max(0, -round(math.log10(unit)))}f}" if count else "0"
 
 
-def tallied(estimate: Estimated, volume: int) -> tuple[str, str | None, str]:
+def tallied(estimate: Estimated, volume: int) -> Tally:
     """The lower limit, the value and the upper limit in `volume` tasks, rounded to suit the range.
 
     Examples
@@ -152,6 +168,38 @@ def tallied(estimate: Estimated, volume: int) -> tuple[str, str | None, str]:
         None if estimate.value is None else count(estimate.value),
         count(estimate.high),
     )
+
+
+def adding_up(shares: Mapping[str, Estimated], volume: int, beside: str | None = "0") -> dict[str, Tally]:
+    """The parts of a whole as counts. The largest takes up all rounding, also that of a count `beside`.
+
+    Examples
+    --------
+    >>> from harnesslab import Estimate
+    >>> shares = {"a": 0.456, "b": 0.277, "c": 0.267}
+    >>> parts = {name: Estimate(share, lambda: (0.1, 0.6)) for name, share in shares.items()}
+    >>> [value for _, value, _ in adding_up(parts, 1000).values()]
+    ['450', '280', '270']
+    """
+    counts = {name: tallied(share, volume) for name, share in shares.items()}
+    values = {name: value for name, (_, value, _) in counts.items() if value is not None}
+    if beside is None or not values or len(values) < len(counts):
+        return counts
+
+    def amount(count: str) -> Decimal:
+        return Decimal(count.replace(",", ""))
+
+    largest = max(values, key=lambda name: amount(values[name]))
+    rest = volume - amount(beside) - sum(amount(count) for name, count in values.items() if name != largest)
+    (low, _, high), count = counts[largest], f"{rest.normalize():,f}"
+    if low == high:
+        return counts | {largest: (count, count, count)}
+    return counts | {largest: (min(low, count, key=amount), count, max(high, count, key=amount))}
+
+
+def tallies(task: ThreeOutcomes, volume: int) -> dict[str, Tally]:
+    """The three outcomes in `volume` tasks."""
+    return adding_up({name: getattr(task, name) for name in OUTCOME_NAMES}, volume)
 
 
 def p_value(p: float) -> str:

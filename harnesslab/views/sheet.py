@@ -1,11 +1,13 @@
 """A conclusion over a small table. Most results describe themselves as one."""
 
+import re
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from harnesslab.views.formats import Estimated, full, printable
+from harnesslab.views.formats import Estimated, counts, full, printable, span, value
 from harnesslab.views.html import render
+from harnesslab.views.text_table import aligned, fits
 
 CELL_SHOWN = 200
 Cell = Estimated | str | None
@@ -36,12 +38,17 @@ class Sheet:
     code: str = ""
 
     def row_lines(self) -> list[str]:
-        lines = []
-        for name, cells in self.rows.items():
-            texts = zip(self.columns[1:], map(cell_text, cells), strict=True)
-            parts = (f"{heading[:1].lower()}{heading[1:]} {text}" for heading, text in texts if text)
-            lines.append(f"  {name.removesuffix('?')}: {'; '.join(parts)}")
-        return lines
+        """An aligned table. A figure's range stands beside it if there is room, and else under it."""
+        if not self.rows:
+            return []
+        rows = [self.columns, *([name, *cells] for name, cells in self.rows.items())]
+        in_line = [
+            [[cell_text(cell).replace("\n", " " if n else ", ")] for n, cell in enumerate(row)]
+            for row in rows
+        ]
+        in_line[0] = [[re.sub("\n(.+)", r" (\1)", heading)] for heading in self.columns]
+        table = in_line if fits(in_line) else [[stacked(cell).splitlines() for cell in row] for row in rows]
+        return [Verbatim(f"  {line}") for line in aligned(table)]
 
     def lines(self) -> list[str]:
         lines = [*filter(None, [self.lead, self.source]), *self.gaps, *self.row_lines()]
@@ -52,6 +59,11 @@ class Sheet:
 
 def cell_text(cell: Cell) -> str:
     return cell if isinstance(cell, str) else full(cell)
+
+
+def stacked(cell: Cell) -> str:
+    """A figure, with its range and its counts on lines of their own."""
+    return cell if isinstance(cell, str) else "\n".join(filter(None, [value(cell), span(cell), counts(cell)]))
 
 
 def clipped(text: object, most: int = CELL_SHOWN) -> str:

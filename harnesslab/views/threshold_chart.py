@@ -30,20 +30,10 @@ def trade_off(
     if cap is not None:
         axes.axhline(100 * cap, color=RED, linestyle="--", label="cap")
     x, y, _ = percents(chosen)
-    axes.plot(x, y, "*", color=INK, markersize=15, clip_on=False, label="chosen")
-    side = 1 if x < 60 else -1
-    axes.annotate(
-        f"threshold={threshold!r}",
-        (x, y),
-        (12 * side, 4),
-        textcoords="offset points",
-        ha="left" if side > 0 else "right",
-        color=INK,
-        bbox={"facecolor": "white", "edgecolor": "none", "pad": 1},
-    )
+    axes.plot(x, y, "*", color=INK, markersize=15, clip_on=False, label=f"chosen: threshold={threshold!r}")
     axes.set_ylim(bottom=0)
-    axes.set_xlabel("Escalated, %", color=INK)
+    axes.set_xlabel("Sent to a person, %", color=INK)
     axes.set_ylabel("Silently wrong, %", color=INK)
     charts.finish(axes, "y", caption)
-    charts.legend_above(axes, columns=4)
+    charts.legend_above(axes, columns=2)
     return figure

@@ -27,11 +27,13 @@ def ask(system: str, text: str, max_tokens: int) -> str:
 
 
 def route(ticket: str) -> str:
+    """Picks the team for a ticket."""
     words = ask(ROUTE, ticket, 5).lower().split()
     return words[0].strip(".:*") if words else ""
 
 
 def draft(ticket: str, team: str, feedback: str = "") -> str:
+    """Writes a reply from the team's help articles."""
     return ask(draft_prompt(team), with_feedback(ticket, feedback), 90)
 
 
@@ -46,6 +48,7 @@ def send(reply: str) -> None:
 
 
 def handle(ticket: str) -> str:
+    """Answers a support ticket from the help articles, or hands it to a person."""
     team, feedback = route(ticket), ""
     if team not in ARTICLES:
         raise NeedsHuman(f"no articles for {team!r}")

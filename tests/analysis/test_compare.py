@@ -52,7 +52,7 @@ def test_a_verdict_needs_the_exact_test_too():
 def test_a_check_that_only_stops_silent_errors_is_named_for_that():
     checked = table(*((f"c{n}", n >= 20, n >= 20) for n in range(100)), columns="case correct check_passed")
     result = hl.compare(failing(range(20)), checked)
-    assert result.verdict == "cannot_tell" and str(result).startswith("Fewer silent errors")
+    assert result.verdict == "cannot_tell" and str(result).startswith("Fewer silently wrong")
 
 
 def test_an_error_is_neither_fixed_nor_evidence():

@@ -208,7 +208,7 @@ def test_compare_and_the_pages():
     report = hl.report(hl.compose(after), "r.html").read_text()
     for page in (change, hl.compare({"a": before, "b": after}), hl.compose(after), only(after)):
         assert "Right apart from its form" in page._repr_html_()
-    assert "Wrong field: total" in report and "each field" in report
+    assert "wrong field: total" in report and "each field" in report
 
 
 def test_labels_stay_text_and_leave_with_the_cases_texts():

@@ -79,7 +79,7 @@ def test_money_uses_the_measured_cost_and_never_takes_an_unknown_one_for_zero():
     assert saved.value == pytest.approx(1000 * 0.05 * 0.01) and saved.low < saved.value < saved.high
     with pytest.raises(hl.InputError, match="Give call_cost"):
         hl.compose(scored(8, 10)).rank_fixes(**costs)
-    with pytest.raises(hl.InputError, match="escalation_cost must be"):
+    with pytest.raises(hl.InputError, match="Give both silent_cost and escalation_cost"):
         hl.compose(scored(8, 10)).rank_fixes(silent_cost=5)
 
 

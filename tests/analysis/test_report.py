@@ -90,7 +90,7 @@ def test_the_report_needs_no_network_runs_no_script_and_fits_a_phone():
         assert page.title() == "Reliability report"
         assert page.inner_text("body").count(HOSTILE) >= 5
         assert page.locator("script, img").count() == 0
-        assert page.locator(".losses .escalated").last.bounding_box()["width"] > 50
+        assert page.locator(".flow .filled").last.bounding_box()["width"] > 50
         assert page.evaluate("document.documentElement.scrollWidth") <= 380
 
 
@@ -157,7 +157,7 @@ def test_the_first_screen_has_every_answer_and_the_page_fits_each_size():
             "Simulated replies",
             "is missed",
             "Fix first",
-            "Cost",
+            "Model cost",
             "Worse, on only the 95 cases that both have: about",
             "whole runs",
         ):
@@ -176,7 +176,7 @@ def test_the_first_screen_has_every_answer_and_the_page_fits_each_size():
 def test_the_first_fix_and_what_it_buys():
     text = words(hl.compose([hl.Assumed(0.8, name="weak"), hl.Assumed(0.9, name="fine")]), target=0.81)
     assert "Fix first A better prompt for “weak”" in text
-    assert "about 90 more correct tasks, and about 90 fewer silent errors" in text  # 0.1 of 0.9.
+    assert "about 90 more correct tasks, and about 90 fewer silently wrong" in text  # 0.1 of 0.9.
     assert "if not, 700 to 800 may be correct" in text and "each has to reach about 90.0%" in text
 
 
@@ -197,15 +197,15 @@ def test_a_prediction_that_whole_runs_contradict_says_so_first():
         words(hl.compose(scored(1, 2)), validation=hl.validate(steps, whole))
     assert "Contradicted by whole runs" in text.partition("Where reliability is lost")[0]
     text = words(hl.compose(both), validation=hl.validate(both, whole))
-    assert "Contradicted by other whole runs" in text.partition("From the steps to the task")[0]
+    assert "Contradicted by other whole runs" in text.partition("Where reliability is lost")[0]
 
 
 def test_a_limit_is_never_shown_as_the_target_that_it_misses():
-    assert "at most 94.8% are correct" in words(hl.compose([hl.Assumed(0.948)]), target=0.95)
+    assert "is missed: 94.80% are correct" in words(hl.compose([hl.Assumed(0.948)]), target=0.95)
 
 
 def test_rounding_claims_nothing_that_is_not_so():
-    assert "at least 94% are correct" in words(hl.compose(scored(960, 1000)), target=0.9)  # It is 94.6%.
+    assert "is met: the range is 94.6% to 97.1%" in words(hl.compose(scored(960, 1000)), target=0.9)
     small = words(hl.compose(scored(1800, 2000)), volume=1, baseline=scored(1740, 2000))
     assert "Better: about 0.030 more correct tasks" in small and "could be 0.886 to 0.913" in small
 
@@ -229,7 +229,7 @@ def test_the_audit_answers_what_it_can(server):
     ):
         assert answer in text
     imported = words(hl.compose(scored(3, 4)))
-    assert "Open question" in imported and "No test input was blank" not in imported
+    assert imported.count("What the data cannot answer") == 1 and "do inputs arrive intact" not in imported
 
 
 def test_provenance_survives_the_attempts_file(server, monkeypatch):
@@ -299,7 +299,7 @@ def test_with_final_answers_alone_nobody_is_blamed():
     task = hl.compose(measure(hl.Pipeline(steps), cases, end_to_end=True))
     page = hl.report(task, "r.html").read_text("utf-8")
     assert "cannot say where the failures began, since outputs of “read” were not graded" in page
-    assert "<b>0</b> failed" not in page and "<div>not graded</div>" in page
+    assert re.findall(r'"lost"><b>(.*?)</b>', page) == ["not graded", "330 lost here or before"]
     assert "not graded" in [text.get_text() for text in task.plot().axes[0].texts]
     assert "no check, not graded" in str(task)
 

@@ -142,7 +142,52 @@ def test_any_text_survives_the_workbook_and_is_no_formula(text):
     assert {cell.data_type for row in openpyxl.load_workbook("s.xlsx").active for cell in row} <= {"s", "n"}
 
 
-def test_the_widget_saves_each_click_and_continues():
+@pytest.fixture
+def slow_clicks(monkeypatch):
+    monkeypatch.setattr("harnesslab.labels.labeller.DOUBLE_CLICK", 0)
+
+
+def marks(count):
+    return [(one.correct, one.expected, one.is_unsure) for one in read_sheet("l.xlsx")[:count]]
+
+
+def test_a_correction_stays_with_its_output_however_one_leaves_it(slow_clicks):
+    labeller = hl.labels.widget(log(10, 20), "l.xlsx", 6)
+    labeller.buttons["Wrong"].click()
+    labeller.correction.value = "typed afterwards"
+    labeller.buttons["Next"].click()
+    labeller.correction.value = "no verdict given"
+    labeller.buttons["Back"].click()
+    labeller.correction.value = "edited"
+    labeller.buttons["Next"].click()
+    assert labeller.correction.value == "no verdict given"
+    assert marks(3) == [(False, "edited", False), (False, "no verdict given", False), (None, "", False)]
+
+
+def test_unsure_leaves_a_mark_and_is_no_label(slow_clicks):
+    attempts = log(10, 20)
+    labeller = hl.labels.widget(attempts, "l.xlsx", 6, rejected=None)
+    for name in ("Right", "Unsure", "Back"):
+        labeller.buttons[name].click()
+    assert "Marked unsure" in labeller.view.value and "1 of 6 outputs labelled" in labeller.view.value
+    assert marks(2) == [(True, "", False), (None, "", True)]
+    again = hl.labels.widget(attempts, "l.xlsx")
+    assert (again.position, hl.compose(again.attempts).cases) == (2, 1)
+
+
+def test_the_labeller_shows_the_job_the_retry_and_the_whole_id():
+    case = "0" * 30 + "7f"
+    rows = [(case, 1, None, False, "q", "first"), (case, 2, None, True, "q", "second")]
+    attempts = table(*rows, columns="case attempt correct check_passed input output")
+    labeller = hl.labels.widget(attempts, "l.xlsx", descriptions={"task": "Answer <politely>."})
+    assert all(
+        text in labeller.view.value for text in (case, "the first attempt", "Answer &lt;politely&gt;.")
+    )
+    labeller.mark(False)
+    assert "attempt 2, a retry" in labeller.view.value
+
+
+def test_the_widget_saves_each_click_and_continues(slow_clicks):
     attempts = log(10, 20)
     first = hl.labels.widget(attempts, "l.xlsx", 6)
     first.buttons["Right"].click()

@@ -1,5 +1,6 @@
 """What the charts draw, against the estimates that they stand for."""
 
+import re
 from itertools import pairwise
 
 import numpy as np
@@ -284,12 +285,13 @@ def test_the_report_s_bars_are_drawn_to_scale(tmp_path):
         headline = spans(page.locator(".bar").first, [f".{outcome}" for outcome in LABELS])
         assert headline == close_to(list(pairwise(ends)), 0.005)
 
-        tracks, longest = page.locator(".losses .track").all(), 1 - task.correct.low
-        assert all(above.bounding_box()["y"] < below.bounding_box()["y"] for above, below in pairwise(tracks))
-        for step, track, part in zip(STEPS, tracks, tasks, strict=True):
-            assert track.locator("xpath=preceding-sibling::div[1]").inner_text() == f"after {step}"
-            silent, failed = part.silent_wrong.value, 1 - part.correct.value
-            expected = [(0, silent), (silent, failed), (1 - part.correct.high, 1 - part.correct.low)]
-            assert longest * spans(track, [".silent_wrong", ".escalated", ".whisker"]) == close_to(
-                expected, 0.003
-            )
+        boxes = page.locator(".flow .box").all()
+        assert all(above.bounding_box()["y"] < below.bounding_box()["y"] for above, below in pairwise(boxes))
+        full_bar = float(re.search(r"A full bar is ([\d,]+)", page.inner_text("body"))[1].replace(",", ""))
+        lost = -np.diff([1, *(part.correct.value for part in tasks)])
+        for step, box, share in zip(STEPS, boxes, lost, strict=True):
+            assert box.locator("b").first.inner_text() == step
+            limits = re.search(r"could be ([\d.]+) to ([\d.]+)", box.inner_text()).groups()
+            filled, whisker = full_bar / 1000 * spans(box.locator(".track"), [".filled", ".whisker"])
+            assert filled == close_to([0, share], 0.003)
+            assert whisker == close_to([float(limit) / 1000 for limit in limits], 0.007)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from typing import Any
 
@@ -13,17 +13,21 @@ import pandas as pd
 from harnesslab.analysis import wording
 from harnesslab.analysis.compare import kinds, pairs
 from harnesslab.analysis.compare.variants import like_for_like, on_cases, only_step
+from harnesslab.analysis.latency import PERCENTILES, Latency
 from harnesslab.analysis.steps.assumed import Assumed
 from harnesslab.analysis.task import SCHEMA, Task
 from harnesslab.data.cases import TUNE
 from harnesslab.errors import InputError
+from harnesslab.stats.costs import Costs
 from harnesslab.stats.difference import Conclusion, Difference, holm_verdicts
 from harnesslab.stats.estimate import Estimate
 from harnesslab.stats.quantities import Quantities
-from harnesslab.views.formats import QUANTITY_NAMES, full, joined, listed, p_value, plural
+from harnesslab.views.formats import QUANTITY_NAMES, full, joined, listed, p_value, plural, value
 from harnesslab.views.sheet import Cell, Displayed, Sheet
 
 _CONCLUSIONS: dict[Conclusion, str] = {"better": "Better", "worse": "Worse", "cannot_tell": "Cannot tell yet"}
+NOTICEABLE = 0.05
+"""A smaller change in latency, in seconds, is not remarked on."""
 
 
 def _on_common_cases(before: Task, after: Task) -> tuple[Task, Task]:
@@ -56,7 +60,7 @@ def _are_alike(first: Task, second: Task) -> bool:
 
     if first is second or making(first) != making(second) or not (first.attempts and second.attempts):
         return first is second
-    varying = ["reused", "seconds", "setup"]
+    varying = ["reused", "seconds", "task_seconds", "setup"]
     return first.attempts.frame.drop(columns=varying).equals(second.attempts.frame.drop(columns=varying))
 
 
@@ -70,7 +74,7 @@ def quantities_of(sides: Iterable[Quantities]) -> dict[str, str]:
     if any(side.has_hand_offs for side in sides):
         names["rightly_escalated"] = "rightly sent to a person"
     if all(side.is_cost_known for side in sides):
-        names["cost"] = "cost a task"
+        names["cost"] = "model cost a task"
     return names
 
 
@@ -82,23 +86,52 @@ class Comparison(Displayed, Difference):
     ----------
     before, after
         The tasks, on their common cases if they were paired.
+    latency
+        The change in `p50` and `p95`, if both have a latency.
+    saving
+        Given the costs of a silent error and of an escalation, the dollars saved on each task.
     """
 
     before: Task
     after: Task
     _given: tuple[Task, Task]
+    names: tuple[str, str] = ("Before", "After")
 
     @classmethod
-    def of(cls, before: Task, after: Task) -> "Comparison":
+    def of(cls, before: Task, after: Task, costs: Costs | None = None) -> "Comparison":
         given = before, after
         if (before.base or after.base) and _are_alike(base := before.unchanged(), after.unchanged()):
             if after.unchanged() is not base:  # The same changes, made to the very same task.
                 after = reduce(lambda task, change: task.changed(*change), after.changes.items(), base)
-            return cls(
-                before.design.changeable().flow, after.design.changeable().flow, True, before, after, given
-            )
+            first, second = (task.design.changeable().flow for task in (before, after))
+            return cls(first, second, True, before, after, given, costs=costs)
         before, after = _on_common_cases(*like_for_like(given))
-        return cls(before.flow, after.flow, False, before, after, given)
+        change = cls(before.flow, after.flow, False, before, after, given, costs=costs)
+        old, new = before.variant, after.variant
+        return replace(change, names=(old, new)) if old and new and old != new else change
+
+    @cached_property
+    def latency(self) -> Latency | None:
+        before, after = self.before.latency, self.after.latency
+        return after.since(before) if before and after else None
+
+    def on_latency(self) -> str:
+        """A sentence, if the slow tasks have become clearly slower or faster, or by a factor of two."""
+        before, after = self.before.shown_latency, self.after.shown_latency
+        if not (before and after and self.latency):
+            return ""
+        least, most = sorted(side.p95.value or 0 for side in (before, after))
+        if most - least < NOTICEABLE or not (self.latency.p95.excludes(0) or most > 2 * least):
+            return ""
+        moved = "rose" if most == after.p95.value else "fell"
+        return f"The p95 latency {moved} from {value(before.p95)} to {value(after.p95)}."
+
+    def total_costs(self) -> list[Estimate]:
+        """Given `costs`: a task's whole cost before and after, and the change."""
+        if not (self.costs and self.saving):
+            return []
+        worth = self.costs.per_task(is_cost_known=self.is_cost_known)
+        return [self.before.flow.of_sum(worth), self.after.flow.of_sum(worth), self.saving.times(-1)]
 
     @cached_property
     def unmatched(self) -> dict[str, list[str]]:
@@ -184,6 +217,8 @@ class Comparison(Displayed, Difference):
             "verdict": self.verdict,
             "paired": self.is_paired,
             **super().to_dict(),
+            "latency": self.latency and self.latency.to_dict(),
+            "saving": self.saving and self.saving.to_dict(),
             "p_value": self.p_value,
             "cases_needed": self.cases_needed,
             "tuned": self.is_tuned,
@@ -199,21 +234,22 @@ class Comparison(Displayed, Difference):
     def conclusion(self, verdict: Conclusion | None = None, tests: int = 1) -> str:
         """A verdict goes by correct tasks. Where it is open, a clear change in silent errors is named."""
         verdict = verdict or self.verdict
-        if verdict != "cannot_tell" or not self.silent_wrong.excludes(0):
+        if verdict != "cannot_tell" or self.costs or not self.silent_wrong.excludes(0):
             return _CONCLUSIONS[verdict]
         corrected = self.corrected_for(tests)
         if not corrected.silent_wrong.excludes(0):
             return _CONCLUSIONS[verdict]
         if corrected.is_clear:
             return "A trade-off"
-        return "More silent errors" if corrected.silent_wrong.low > 0 else "Fewer silent errors"
+        return "More silently wrong" if corrected.silent_wrong.low > 0 else "Fewer silently wrong"
 
     def cells(self, quantities: Iterable[str], verdict: Conclusion, tests: int) -> list[Cell]:
         """Its changes beside a verdict among several. A range that seems to settle an open one is widened."""
+        deciding = ("saving",) if self.costs else ("correct", "silent_wrong")
 
         def cell(name: str) -> Cell:
             estimate: Estimate = getattr(self, name)
-            if verdict == "cannot_tell" and name in ("correct", "silent_wrong") and estimate.excludes(0):
+            if verdict == "cannot_tell" and name in deciding and estimate.excludes(0):
                 estimate = getattr(self.corrected_for(tests), name)
             return estimate
 
@@ -235,17 +271,18 @@ class Comparison(Displayed, Difference):
     def _settling(self) -> str:
         if self.verdict != "cannot_tell":
             return ""
-        if self.is_clear:
-            return "Silent errors move along with the correct tasks, so it depends on what they cost you."
+        if self.is_clear and not self.costs:
+            return "Silently wrong tasks move with the correct ones, so it depends on what they cost."
+        what = "cost" if self.costs else "correct tasks"
         if self.cases_needed:
             needed = f"{self.cases_needed:,} cases in all"
             if self.after.clusters:
                 clusters = math.ceil(self.cases_needed * self.after.clusters / self.after.cases)
                 needed += f", from {clusters:,} clusters,"
-            return f"If the change in correct tasks is real, about {needed} would show it."
+            return f"If the change in {what} is real, about {needed} would show it."
         if self.correct.value is None or self.before.errors or self.after.errors:
             return "More cases would not settle it: too much is unknown about these."
-        return "There is no sign of a change in correct tasks."
+        return f"There is no sign of a change in {what}."
 
     def mismatches(self, *, case_text: bool) -> list[str]:
         if self.is_what_if or not (self.before.cases and self.after.cases):
@@ -297,32 +334,44 @@ class Comparison(Displayed, Difference):
         ]
 
     def describe(self, *, case_text: bool = True, with_cases: bool = True) -> Sheet:
-        sides = (self.before, self.after, self)
+        sides, named = (
+            (self.before, self.after, self),
+            dict(zip(self.names, (self.before, self.after), strict=True)),
+        )
         rows: dict[str, list[Cell]] = {
             label: [getattr(side, name) for side in sides] for name, label in quantities_of(sides).items()
         }
-        lead = f"{self.conclusion()}: correct {full(self.correct)}, silently wrong {full(self.silent_wrong)}."
-        gaps = wording.named_gaps({"Before": self.before, "After": self.after}) + self.mismatches(
-            case_text=case_text
-        )
+        if self.before.shown_latency and self.after.shown_latency:
+            rows |= {
+                f"latency, {name}": [getattr(side.latency, name) for side in sides] for name in PERCENTILES
+            }
+        moves = f"correct {full(self.correct)}, silently wrong {full(self.silent_wrong)}"
+        if totals := self.total_costs():
+            rows["total cost a task"], moves = [*totals], f"{wording.saved(totals[-1])} a task; {moves}"
+        lead = f"{self.conclusion()}: {moves}."
+        gaps = wording.named_gaps(named) + self.mismatches(case_text=case_text)
         if self.is_tuned:
             gaps.append(
                 "Scored on cases that were set aside for tuning, so the tuned variant looks too good."
             )
-        notes, more = [], self._by_step()
-        more += kinds.sheets({"Before": self.before, "After": self.after}, case_text=case_text)
+        notes, more = wording.on_costs(self.costs, is_cost_known=self.is_cost_known), self._by_step()
+        more += kinds.sheets(named, case_text=case_text)
         if self.p_value is not None:
             notes.append(f"Correct tasks, by the sign-flip test: {p_value(self.p_value)}.")
         if any(moved := self.moved):
             notes.append(f"Cases fixed: {moved[0]:,}; broken: {moved[1]:,}.")
             if with_cases:
                 titled = {"Fixed": self.fixed, "Broken": self.broken}
-                more += [pairs.cases_sheet(title, cases) for title, cases in titled.items() if len(cases)]
+                more += [
+                    pairs.cases_sheet(title, cases, self.names)
+                    for title, cases in titled.items()
+                    if len(cases)
+                ]
         source = joined(wording.source(self.before, self.after), self.basis)
         return Sheet(
-            joined(lead, self._settling()),
+            joined(lead, self._settling(), self.on_latency()),
             source,
-            ["Task", "Before", "After", "Change"],
+            ["Task", *self.names, "Change"],
             rows,
             notes,
             gaps,

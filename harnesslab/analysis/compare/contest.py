@@ -1,7 +1,7 @@
 """Several variants of a task: which is best, and how sure that is."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -14,6 +14,7 @@ from harnesslab.analysis.compare.variants import like_for_like, on_cases
 from harnesslab.analysis.task import SCHEMA, Task, side_by_side
 from harnesslab.data.cases import REPORT, TUNE
 from harnesslab.errors import InputError, choices
+from harnesslab.stats.costs import Costs
 from harnesslab.stats.difference import Conclusion, holm_verdicts
 from harnesslab.stats.quantities import NAMES
 from harnesslab.views import charts
@@ -32,17 +33,17 @@ def _part(tasks: Mapping[str, Task], tag: str) -> dict[str, Task] | None:
     return {name: on_cases(task, kept[name]) for name, task in tasks.items()}
 
 
-def _best(tasks: Mapping[str, Task]) -> str:
-    """By the gain over the first, which pairs cases; then by the fewest silent errors."""
+def _best(tasks: Mapping[str, Task], costs: Costs | None) -> str:
+    """By the saving or the gain over the first, which pairs cases; then by the fewest silent errors."""
     baseline = next(iter(tasks.values()))
 
     def merit(name: str) -> tuple[float, float]:
-        change = Comparison.of(baseline, tasks[name])
-        correct, silent = (
+        change = Comparison.of(baseline, tasks[name], costs)
+        gained, silent = (
             (gain.low + gain.high) / 2 if gain.value is None else round(gain.value, 12)
-            for gain in (change.correct, change.silent_wrong)
+            for gain in (change.saving or change.correct, change.silent_wrong)
         )
-        return correct, -silent
+        return gained, -silent
 
     return max(tasks, key=merit)
 
@@ -56,7 +57,7 @@ class Contest(Displayed):
     tasks
         The variants. If they ran on both parts of a `split`, only on the part to report on.
     best
-        The best guess, by correct tasks; chosen on the part to tune on, if there are both.
+        The best guess, by money or else by correct tasks; chosen on the part to tune on, if there are both.
     is_held_out
         Whether `best` was chosen on other cases than it is scored on.
     """
@@ -64,22 +65,26 @@ class Contest(Displayed):
     tasks: Mapping[str, Task]
     best: str
     is_held_out: bool
+    costs: Costs | None = None
 
     @classmethod
-    def of(cls, tasks: Mapping[str, Task]) -> "Contest":
+    def of(cls, tasks: Mapping[str, Task], costs: Costs | None = None) -> "Contest":
         if len(tasks) < 2:
             raise InputError("compare takes two or more variants, as in compare(before, after).")
         tasks = dict(zip(tasks, like_for_like(list(tasks.values())), strict=True))
         tune, report = _part(tasks, TUNE), _part(tasks, REPORT)
         if tune and report:
-            return cls(report, _best(tune), is_held_out=True)
+            return cls(report, _best(tune, costs), is_held_out=True, costs=costs)
         # One challenger that ran on the part to report on alone was chosen elsewhere.
-        return cls(tasks, _best(tasks), is_held_out=bool(report) and len(tasks) == 2)
+        return cls(tasks, _best(tasks, costs), is_held_out=bool(report) and len(tasks) == 2, costs=costs)
 
     @cached_property
     def comparisons(self) -> dict[str, Comparison]:
-        (_, baseline), *others = self.tasks.items()
-        return {name: Comparison.of(baseline, task) for name, task in others}
+        (first, baseline), *others = self.tasks.items()
+        return {
+            name: replace(Comparison.of(baseline, task, self.costs), names=(first, name))
+            for name, task in others
+        }
 
     @cached_property
     def verdicts(self) -> dict[str, Conclusion]:
@@ -90,12 +95,23 @@ class Contest(Displayed):
     def leads(self) -> dict[str, Comparison]:
         """The best guess minus each other variant."""
         best = self.tasks[self.best]
-        return {name: Comparison.of(task, best) for name, task in self.tasks.items() if name != self.best}
+        return {
+            name: Comparison.of(task, best, self.costs)
+            for name, task in self.tasks.items()
+            if name != self.best
+        }
 
     @property
     def rivals(self) -> list[str]:
         """The variants that the best guess does not clearly beat."""
         return [name for name, lead in self.leads.items() if lead.verdict != "better"]
+
+    @property
+    def is_optimistic(self) -> bool:
+        """Whether the best guess is a challenger that was chosen on the cases that it is scored on."""
+        return (
+            not self.is_held_out and self.best != next(iter(self.tasks)) and bool(self.tasks[self.best].cases)
+        )
 
     @property
     def winner(self) -> str | None:
@@ -105,7 +121,9 @@ class Contest(Displayed):
     def cases_needed(self) -> int | None:
         """Roughly the cases in all that would name a winner. None if there is one, or more would not."""
         leads = [self.leads[name] for name in self.rivals]
-        needed = [lead.cases_needed if (lead.correct.value or 0) > 0 else None for lead in leads]
+        needed = [
+            lead.cases_needed if ((lead.saving or lead.correct).value or 0) > 0 else None for lead in leads
+        ]
         return None if None in needed else max(filter(None, needed), default=None)
 
     def __getitem__(self, name: str) -> Comparison:
@@ -139,9 +157,11 @@ class Contest(Displayed):
             },
         }
 
-    def _outcome(self) -> str:
+    @property
+    def conclusion(self) -> str:
         if self.winner:
-            return f"“{self.winner}” wins: it clearly beats each of the others."
+            why = "costs clearly less in all" if self.costs else "gets clearly more tasks correct"
+            return f"“{self.winner}” wins: it {why} than each of the others."
         rivals = listed(f"“{name}”" for name in self.rivals)
         sentences = [
             f"Cannot tell yet. The best guess is “{self.best}”, but it does not clearly beat {rivals}."
@@ -153,9 +173,9 @@ class Contest(Displayed):
             for name in self.rivals
             if self.leads[name].corrected_for(len(self.leads)).silent_wrong.low > 0
         ]
-        if safer:
+        if safer and not self.costs:
             sentences.append(
-                f"Clearly fewer silent errors come from {listed(f'“{name}”' for name in safer)}."
+                f"Clearly fewer tasks are silently wrong with {listed(f'“{name}”' for name in safer)}."
             )
         return joined(*sentences)
 
@@ -165,31 +185,52 @@ class Contest(Displayed):
         values: dict[str, list[Cell]] = {
             name: [getattr(task, quantity) for quantity in quantities] for name, task in self.tasks.items()
         }
+        timed = (
+            ["Latency\np50", "Latency\np95"]
+            if all(task.shown_latency for task in self.tasks.values())
+            else []
+        )
+        for name, task in self.tasks.items():
+            values[name] += [task.latency.p50, task.latency.p95] if timed and task.latency else []
+        changed = quantities | ({"saving": "saved a task"} if self.costs else {})
         changes: dict[str, list[Cell]] = {
             name: [
-                *change.cells(quantities, self.verdicts[name], len(self.comparisons)),
+                *change.cells(changed, self.verdicts[name], len(self.comparisons)),
                 "{:,} / {:,}".format(*change.moved) if change.is_paired else "not paired",
                 change.conclusion(self.verdicts[name], len(self.comparisons)),
             ]
             for name, change in self.comparisons.items()
         }
-        gaps, notes = wording.named_gaps(self.tasks), []
+        gaps = wording.named_gaps(self.tasks)
+        notes = wording.on_costs(self.costs, is_cost_known="cost" in quantities)
+        notes += [
+            f"{name}: {slow}" for name, change in self.comparisons.items() if (slow := change.on_latency())
+        ]
         for name, change in self.comparisons.items():
             gaps += [f"{name}: {gap}" for gap in change.mismatches(case_text=case_text)]
         if len(changes) > 1:
             notes.append(corrected_note("variants"))
         if self.is_held_out:
             notes.append(f"“{self.best}” was chosen on other cases than these.")
-        elif self.best != baseline and self.tasks[self.best].cases:
+        elif self.is_optimistic:
             gaps.append(
                 f"The figures of “{self.best}” are optimistic, because the same cases chose it. "
                 "Measure the variants on both parts of hl.golden.split(golden)."
             )
         basis = joined(*dict.fromkeys(change.basis for change in self.comparisons.values()))
         against = Sheet(
-            f"Against “{baseline}”", basis, [*columns, "Cases fixed / broken", "Verdict"], changes, notes
+            f"Against “{baseline}”",
+            basis,
+            ["Variant", *map(str.capitalize, changed.values()), "Cases fixed / broken", "Verdict"],
+            changes,
+            notes,
         )
         more = [against, *kinds.sheets(self.tasks, case_text=case_text)]
         return Sheet(
-            self._outcome(), wording.source(*self.tasks.values()), columns, values, gaps=gaps, more=more
+            self.conclusion,
+            wording.source(*self.tasks.values()),
+            [*columns, *timed],
+            values,
+            gaps=gaps,
+            more=more,
         )

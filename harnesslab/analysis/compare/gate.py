@@ -1,5 +1,6 @@
 """Whether a task clears its bars beyond chance."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -10,61 +11,106 @@ from harnesslab.analysis.compare.variants import composed_alike
 from harnesslab.analysis.compose import Parts
 from harnesslab.analysis.task import SCHEMA, Task
 from harnesslab.data.provenance import changes, records_of, stale_replies
-from harnesslab.errors import InputError, require_share
+from harnesslab.errors import InputError, require_amount, require_share
+from harnesslab.stats.costs import Costs
 from harnesslab.stats.estimate import Estimate
-from harnesslab.views.formats import MARKS, OUTCOME_NAMES, changed_since, joined, listed, plural
+from harnesslab.views.formats import (
+    MARKS,
+    OUTCOME_NAMES,
+    capitalised,
+    changed_since,
+    dollars,
+    full,
+    joined,
+    listed,
+    number,
+    plural,
+)
 from harnesslab.views.markdown import markdown
 from harnesslab.views.sheet import Cell, Displayed, Sheet
 
 Status = Literal["met", "missed", "undecided"]
-EXIT_CODES: dict[Status, int] = {"met": 0, "missed": 1, "undecided": 3}
 _LEADS = {"met": "Passed", "missed": "Failed", "undecided": "Cannot tell yet"}
+
+
+_LABELS = OUTCOME_NAMES | {"cost": "model cost a task", "p95": "latency, p95", "total": "total cost a task"}
+_WHY_UNKNOWN = {
+    "cost": "The cost of some model calls is not known. Give the model a price.",
+    "p95": "No latency is known: that takes whole tasks with the column seconds.",
+}
 
 
 @dataclass(frozen=True)
 class Bar:
-    """A limit on an outcome or on its change: a floor for correct tasks, a ceiling for silent errors."""
+    """A limit on a figure or on its change: a floor for correct tasks, and a ceiling for all else."""
 
-    outcome: Literal["correct", "silent_wrong"]
-    estimate: Estimate
+    outcome: Literal["correct", "silent_wrong", "escalated", "cost", "p95", "total"]
+    estimate: Estimate | None
     limit: float
-    is_worse: bool = False
-    """For a change, whether it is clearly for the worse, however small."""
+    is_change: bool = False
+
+    @property
+    def _margins(self) -> list[float]:
+        """The least and the most by which its range is on the good side of 0."""
+        ends = (self.estimate.low, self.estimate.high) if self.estimate else (-math.inf, math.inf)
+        return sorted(end if self.outcome == "correct" else -end for end in ends)
 
     @property
     def status(self) -> Status:
-        sign = 1 if self.outcome == "correct" else -1
-        least, most = sorted(sign * (end - self.limit) for end in (self.estimate.low, self.estimate.high))
-        if self.is_worse or most < -1e-12:
+        """A change that is clearly for the worse is missed, however small."""
+        (least, most), needed = self._margins, self.limit if self.outcome == "correct" else -self.limit
+        if most < (0 if self.is_change else needed) - 1e-12:
             return "missed"
-        return "met" if least >= -1e-12 else "undecided"
-
-    @property
-    def is_change(self) -> bool:
-        return self.estimate.unit == "difference"
+        return "met" if least >= needed - 1e-12 else "undecided"
 
     @property
     def label(self) -> str:
-        name = OUTCOME_NAMES[self.outcome]
-        return f"Change in {name}" if self.is_change else name.capitalize()
+        return f"Change in {_LABELS[self.outcome]}" if self.is_change else capitalised(_LABELS[self.outcome])
+
+    def _shown(self, amount: float) -> str:
+        if self.outcome in ("cost", "total"):
+            return dollars(amount)
+        return (
+            f"{amount:g} s"
+            if self.outcome == "p95"
+            else f"{100 * amount:g}{' points' if self.is_change else '%'}"
+        )
 
     @property
     def requirement(self) -> str:
-        is_floor, size = self.outcome == "correct", f"{abs(100 * self.limit):g}"
+        is_floor, size = self.outcome == "correct", self._shown(abs(self.limit))
         if self.is_change:
-            return f"no clear {'fall' if is_floor else 'rise'}, and at most {size} points"
-        return f"at {'least' if is_floor else 'most'} {size}%"
+            return f"no clear {'fall' if is_floor else 'rise'}, and at most {size}"
+        return f"at {'least' if is_floor else 'most'} {size}"
+
+    @property
+    def doubt(self) -> str:
+        """For an undecided bar, how bad it could be."""
+        if self.estimate is None:
+            return _WHY_UNKNOWN[self.outcome]
+        if math.isinf(worst := self._margins[0]):
+            return "An upper limit on the p95 latency takes 72 cases, and more if some have errors."
+        name, size = capitalised(_LABELS[self.outcome]), number(self.estimate, abs(worst)).lstrip("+")
+        if not self.is_change:
+            return f"{name} could be as {'low' if self.outcome == 'correct' else 'high'} as {size}."
+        unit, move = (
+            "" if self.outcome == "total" else " points",
+            "fall" if self.outcome == "correct" else "rise",
+        )
+        return f"{name}: a {move} of up to {size}{unit} could have been missed."
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Gate(Displayed):
-    """What `gate` returns. It is true only if every bar is met."""
+    """What `gate` returns. It is true if every bar is met; or with `allow_undecided`, if none is missed."""
 
     task: Task
     bars: Sequence[Bar]
     change: Comparison | None
     stale: int = 0
     """The attempts whose replies were over a day old when they were reused, unless that was allowed."""
+    allow_undecided: bool = False
+    costs: Costs | None = None
 
     @property
     def status(self) -> Status:
@@ -76,7 +122,17 @@ class Gate(Displayed):
         return "undecided" if "undecided" in statuses else "met"
 
     def __bool__(self) -> bool:
-        return self.status == "met"
+        """Stale replies and a figure that was never measured are no lack of cases, and so never pass."""
+        is_measured = not self.stale and all(bar.estimate for bar in self.bars)
+        return self.status == "met" or (self.status == "undecided" and self.allow_undecided and is_measured)
+
+    @property
+    def exit_code(self) -> int:
+        return 0 if self else 1 if self.status == "missed" else 3
+
+    @property
+    def _lead(self) -> str:
+        return "No evidence of a failure" if self and self.status == "undecided" else _LEADS[self.status]
 
     def to_dict(self, *, case_text: bool = True) -> dict[str, Any]:
         summary = self.task.to_dict()
@@ -84,12 +140,13 @@ class Gate(Displayed):
             summary |= {"tags": {}, "mix": {}, "notes": []}
         bars = [
             {"outcome": bar.outcome, "is_change": bar.is_change, "limit": bar.limit, "status": bar.status}
-            | bar.estimate.to_dict()
+            | (bar.estimate.to_dict() if bar.estimate else {})
             for bar in self.bars
         ]
         return {
             "schema": SCHEMA,
             "status": self.status,
+            "passed": bool(self),
             "stale": self.stale,
             "bars": bars,
             "summary": summary,
@@ -101,7 +158,20 @@ class Gate(Displayed):
             for bar in self.bars
         }
         task, gaps, notes = self.task, wording.gaps(self.task), mistakes.bracket(self.task)
+        notes += wording.timing(task)
+        if self.costs:
+            is_known = (self.change or task).is_cost_known
+            total = task.flow.of_sum(self.costs.per_task(is_cost_known=is_known))
+            notes.append(
+                joined(
+                    f"Total cost a task: {full(total)}.",
+                    *wording.on_costs(self.costs, is_cost_known=is_known),
+                )
+            )
         if change := self.change:
+            gaps += filter(None, [change.on_latency()])
+            if self.costs:
+                notes.append(f"Correct {full(change.correct)}, silently wrong {full(change.silent_wrong)}.")
             gaps += wording.named_gaps({"Baseline": change.before}) + change.mismatches(case_text=case_text)
             notes.append(joined("Baseline:", wording.source(change.before), change.basis))
             notes.append(
@@ -118,16 +188,20 @@ class Gate(Displayed):
                 "--allow-stale."
             )
         elif self.status == "undecided":
-            notes.append("A range lies on both sides of its bar. More graded cases would narrow it.")
+            open_bars = [bar for bar in self.bars if bar.status == "undecided"]
+            narrowing = (
+                "More graded cases would narrow the ranges." if any(bar.estimate for bar in open_bars) else ""
+            )
+            gaps.append(joined(*(bar.doubt for bar in open_bars), narrowing))
         source, columns = (
             joined(wording.source(task), wording.basis(task)),
             ["Outcome", "Measured", "Bar", "Result"],
         )
-        return Sheet(f"{_LEADS[self.status]}.", source, columns, rows, [*filter(None, notes)], gaps)
+        return Sheet(f"{self._lead}.", source, columns, rows, [*filter(None, notes)], gaps)
 
     def markdown(self, *, case_text: bool = True) -> str:
         """For a pull request."""
-        heading = f"{MARKS[self.status]} Reliability: {_LEADS[self.status].lower()}"
+        heading = f"{MARKS[self.status]} Reliability: {self._lead.lower()}"
         return markdown(heading, self.describe(case_text=case_text))
 
 
@@ -136,16 +210,34 @@ def gate(
     *,
     min_correct: float | None = None,
     max_silent: float | None = None,
+    max_escalated: float | None = None,
+    max_cost: float | None = None,
+    max_p95: float | None = None,
     baseline: Parts | Task | None = None,
     tolerance: float = 0.05,
+    silent_cost: float | None = None,
+    escalation_cost: float | None = None,
+    allow_undecided: bool = False,
     allow_stale: bool = False,
 ) -> Gate:
     """Hold a task to its bars. Each is met if the whole interval clears it, and missed if none of it does.
 
-    Against a `baseline`, it is missed if correct tasks clearly fell or silent errors clearly rose, and
-    met if neither can have moved that way by more than `tolerance`.
-
-    Replies that were over a day old when the run reused them leave it undecided, unless `allow_stale`.
+    Parameters
+    ----------
+    min_correct, max_silent, max_escalated
+        Shares of tasks. Those that should go to a person are correct, and do not count as escalated.
+    max_cost, max_p95
+        The dollars of model calls that a task costs on average, and the seconds that 95% of tasks take.
+    baseline, tolerance
+        The gate is missed if correct tasks clearly fell or silent errors clearly rose since the baseline,
+        and met if neither can have moved that way by more than `tolerance`.
+    silent_cost, escalation_cost
+        With these, it is the total cost of a task that must not have risen since the baseline. The
+        tolerance is then that share of the larger of the two.
+    allow_undecided
+        Pass unless there is evidence of a failure. The result says what could have been missed.
+    allow_stale
+        Accept replies that were over a day old when the run reused them.
 
     Examples
     --------
@@ -153,18 +245,25 @@ def gate(
     >>> gate([Assumed(0.95)] * 5, min_correct=0.9).status
     'missed'
     """
-    if min_correct is None and max_silent is None and baseline is None:
-        raise InputError("A gate needs a bar: min_correct, max_silent or a baseline.")
-    shares = {"min_correct": min_correct, "max_silent": max_silent, "tolerance": tolerance}
-    for name, share in shares.items():
-        if share is not None:
-            require_share(name, share)
+    shares = {"min_correct": min_correct, "max_silent": max_silent, "max_escalated": max_escalated}
+    amounts, costs = {"max_cost": max_cost, "max_p95": max_p95}, Costs.of(silent_cost, escalation_cost)
+    if baseline is None and all(limit is None for limit in (shares | amounts).values()):
+        raise InputError(f"A gate needs a bar: {', '.join(shares | amounts)} or a baseline.")
+    for name, limit in (shares | amounts | {"tolerance": tolerance}).items():
+        if limit is not None:
+            (require_amount if name in amounts else require_share)(name, limit)
     task, *before = composed_alike(task, *([] if baseline is None else [baseline]))
     bars = [] if min_correct is None else [Bar("correct", task.correct, min_correct)]
     bars += [] if max_silent is None else [Bar("silent_wrong", task.silent_wrong, max_silent)]
-    change = Comparison.of(before[0], task) if before else None
-    if change:
-        bars.append(Bar("correct", change.correct, -tolerance, change.correct.high < -1e-12))
-        bars.append(Bar("silent_wrong", change.silent_wrong, tolerance, change.silent_wrong.low > 1e-12))
+    bars += [] if max_escalated is None else [Bar("escalated", task.escalated, max_escalated)]
+    bars += [] if max_cost is None else [Bar("cost", task.cost, max_cost)]
+    bars += [] if max_p95 is None else [Bar("p95", task.latency.p95 if task.latency else None, max_p95)]
+    change = Comparison.of(before[0], task, costs) if before else None
+    if change and change.saving and costs:
+        allowed = tolerance * max(costs.silent, costs.escalation)
+        bars.append(Bar("total", change.saving.times(-1), allowed, is_change=True))
+    elif change:
+        bars.append(Bar("correct", change.correct, -tolerance, is_change=True))
+        bars.append(Bar("silent_wrong", change.silent_wrong, tolerance, is_change=True))
     stale = 0 if allow_stale or task.attempts is None else stale_replies(task.attempts)
-    return Gate(task, bars, change, stale)
+    return Gate(task, bars, change, stale, allow_undecided, costs)

@@ -74,12 +74,15 @@ def no_cases() -> pd.DataFrame:
 
 
 def new_calls(before: Attempts, after: Attempts) -> int:
-    """An attempt is not new if the same one was answered in the same second, and as quickly."""
-    same = ["step", "case", "repeat", "visit", "attempt", "probe", "replied_at", "seconds", "output"]
-    known = before.frame.loc[before.frame["replied_at"].notna(), same].drop_duplicates()
+    """An attempt is not new if the same one was answered at the same time, and either side reused it."""
+    same = ["step", "case", "repeat", "visit", "attempt", "probe", "replied_at", "output"]
+    answered = before.frame.loc[before.frame["replied_at"].notna(), [*same, "reused"]]
+    known = answered.sort_values("reused").drop_duplicates(same).rename(columns={"reused": "reused_before"})
     made = after.without_copies()
-    rows = made.loc[~made["skipped"], [*same, "calls"]].merge(known, how="left", indicator=True)
-    return round(float(rows["calls"].fillna(1)[rows["_merge"] == "left_only"].sum()))
+    rows = made.loc[~made["skipped"], [*same, "calls", "reused", "source"]]
+    rows = rows.merge(known, how="left", indicator=True)
+    was_reused = (rows["reused"] > 0) | (rows["reused_before"] > 0) | (rows["source"] != "live")
+    return round(float(rows["calls"].fillna(1)[(rows["_merge"] == "left_only") | ~was_reused].sum()))
 
 
 def _where_they_part(before: object, after: object) -> list[str]:
@@ -91,7 +94,7 @@ def _where_they_part(before: object, after: object) -> list[str]:
     return [clipped(before), clipped(after)]
 
 
-def cases_sheet(title: str, cases: pd.DataFrame) -> Sheet:
+def cases_sheet(title: str, cases: pd.DataFrame, sides: tuple[str, str]) -> Sheet:
     rows: dict[str, list[Cell]] = {
         row["case"]: [
             clipped(row["step"]),
@@ -102,4 +105,4 @@ def cases_sheet(title: str, cases: pd.DataFrame) -> Sheet:
     }
     more = f" These are the first {len(rows)}." if len(cases) > len(rows) else ""
     lead = f"{title}: {plural(len(cases), 'case')}.{more}"
-    return Sheet(lead, "", ["Case", "Step", "Before", "After", "Expected"], rows, is_text=True)
+    return Sheet(lead, "", ["Case", "Step", *sides, "Expected"], rows, is_text=True)

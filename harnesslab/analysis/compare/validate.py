@@ -141,7 +141,10 @@ class Validation(Displayed):
 
     def _findings(self) -> list[str]:
         """Where the assumptions of the prediction were seen to fail."""
-        fates = {"caught_later": "ended in a later step's escalation", "survived": "did not spoil the task"}
+        fates = {
+            "caught_later": "were sent to a person by a later step",
+            "survived": "did not spoil the task",
+        }
         findings = [
             f"{plural(int(row[fate]), 'wrong output')} of “{name}” {words}."
             for name, row in self.frame.iterrows()

@@ -82,7 +82,7 @@ class WholeTasks(TaskGrid, Design):
                 else ""
             )
             notes.append(
-                "Whole tasks were counted. One is correct if it is not escalated and is right in"
+                "Whole tasks were counted. One is correct if it is not sent to a person and is right in"
                 f"{those}: {', '.join(self.results)}."
             )
         if looping := [step.name for step in self.measured if step.is_revisit.any()]:

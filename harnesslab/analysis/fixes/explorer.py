@@ -1,6 +1,6 @@
 """What the explorer's sliders stand for, and the figures that follow them."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Generic, TypeVar
 
@@ -12,8 +12,9 @@ from harnesslab.stats.arrays import CALLS, CORRECT, COST, ESCALATED, SILENT
 from harnesslab.stats.estimate import worst_and_best
 from harnesslab.stats.flow import Flow
 from harnesslab.stats.quantities import NAMES
-from harnesslab.views.formats import QUANTITY_NAMES, dollars, joined, percent
+from harnesslab.views.formats import QUANTITY_NAMES, dollars, joined, percent, value
 from harnesslab.views.html import render
+from harnesslab.views.sheet import Cell, Sheet
 from harnesslab.views.widgets.sliders import RATES, Sliders, StepSettings
 
 Explored = TypeVar("Explored", bound=Reliability)
@@ -21,10 +22,10 @@ _LABELS = QUANTITY_NAMES | {"cost": "cost of 1,000 tasks"}
 
 
 def _range(quantity: int, low: float, high: float) -> str:
-    def shown(value: float) -> str:
+    def shown(amount: float) -> str:
         if quantity < CALLS:
-            return percent(value, 1)
-        return f"{value:.2f}" if quantity == CALLS else dollars(1000 * value)
+            return percent(amount, 1)
+        return f"{amount:.2f}" if quantity == CALLS else dollars(1000 * amount)
 
     return " to ".join(dict.fromkeys(map(shown, (low, high))))
 
@@ -64,13 +65,12 @@ class Explorer(Sliders, Generic[Explored]):
         The what-if that they stand at.
     """
 
-    def __init__(self, start: Explored, static: Callable[[Explored], list[object]]) -> None:
+    def __init__(self, start: Explored) -> None:
         if start.design.changeable().alone is None:
             raise InputError(
                 "The explorer needs each step measured alone, and so golden answers for every step."
             )
         self.start = self.task = start
-        self._static = static
         super().__init__({name: _settings(start, name) for name in start.parts})
 
     def move_to(self, moved: Mapping[str, Mapping[str, float]]) -> None:
@@ -83,7 +83,7 @@ class Explorer(Sliders, Generic[Explored]):
         task = self.task
         return (getattr(getattr(task, name), "low", None) for name in NAMES.values())
 
-    def html(self, *, with_ranges: bool) -> str:
+    def html(self, *, with_ranges: bool, **more: Sheet) -> str:
         task, cards = self.task, {}
         flow = task.design.changeable().flow
         for quantity, name in NAMES.items():
@@ -101,8 +101,19 @@ class Explorer(Sliders, Generic[Explored]):
         flows = (task.design.changeable().so_far(steps) for steps in range(1, len(task.parts) + 1))
         bars = {name: _bar(flow) for name, flow in zip(task.parts, flows, strict=True) if flow}
         return render(
-            "explorer.html", cards=cards, bars=bars, source=joined(wording.source(task), *wording.gaps(task))
+            "explorer.html",
+            cards=cards,
+            bars=bars,
+            source=joined(wording.source(task), *wording.gaps(task)),
+            **more,
         )
 
-    def static(self) -> list[object]:
-        return self._static(self.task)
+    def static(self) -> str:
+        rows: dict[str, list[Cell]] = {
+            name: [*(value(getattr(self.task[name], rate)) for rate in RATES), str(self.task.retries(name))]
+            for name in self.task.parts
+        }
+        notes = ["Run this cell in JupyterLab to move these with sliders."]
+        return self.html(
+            with_ranges=True, rates=Sheet("", "", ["Step", *RATES.values(), "Retries"], rows, notes)
+        )

@@ -35,7 +35,7 @@ class Goal:
 
     @property
     def label(self) -> str:
-        labels = {"correct": "More correct tasks", "silent_wrong": "Fewer silent errors"}
+        labels = {"correct": "More correct tasks", "silent_wrong": "Fewer silently wrong"}
         return labels.get(self.by, f"Saved on {self.volume:,} tasks")
 
 

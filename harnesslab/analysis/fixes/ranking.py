@@ -3,16 +3,17 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 
 from harnesslab.analysis import wording
 from harnesslab.analysis.fixes.fix import NO_GAIN, Fix, Goal, Kind
 from harnesslab.analysis.reliability import Reliability
-from harnesslab.errors import InputError, require_amount, require_count, require_share
-from harnesslab.stats.arrays import CALLS, CORRECT, COST, SILENT, WORKLOAD
+from harnesslab.errors import InputError, require_count, require_share
+from harnesslab.stats.arrays import CORRECT, SILENT
 from harnesslab.stats.change import Change
+from harnesslab.stats.costs import Costs
 from harnesslab.stats.difference import Difference
 from harnesslab.stats.estimate import Estimate, limit
 from harnesslab.stats.flow import Flow
@@ -27,25 +28,15 @@ _Doubt = list[tuple[float, float]]
 """Under each reading, the least lead of the first fix over another, and its lower limit."""
 
 
-def goal_of(
-    task: Reliability, by: Literal["correct", "silent_wrong"] | None, volume: int, **costs: float | None
-) -> Goal:
-    """`costs` are `silent_cost`, `escalation_cost` and `call_cost`."""
+def goal_of(by: str | None, volume: int, costs: Costs | None, *, is_cost_known: bool) -> Goal:
     require_count("volume", volume, 1)
-    given = {name: cost for name, cost in costs.items() if cost is not None}
-    if not given and by in (None, "correct", "silent_wrong"):
+    if not costs and by in (None, "correct", "silent_wrong"):
         return Goal("silent_wrong", {SILENT: -1}) if by == "silent_wrong" else Goal("correct", {CORRECT: 1})
-    if by is not None:
+    if by is not None or not costs:
         raise InputError(
             f"by must be 'correct' or 'silent_wrong', and not be given with costs; it is {by!r}."
         )
-    for name in ("silent_cost", "escalation_cost", *given):
-        require_amount(name, given.get(name))
-    if "call_cost" not in given and task.cost is None:
-        raise InputError("The cost of this task's calls is not known. Give call_cost, in dollars a call.")
-    prices = {SILENT: given["silent_cost"], WORKLOAD: given["escalation_cost"]}
-    prices |= {CALLS: given["call_cost"]} if "call_cost" in given else {COST: 1}
-    return Goal("money", {quantity: -volume * price for quantity, price in prices.items()}, volume)
+    return Goal("money", costs.per_task(is_cost_known=is_cost_known, times=-volume), volume)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

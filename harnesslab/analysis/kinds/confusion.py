@@ -109,5 +109,5 @@ class Confusion(Displayed):
             for label in labels
         }
         headings = [f"Gave {name}" if name == NO_LABEL else f"Gave “{name}”" for name in columns]
-        headings += ["Found\nrecall", "Right when given\nprecision"]
+        headings += ["Label recall\nfound", "Label precision\nright when given"]
         return Sheet(f"{step.name}: each label", source_of(step), ["Expected", *headings], rows, notes)

@@ -152,7 +152,7 @@ class Mistakes:
         ]
 
     @cached_property
-    def _episodes(self) -> dict[Fault, list[int]]:
+    def episodes(self) -> dict[Fault, list[int]]:
         """Those of each kind, the kind with most weight first."""
         episodes: dict[Fault, list[int]] = {}
         for n in np.flatnonzero((self.step.first.right == 0) & self.among).tolist():
@@ -163,17 +163,17 @@ class Mistakes:
 
     @property
     def count(self) -> int:
-        return sum(map(len, self._episodes.values()))
+        return sum(map(len, self.episodes.values()))
 
     @property
     def are_known(self) -> bool:
         """Whether anything is known of any mistake, except that it is one."""
-        return any(fault.kind != NOT_RECORDED for fault in self._episodes)
+        return any(fault.kind != NOT_RECORDED for fault in self.episodes)
 
     @cached_property
     def by_group(self) -> dict[Group, int]:
         counts = Counter[Group]()
-        for fault, episodes in self._episodes.items():
+        for fault, episodes in self.episodes.items():
             counts[fault.group] += len(episodes)
         return dict(counts.most_common())
 
@@ -191,7 +191,7 @@ class Mistakes:
     def frame(self) -> pd.DataFrame:
         """A row for each kind. Its example is an output, or else why there is none."""
         step, rows = self.step, []
-        for fault, episodes in self._episodes.items():
+        for fault, episodes in self.episodes.items():
             row = self.first[0][self.first[1][n := episodes[0]]]
             reason = step.frame["reason"].iloc[step.attempts.row[step.is_first][n]]
             example = row.output or (reason if isinstance(reason, str) else "")
@@ -205,7 +205,7 @@ class Mistakes:
     def differences(self) -> pd.DataFrame:
         """A row for each field and way in which each mistake differs, apart from fields that are right."""
         step, rows = self.step, []
-        for n, fault in sorted((n, fault) for fault, episodes in self._episodes.items() for n in episodes):
+        for n, fault in sorted((n, fault) for fault, episodes in self.episodes.items() for n in episodes):
             row, grades = self.first[0][self.first[1][n]], self._by_row[self.first[1][n]]
             given, wanted = (row.record or row.output, row.wanted) if row.is_comparable else (None, None)
             where = step.sample.cases[step.case[n]], step.outcomes.repeat[n]

@@ -1,16 +1,21 @@
 """A step's kinds of mistake and its fields, as tables."""
 
+from collections import Counter
+
 from harnesslab.analysis.kinds.fault import GROUPS
 from harnesslab.analysis.kinds.mistakes import Mistakes
-from harnesslab.views.formats import capitalised, plural
+from harnesslab.views.formats import capitalised, listed, plural
 from harnesslab.views.sheet import Cell, Sheet, clipped
 
 KINDS_SHOWN, FIELDS_SHOWN = 6, 20
 
 
 def summary(mistakes: Mistakes) -> str:
-    groups = "; ".join(f"{GROUPS[group]}, {count:,}" for group, count in mistakes.by_group.items())
-    return f"Its {plural(mistakes.count, 'mistake')} by kind: {groups}."
+    counts = Counter[str]()
+    for fault, episodes in mistakes.episodes.items():
+        counts[fault.kind if fault.group == "other" else GROUPS[fault.group]] += len(episodes)
+    kinds = listed((f"{kind} ({count:,})" for kind, count in counts.most_common()), KINDS_SHOWN)
+    return f"Its {plural(mistakes.count, 'mistake')} by kind: {kinds}."
 
 
 def on_form(mistakes: Mistakes, part: str) -> list[str]:
@@ -62,4 +67,4 @@ def fields_sheets(mistakes: Mistakes, *, case_text: bool) -> list[Sheet]:
     notes = on_form(mistakes, "field")
     if rest := len(mistakes.fields) - len(names):
         notes.append(f"Not shown: {plural(rest, 'rarer field')}.")
-    return [Sheet(f"{mistakes.step.name}: each field", "", ["Field", "Right first time"], rows, notes)]
+    return [Sheet(f"{mistakes.step.name}: each field", "", ["Field", "Accuracy"], rows, notes)]

@@ -1,4 +1,4 @@
-"""Six questions about a pipeline's design, answered as far as its attempts can answer them."""
+"""What the attempts show of a pipeline's design, and what they leave open."""
 
 from collections.abc import Iterable
 
@@ -10,7 +10,11 @@ from harnesslab.data.provenance import Setup
 from harnesslab.stats.episodes import Episodes
 from harnesslab.views.formats import listed, percent, plural
 
-OPEN = "Open question: "
+OPEN_QUESTIONS = (
+    "Do some answers follow from a rule, so that code could give them?",
+    "Does a step decide something without knowing what another has decided?",
+    "Would a shorter prompt, or one step fewer, do as well? Measure it, and compare.",
+)
 
 
 def _names(names: Iterable[str]) -> str:
@@ -25,8 +29,6 @@ def _needless_calls(subject: Subject) -> list[str]:
     setups, answers = _setups(subject), []
     asking = [step for step in subject.task.steps if step.name in subject.records]
     asking = [step for step in asking if subject.records[step.name].models]
-    if asking:
-        answers.append(f"These steps call a model: {_names(step.name for step in asking)}.")
     if sure := [step.name for step in asking if step.accuracy and step.accuracy.value == 1]:
         answers.append(f"Never wrong here, so perhaps simple enough for code: {_names(sure)}.")
     answers += [
@@ -36,7 +38,7 @@ def _needless_calls(subject: Subject) -> list[str]:
     ]
     if setups and not any(setup.damaged for setup in setups.values()):
         answers.append("No test input was blank or had garbled characters.")
-    return [*answers, f"{OPEN}which answers follow from a rule, and is text lost before it reaches a step?"]
+    return answers
 
 
 def _has_plan_b(step: StepResult) -> bool:
@@ -63,7 +65,7 @@ def _unguarded(subject: Subject) -> list[str]:
 def _split_work(subject: Subject) -> list[str]:
     task = subject.task
     if len(task.steps) == 1:
-        return [f"{OPEN}there is one step here. Does it split dependent work inside itself?"]
+        return []
     uses = [
         f"“{name}” on {_names(setup.builds_on)}"
         for name, setup in _setups(subject).items()
@@ -74,7 +76,7 @@ def _split_work(subject: Subject) -> list[str]:
         answers += list(map(str, task.correlation.dependent[:3])) or [
             "No two steps clearly fail on the same cases."
         ]
-    return [*answers, f"{OPEN}does any step decide something without knowing what another has decided?"]
+    return answers
 
 
 def _unused_context(subject: Subject) -> list[str]:
@@ -91,7 +93,7 @@ def _unused_context(subject: Subject) -> list[str]:
         answers.append(
             f"No step looks at: {_names(sorted(unread))}." if unread else "Some step uses each input."
         )
-    return [*answers, f"{OPEN}would a shorter prompt do as well? Measure one, and compare."]
+    return answers
 
 
 def _poor_value(subject: Subject) -> list[str]:
@@ -110,7 +112,7 @@ def _poor_value(subject: Subject) -> list[str]:
             answers.append(
                 f"The retries of “{step.name}” fixed none of {step.retry_accuracy.total:,} mistakes."
             )
-    return [*answers, f"{OPEN}does each step earn its place? Compare whole runs with and without it."]
+    return answers
 
 
 def _ceiling(subject: Subject) -> list[str]:
@@ -118,7 +120,7 @@ def _ceiling(subject: Subject) -> list[str]:
     if any(step.is_conditional for step in subject.task.steps):
         count = max(1, round(sum(step.reached.value or 0 for step in subject.task.steps)))
     if count == 1:
-        return ["A task runs one step, so nothing compounds."]
+        return []
     answers = [f"{count} steps that each end correct 95% of the time finish {percent(0.95**count)} of tasks."]
     if subject.target:
         needed = percent(subject.target ** (1 / count), 1)
@@ -128,11 +130,12 @@ def _ceiling(subject: Subject) -> list[str]:
 
 def audit(subject: Subject) -> Section:
     questions = {
-        "1. Could code replace a model call, and do inputs arrive intact?": _needless_calls,
-        "2. Does any step lack a check, or a plan B?": _unguarded,
-        "3. Is dependent work split over several agents?": _split_work,
-        "4. Is a step given context that it does not use?": _unused_context,
-        "5. Does any part cost more than it brings?": _poor_value,
-        "6. What ceiling does the number of steps set?": _ceiling,
+        "Could code replace a model call, and do inputs arrive intact?": _needless_calls,
+        "Does any step lack a check, a retry or a fallback?": _unguarded,
+        "Which steps depend on each other?": _split_work,
+        "Is a step given context that it does not use?": _unused_context,
+        "Does any part cost more than it brings?": _poor_value,
+        "What ceiling does the number of steps set?": _ceiling,
     }
-    return Section("Design audit", points={title: answer(subject) for title, answer in questions.items()})
+    answered = {title: answers for title, answer in questions.items() if (answers := answer(subject))}
+    return Section("Design audit", points={**answered, "What the data cannot answer": OPEN_QUESTIONS})

@@ -7,17 +7,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from harnesslab.analysis import wording
+from harnesslab.analysis.compare.comparison import Comparison
+from harnesslab.analysis.compare.contest import Contest
 from harnesslab.analysis.compare.gate import Bar, Status
 from harnesslab.analysis.designs.whole_tasks import WholeTasks
 from harnesslab.analysis.fixes.fix import NO_GAIN
 from harnesslab.analysis.fixes.ranking import Ranking
 from harnesslab.analysis.origins import Origin
-from harnesslab.analysis.report.subject import Subject
+from harnesslab.analysis.report.subject import Improved, Subject
 from harnesslab.stats.difference import Difference
 from harnesslab.stats.estimate import Estimate
 from harnesslab.views import formats
 from harnesslab.views.formats import (
     OUTCOME_NAMES,
+    Tally,
+    bill,
     capitalised,
     joined,
     listed,
@@ -25,9 +29,11 @@ from harnesslab.views.formats import (
     percent,
     plural,
     tallied,
+    tallies,
 )
+from harnesslab.views.sheet import clipped
 
-_COUNTED = {"correct": "correct tasks", "silent_wrong": "silent errors", "escalated": "tasks for a person"}
+_COUNTED = {"correct": "correct tasks", "silent_wrong": "silently wrong", "escalated": "sent to a person"}
 _SUPPOSED = {
     "prompt": "Removing half of that step's mistakes",
     "check": "Catching half of the mistakes that now get past that step",
@@ -43,6 +49,7 @@ class Standing:
 
 @dataclass(frozen=True)
 class Headline:
+    decisions: list[str]
     lead: str
     source: str
     gaps: list[str]
@@ -50,9 +57,9 @@ class Headline:
     answers: dict[str, str]
 
 
-def _tally(share: Estimate, volume: int) -> str:
+def _tally(share: Estimate, volume: int, counts: Tally | None = None) -> str:
     """How many of `volume` tasks, as a phrase."""
-    low, value, high = tallied(share, volume)
+    low, value, high = counts or tallied(share, volume)
     if not share.high:
         return "none"
     if value is None:
@@ -76,14 +83,13 @@ def standing(correct: Estimate, target: float) -> Standing:
     status = Bar("correct", correct, target).status
     low, high = _apart(correct.low, target, math.floor), _apart(correct.high, target, math.ceil)
     usual = [number(correct, limit) for limit in (correct.low, correct.high)]
-    is_apart = float(usual[0].rstrip("%")) < round(100 * target, 9) < float(usual[1].rstrip("%"))
-    span = " to ".join(usual if is_apart else (low, high))
-    reasons = {
-        "met": f"at least {low} are correct.",
-        "missed": f"at most {high} are correct.",
-        "undecided": f"the range is {span}. More graded cases would narrow it.",
-    }
-    return Standing(status, f"The target of {100 * target:g}% correct is {status}: {reasons[status]}")
+    least, most = (float(limit.rstrip("%")) - round(100 * target, 9) for limit in usual)
+    shows_it = {"met": least > 0, "missed": most < 0, "undecided": least < 0 < most}[status]
+    span = " to ".join(dict.fromkeys(usual if shows_it else (low, high)))
+    reason = f"the range is {span}." if correct.high > correct.low else f"{span} are correct."
+    if status == "undecided":
+        reason += " More graded cases would narrow it."
+    return Standing(status, f"The target of {100 * target:g}% correct is {status}: {reason}")
 
 
 def _standing(subject: Subject, target: float) -> Standing:
@@ -120,6 +126,40 @@ def _changes(change: Difference, volume: int, *outcomes: str) -> str:
     return ", and ".join(_moved(getattr(change, name), volume, _COUNTED[name]) for name in outcomes)
 
 
+def _sum(amount: Estimate) -> str:
+    low, high = (bill(limit, amount.high - amount.low) for limit in (amount.low, amount.high))
+    if amount.value is None:
+        return f"between {low} and {high}"
+    return f"about {bill(amount.value, amount.high - amount.low)}" + (
+        "" if low == high else f" ({low} to {high})"
+    )
+
+
+def _measured(change: Comparison, volume: int) -> str:
+    """What a change did, in tasks and in money."""
+    saved = f" That saves {_sum(change.saving.times(volume))} on {volume:,} tasks." if change.saving else ""
+    return joined(f"{_changes(change, volume)}.{saved}", change.on_latency())
+
+
+def _found_fix(found: Improved, subject: Subject) -> str:
+    assert found.comparison
+    fixes = (
+        f"for “{fix.step}”, {clipped(fix.description) if subject.case_text else f'a {fix.kind} fix'}"
+        for fix in found.fixes
+    )
+    held_out = plural(found.comparison.after.cases, "held-out case")
+    result = _measured(found.comparison, subject.volume)
+    return f"{capitalised('; '.join(fixes))}. Measured on {held_out}, that gave {result}"
+
+
+def _total_cost(subject: Subject) -> str:
+    task, costs = subject.task, subject.costs
+    assert costs
+    total = task.flow.of_sum(costs.per_task(is_cost_known=task.is_cost_known, times=subject.volume))
+    basis = wording.on_costs(costs, is_cost_known=task.is_cost_known)
+    return joined(f"{capitalised(_sum(total))} for {plural(subject.volume, 'task')}.", *basis)
+
+
 def _first_fix(ranking: Ranking, volume: int) -> str:
     fix = ranking.first
     if fix.guess <= NO_GAIN:
@@ -136,6 +176,8 @@ def _first_fix(ranking: Ranking, volume: int) -> str:
     else:
         doubt = f"It ties with {rivals}."
     advice = f"{capitalised(fix.name)}. {_SUPPOSED[fix.kind]} would give {_changes(fix, volume)}."
+    if ranking.goal.by == "money":
+        advice += f" That would save {_sum(fix.gain)}."
     return joined(advice, doubt, ranking.to_try)
 
 
@@ -161,14 +203,14 @@ def _first_failure(tasks: WholeTasks) -> str:
 
 def _fix_first(subject: Subject) -> str:
     task = subject.task
+    if subject.improvement and subject.improvement.fixes:
+        return _found_fix(subject.improvement, subject)
     if ranking := subject.ranking:
         basis = "" if ranking.task is task else "This rests on the steps measured one by one."
         step = task[ranking.first.step] if ranking.task is task else None
         if step and task.is_end_to_end and len(task.steps) > 1 and step.impact:
             gain = _moved(step.impact, subject.volume, _COUNTED["correct"])
-            basis = (
-                f"Running tasks again showed that if “{step.name}” were always right, there would be {gain}."
-            )
+            basis = f"If “{step.name}” were always right, there would be {gain}."
         return joined(_first_fix(ranking, subject.volume), basis)
     if task.whole_tasks and task.correct.value is not None:
         return _first_failure(task.whole_tasks)
@@ -209,6 +251,13 @@ def _doubts(subject: Subject) -> list[str]:
         doubts.append(f"Of the {plural(weakest.cases, 'case')} tagged “{weak[0]}”, {share} end correct.")
         if others:
             doubts.append(f"Cases tagged {others} also do clearly worse than the rest.")
+    for contest in subject.comparisons.values():
+        if (
+            isinstance(contest, Contest)
+            and contest.is_optimistic
+            and task.attempts is contest.tasks[contest.best].attempts
+        ):
+            doubts.append(f"These figures are optimistic, because the same cases chose “{contest.best}”.")
     if task.cases:
         doubts.append("The ranges hold only if real tasks are like the test cases.")
     return doubts
@@ -216,8 +265,14 @@ def _doubts(subject: Subject) -> list[str]:
 
 def headline(subject: Subject) -> Headline:
     task, volume, change = subject.task, subject.volume, subject.baseline
-    right, wrong, sent = (_tally(getattr(task, name), volume) for name in OUTCOME_NAMES)
-    answers = {"Fix first": _fix_first(subject), "Cost": wording.spending(task, volume)}
+    counts = tallies(task, volume)
+    right, wrong, sent = (_tally(getattr(task, name), volume, counts[name]) for name in OUTCOME_NAMES)
+    answers = {"Fix first": _fix_first(subject)}
+    if subject.costs:
+        answers["Total cost"] = _total_cost(subject)
+    answers["Model cost"] = wording.spending(task, volume)
+    for timing in wording.timing(task):
+        answers["Latency"] = capitalised(timing.removeprefix("Latency: "))
     if task.is_product and task.best_case:
         best = _tally(task.best_case, volume)
         answers = {
@@ -231,15 +286,22 @@ def headline(subject: Subject) -> Headline:
     if change:
         is_part = change.is_paired and any(change.unmatched.values())
         shared = f", on only the {plural(change.after.cases, 'case')} that both have" if is_part else ""
-        answers["Since the baseline"] = f"{change.conclusion()}{shared}: {_changes(change, volume)}."
+        answers["Since the baseline"] = f"{change.conclusion()}{shared}: {_measured(change, volume)}"
+    decisions = [subject.improvement.conclusion] if subject.improvement else []
+    for title, result in subject.comparisons.items():
+        if isinstance(result, Contest):
+            decisions.append(f"{title.rstrip('?.:')}: {result.conclusion}")
+        else:
+            answers.setdefault(title, f"{result.conclusion()}: {_measured(result, volume)}")
     if doubts := _doubts(subject):
         answers["Bear in mind"] = joined(*doubts)
     opening = "If every mistake spoils its task, then of" if task.is_product else "Of"
     lead = f"{opening} {plural(volume, 'task')}, {right} end correct, {wrong} are silently wrong, "
-    lead += f"and {sent} go to a person"
+    lead += f"and {sent} are sent to a person"
     if task.has_hand_offs:
         lead += f" without need. People handle {_tally(task.workload, volume)} in all"
     return Headline(
+        decisions,
         f"{lead}.",
         joined(wording.source(task), wording.basis(task)),
         wording.gaps(task),

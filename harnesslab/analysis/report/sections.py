@@ -8,25 +8,47 @@ from harnesslab.analysis.compare.comparison import Comparison
 from harnesslab.analysis.compare.contest import Contest
 from harnesslab.analysis.fixes.fix import NO_GAIN
 from harnesslab.analysis.report.audit import audit
+from harnesslab.analysis.report.failures import failures
 from harnesslab.analysis.report.sources import sources
 from harnesslab.analysis.report.subject import Section, Subject
 from harnesslab.analysis.steps.judges import agreements
-from harnesslab.analysis.steps.step import StepResult
+from harnesslab.analysis.steps.step import HEADINGS, StepResult
 from harnesslab.data.provenance import changes, records_of
 from harnesslab.stats.estimate import Estimate
-from harnesslab.views.failures import ENDINGS, last_attempts
-from harnesslab.views.formats import OUTCOME_NAMES, capitalised, changed_since, full, joined, tallied
-from harnesslab.views.sheet import Cell, Sheet, clipped
+from harnesslab.views.formats import (
+    OUTCOME_NAMES,
+    Tally,
+    capitalised,
+    changed_since,
+    full,
+    joined,
+    tallied,
+    tallies,
+)
+from harnesslab.views.sheet import Cell, Sheet
 
-FIXES_SHOWN, EXAMPLES_A_STEP, EXAMPLES, TEXT_SHOWN = 6, 2, 30, 900
+FIXES_SHOWN = 6
 
 
-def _in_tasks(estimate: Estimate, volume: int) -> str:
-    low, value, high = tallied(estimate, volume)
+def _stacked(tally: Tally) -> str:
+    low, value, high = tally
     return (value or "range only") + ("" if low == high else f"\n{low} to {high}")
 
 
+def _in_tasks(estimate: Estimate, volume: int) -> str:
+    return _stacked(tallied(estimate, volume))
+
+
 def _losses(subject: Subject) -> Section:
+    task = subject.task
+    notes = [wording.weakest(task), *mistakes.unlike_golden(task), wording.logged(task)]
+    intro = (
+        "A task is lost at the first step that leaves it silently wrong or sends it to a person needlessly."
+    )
+    return Section("Where reliability is lost", intro, points={"": [*filter(None, notes)]}, has_flow=True)
+
+
+def _steps(subject: Subject) -> Section:
     task, rows = subject.task, dict[str, list[Cell]]()
     for step in task.steps:
         grades: list[Cell] = [step.accuracy, step.correct, step.silent_wrong]
@@ -34,7 +56,7 @@ def _losses(subject: Subject) -> Section:
             *(grades if step.accuracy else ["not graded" if step.cases else "no case"] * 3),
             step.escalated if step.has_check else "no check",
         ]
-    notes = [wording.weakest(task), *mistakes.unlike_golden(task), wording.logged(task)]
+    notes = []
     if not task.design.alone and len(task.steps) > 1:
         notes.append("In whole runs, a step also gets the blame for mistakes that it was handed.")
     if task.correlation:
@@ -42,14 +64,9 @@ def _losses(subject: Subject) -> Section:
     notes += [f"{step.name}: {joined(*step.left_out)}" for step in task.steps if step.left_out]
     notes += wording.over_repeats(task)
     notes += [f"{step.name}: {joined(*remarks)}" for step in task.steps if (remarks := step.on_repeats())]
-    intro = "The table gives each step by itself; under a figure are its range and the count behind it."
-    if has_chart := any(step.accuracy for step in task.steps):
-        intro = (
-            f"The bars show how many of {subject.volume:,} tasks have failed by the end of each step. {intro}"
-        )
-    columns = ["Step", "Right first time", "Ends correct", "Silently wrong", "Sent to a person"]
-    sheet = Sheet("", "", columns, rows, [*filter(None, notes)])
-    return Section("Where reliability is lost", intro, [sheet], has_chart=has_chart)
+    columns = ["Step", HEADINGS["accuracy"], HEADINGS["correct"], "Silently wrong", "Sent to a person"]
+    intro = "Under a figure are its range and the count behind it."
+    return Section("Each step by itself", intro, [Sheet("", "", columns, rows, notes)])
 
 
 def _following(subject: Subject) -> Iterator[Section]:
@@ -64,24 +81,28 @@ def _following(subject: Subject) -> Iterator[Section]:
     if task.is_end_to_end and (fates := mistakes.fates(task)):
         intro = (
             "A wrong output is survived if the task still ends correct, caught later if it goes to a person, "
-            "and delivered if it ends silently wrong. A point is one task in a hundred."
+            "and delivered if the task ends silently wrong. A point is one task in a hundred."
         )
         yield Section(
             "What becomes of mistakes", intro, [replace(fates, columns=["Step", *fates.columns[1:]])]
         )
 
 
-def _kinds(subject: Subject) -> Iterator[Section]:
-    task = subject.task
-    if sheets := [sheet for step in task.steps for sheet in step.how_it_fails(case_text=subject.case_text)]:
-        intro = (
-            "Each wrong first attempt is counted under one kind. An answer that is right apart from its form "
-            "needs a stricter format or a more lenient reader, and says nothing against the input."
-        )
-        yield Section("How the steps fail", intro, sheets)
+def _fields_and_labels(subject: Subject) -> Iterator[Section]:
+    steps = subject.task.steps
+    if sheets := [sheet for step in steps for sheet in step.fields_and_labels(case_text=subject.case_text)]:
+        yield Section("Each field and label", "These count first attempts.", sheets)
 
 
 def _fixes(subject: Subject) -> Iterator[Section]:
+    if found := subject.improvement:
+        intro = (
+            "Fixes were written on some cases, and then measured on others that had no part in choosing them."
+        )
+        title = "What to fix" if found.fixes else "The fixes that were tried"
+        yield Section(title, intro, found.findings(case_text=subject.case_text))
+        if found.fixes:
+            return
     if not (ranking := subject.ranking) or (ranking.first.guess <= NO_GAIN and not ranking.untried):
         return
     useful = [fix for fix in ranking if fix.guess > NO_GAIN or fix.silent_wrong.value]
@@ -92,12 +113,15 @@ def _fixes(subject: Subject) -> Iterator[Section]:
         ]
         for fix in shown
     }
+    if subject.costs:
+        for cells, fix in zip(rows.values(), shown, strict=True):
+            cells.append(fix.gain)
     notes = ["The size of each fix is assumed: half of the mistakes removed, or half of the misses caught."]
     if any(fix.gain.value is None for fix in shown):
         notes.append(f"“Range only” depends on {ranking.unknowns}. Try it to learn what it gives.")
     if ranking.cases_needed:
         notes.append(f"About {ranking.cases_needed:,} test cases in all would show which fix is best.")
-    columns = ["Fix", *map(str.capitalize, OUTCOME_NAMES.values())]
+    columns = ["Fix", *map(str.capitalize, OUTCOME_NAMES.values()), *(["Saved"] if subject.costs else [])]
     intro = f"What each fix would change in {subject.volume:,} tasks, the largest gain first."
     yield Section("What to fix", intro, [Sheet("", "", columns, rows, notes)])
 
@@ -117,7 +141,7 @@ def _checks(subject: Subject) -> Section:
         "How good the checks are",
         "A check is code that looks at a step's output without knowing the answer. A mistake that it misses "
         "goes on silently. A right answer that it rejects costs a retry, or a person's time.",
-        [Sheet("", "", ["Step", "Mistakes caught", "Right but rejected"], rows, notes)],
+        [Sheet("", "", ["Step", HEADINGS["recall"], HEADINGS["false_alarm"]], rows, notes)],
     )
 
 
@@ -140,9 +164,9 @@ def _retries(subject: Subject) -> Iterator[Section]:
         notes.append("Where no cause is named, these failures do not show one.")
     columns = [
         "Step",
-        "Fixed by a retry",
-        "Fixed by asking again\nwith no feedback",
-        "Retries against first tries",
+        HEADINGS["retry_accuracy"],
+        "Blind retry accuracy\nasked again with no feedback",
+        "Retries against first attempts",
     ]
     intro = "A caught mistake is tried again. That helps only if the second try does not repeat it."
     if rows:
@@ -157,9 +181,13 @@ def _judges(subject: Subject) -> Iterator[Section]:
 
 def _validation(subject: Subject) -> Iterator[Section]:
     if result := subject.validation:
-        sides = (result.predicted, result.observed, result.difference)
+        predicted, observed = (tallies(side, subject.volume) for side in (result.predicted, result.observed))
         rows: dict[str, list[Cell]] = {
-            label.capitalize(): [_in_tasks(getattr(side, name), subject.volume) for side in sides]
+            label.capitalize(): [
+                _stacked(predicted[name]),
+                _stacked(observed[name]),
+                _in_tasks(getattr(result.difference, name), subject.volume),
+            ]
             for name, label in OUTCOME_NAMES.items()
         }
         columns = [f"Of {subject.volume:,} tasks", "Predicted from steps", "Whole runs", "Difference"]
@@ -189,33 +217,6 @@ def _tags(subject: Subject) -> Iterator[Section]:
         yield Section("By kind of case", sheets=[subject.task.by_tag.table()])
 
 
-def _examples(subject: Subject) -> Iterator[Section]:
-    """For each step, the last attempts of a few episodes that did not end well, of each kind in turn."""
-    task, title = subject.task, "Example failures"
-    if task.attempts is None or task.base:
-        return
-    if not subject.case_text:
-        yield Section(title, "The cases' texts, ids and tags are left out of this report.")
-        return
-    attempts = task.attempts.of_steps()
-    last = last_attempts(attempts).query("kind not in ('correct', 'followed')")
-    last = last.drop_duplicates(["step", "case"]).sort_values("case")
-    last = last.assign(turn=last.groupby(["step", "kind"]).cumcount())
-    last = last.sort_values(["turn", "kind"], ascending=[True, False]).groupby("step").head(EXAMPLES_A_STEP)
-    last = attempts.frame.loc[last.index].assign(kind=last["kind"])
-    texts = ("input", "output", "expected", "reason", "error")
-    entries = [
-        (
-            f"{step.name}: {ENDINGS[row['kind']]}, in case {clipped(row['case'])}",
-            {name.capitalize(): text for name in texts if (text := clipped(row[name], TEXT_SHOWN))},
-        )
-        for step in task.steps
-        for row in last[last["step"] == step.name].to_dict("records")
-    ]
-    if entries:
-        yield Section(title, entries=entries[:EXAMPLES])
-
-
 def _method(subject: Subject) -> Section:
     task = subject.task
     notes = wording.assumptions(task, with_tags=subject.case_text)
@@ -229,17 +230,18 @@ def _method(subject: Subject) -> Section:
 
 def sections(subject: Subject) -> list[Section]:
     return [
-        *_following(subject),
         _losses(subject),
-        *_kinds(subject),
+        *failures(subject),
         *_fixes(subject),
+        *_comparisons(subject),
+        *_following(subject),
+        _steps(subject),
         _checks(subject),
         *_retries(subject),
         *_judges(subject),
         *_validation(subject),
-        *_comparisons(subject),
         *_tags(subject),
-        *_examples(subject),
+        *_fields_and_labels(subject),
         audit(subject),
         _method(subject),
         *sources(subject),

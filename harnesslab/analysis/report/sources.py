@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 
 from harnesslab.analysis import wording
-from harnesslab.analysis.report.subject import Section, Subject
+from harnesslab.analysis.report.subject import Entry, Section, Subject
 from harnesslab.data.keys import redacted
 from harnesslab.data.provenance import GoldenSet, Record, records_of
 from harnesslab.views.sheet import clipped
@@ -55,8 +55,8 @@ def sources(subject: Subject) -> Iterator[Section]:
         "Written": f"{datetime.now(UTC):%Y-%m-%d}, by harnesslab {version('harnesslab-reliability')}",
     }
     steps = [
-        (name, shown)
+        Entry(name, shown)
         for name, record in subject.records.items()
         if (shown := _step(record, subject.case_text))
     ]
-    yield Section("Provenance", entries=[("The run", {k: v for k, v in facts.items() if v}), *steps])
+    yield Section("Provenance", entries=[Entry("The run", {k: v for k, v in facts.items() if v}), *steps])

@@ -55,7 +55,9 @@ def _left_out(step: Episodes) -> list[str]:
         last = step.last_visits
         sent = int((last.should_escalate & (last.outcomes.values[ESCALATED] == 1)).sum())
         tasks = plural(should, "task")
-        sentences.append(f"Left out of its rates: {tasks} that should go to a person. It escalated {sent:,}.")
+        sentences.append(
+            f"Left out of its rates: {tasks} that should go to a person. It sent {sent:,} there."
+        )
     return sentences
 
 

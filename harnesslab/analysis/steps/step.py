@@ -40,6 +40,7 @@ _HEADINGS = {
     "retry_accuracy": ("retry accuracy", "Fixed by a retry"),
     "correct": ("ends correct", "After any retries"),
 }
+HEADINGS = {rate: f"{name.capitalize()}\n{meaning.lower()}" for rate, (name, meaning) in _HEADINGS.items()}
 _REJECTERS = {"exception": "an exception", "vote": "a split vote", "handoff": "a hand-off"}
 _CHANGES = {
     "accuracy": "accuracy {}",
@@ -185,15 +186,18 @@ class StepResult(Displayed):
     def confusion(self) -> Confusion | None:
         return Confusion.of(self.kinds) if self.kinds else None
 
-    def how_it_fails(self, *, case_text: bool = True) -> list[Sheet]:
-        """Its kinds of mistake, its fields and its labels, as far as it has any."""
+    def fields_and_labels(self, *, case_text: bool = True) -> list[Sheet]:
         if not (kinds := self.kinds):
             return []
-        tables = [sheets.kinds_sheet(kinds, case_text=case_text)] if kinds.are_known else []
-        tables += sheets.fields_sheets(kinds, case_text=case_text)
+        tables = sheets.fields_sheets(kinds, case_text=case_text)
         if self.confusion and case_text and kinds.count:
             tables.append(replace(self.confusion.describe(), source=""))
         return tables
+
+    def how_it_fails(self) -> list[Sheet]:
+        """Its kinds of mistake, its fields and its labels, as far as it has any."""
+        by_kind = [sheets.kinds_sheet(self.kinds)] if self.kinds and self.kinds.are_known else []
+        return by_kind + self.fields_and_labels()
 
     @property
     def retry_verdict(self) -> Conclusion | None:
@@ -339,9 +343,7 @@ def rates_table(steps: Sequence[StepResult], source: str = "") -> Sheet:
             step.correct,
         ]
     notes = [f"{step.name}: {' '.join(remarks)}" for step in steps if (remarks := step.remarks())]
-    return Sheet(
-        "", source, ["Step", *(f"{plain}\n{term}" for term, plain in _HEADINGS.values())], rows, notes
-    )
+    return Sheet("", source, ["Step", *HEADINGS.values()], rows, notes)
 
 
 def _changed(name: str, value: float) -> str:

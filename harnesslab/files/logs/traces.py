@@ -86,6 +86,7 @@ class _SpanTree:
             "output": output,
             "error": span.error or (inside[-1].error if inside and not output else None),
             "seconds": span.seconds,
+            "task_seconds": self.root.seconds,
             "replied_at": datetime.fromtimestamp(span.start, UTC).isoformat() if span.start else None,
             "mode": "end_to_end",
             "tags": self.root.tags,

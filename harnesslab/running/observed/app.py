@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 from harnesslab.data.values import fold
 from harnesslab.errors import InputError, choices
+from harnesslab.harness.description import summary_of
 from harnesslab.harness.exact import default_grader
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.step import Step
@@ -49,8 +50,9 @@ class Observed(Pipeline):
         roles: Sequence[Role],
         doubles: Sequence[tuple[Any, Any]],
         escalates_if: Callable[[Any], Any] | None,
+        description: str | None,
     ) -> None:
-        super().__init__(steps, results=results)
+        super().__init__(steps, results=results, description=description)
         self.handle, self.roles, self.doubles, self.escalates_if = handle, roles, doubles, escalates_if
         self.guards: Mapping[str, Callable[[Any, Any], Any]] = {}
 
@@ -169,6 +171,7 @@ def observe(
     escalates_if: Callable[[Any], Any] | None = None,
     doubles: Mapping[Watchable, Callable[..., Any]] | None = None,
     results: Sequence[str] | None = None,
+    description: str | None = None,
 ) -> Observed:
     """Existing code as a pipeline that can be measured. No line of it changes.
 
@@ -198,6 +201,8 @@ def observe(
         lasts, it takes that function's place in the whole process.
     results
         The steps that a task is judged by, where "result" has no expected answer.
+    description
+        What it does, for the report. The default is the docstring of `handle`, and each step has its own.
 
     Examples
     --------
@@ -247,10 +252,19 @@ def observe(
         return Step(
             name,
             _InTheApp(name, (functions[name],)),
+            description="What the whole task returns." if name == RESULT else summary_of(functions[name]),
             check=check if own else None,
             grade=grade.get(name, default_grader),
             escalates_on=(*raised, HandedOff) if may_hand_off else (),
         )
 
     listed_steps = list(map(step_of, functions))
-    return Observed(listed_steps, results, app, [*roles, *others], _doubles(app, doubles or {}), escalates_if)
+    return Observed(
+        listed_steps,
+        results,
+        app,
+        [*roles, *others],
+        _doubles(app, doubles or {}),
+        escalates_if,
+        description or summary_of(handle),
+    )

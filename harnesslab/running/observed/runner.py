@@ -186,6 +186,8 @@ class ObservedRunner(Runner):
         self._skip_the_rest(run, [*played.calls], is_finished=played.is_finished)
         if run.mode == END_TO_END:
             first, case = runs.rows[start], runs.case
+            if not played.was_cut_short:  # Steps may overlap, and other code runs between them.
+                first["task_seconds"] = round(played.trace.seconds, 6)
             if not is_clean:  # Somebody may look for where this task went wrong.
                 first["input"] = input_shown(next(iter(run.episodes.values())).episode, is_whole=True)
             if played.outputs.keys() - run.task.labels.keys() - {RESULT}:  # Somebody may label those.

@@ -14,6 +14,7 @@ from typing import Any, Protocol
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.attempt import STOPS, said
 from harnesslab.harness.meter import CURRENT, Meter, Runtime
+from harnesslab.harness.stopwatch import Stopwatch
 from harnesslab.harness.verdict import Verdict
 from harnesslab.models.base import Place
 from harnesslab.models.transport import NoAnswer, require_own_fault
@@ -57,7 +58,9 @@ class _ReadState(dict[str, Any]):
 class _CallMeter(Meter):
     def __init__(self, trace: "Trace", call: Call, place: Place) -> None:
         # Requests are counted over the task, so that a retry or an item is never given another's reply.
-        super().__init__(trace.runtime, place, loop=trace.loop, turns=trace.turns[place.step])
+        super().__init__(
+            trace.runtime, place, loop=trace.loop, turns=trace.turns[place.step], stopwatch=trace.stopwatch
+        )
         self.trace, self.watched, self.replies = trace, call, call.replies
         self.last_failure: tuple[Exception, int] | None = None
 
@@ -111,6 +114,8 @@ class Trace:
         What ends the whole measurement, and how the task went to a person.
     background
         For the threads and tasks that the code has started: whether each is done, and whether it is a daemon.
+    seconds
+        How long the whole task took, by the `stopwatch`.
     is_stuck
         Set if the code will not stop.
     """
@@ -125,6 +130,7 @@ class Trace:
         self.fault: Exception | None = None
         self.handoff: str | None = None
         self.is_stopped, self.running, self.checks_called = False, 0, set[Role]()
+        self.stopwatch, self.seconds = Stopwatch(), 0.0
         self._clock, self._lock = count(), threading.RLock()
 
     def stop(self, fault: Exception | None = None) -> Stop:
@@ -256,6 +262,8 @@ class _Work:
         step = f"{call.subject.role.name}: check" if call.subject else call.role.name
         self._meter = _CallMeter(trace, call, Place(step, trace.case, trace.repeat))
         self._reach = reach
+        if call.role.name == RESULT and not call.parent:
+            trace.stopwatch.start()
 
     def do(self, proceed: Callable[[], Any]) -> Any:
         if (given := self._given) and not given.must_run:
@@ -342,6 +350,8 @@ class _Work:
     def _end(self) -> None:
         call, trace = self._call, self._trace
         call.seconds = time.perf_counter() - self._started
+        if call.role.name == RESULT:
+            trace.seconds = trace.stopwatch.read()
         self._meter.end()
         is_stopped = trace.is_stopped or (trace.cuts and call.role.name == RESULT)
         if call.role.name != RESULT or not is_stopped:  # What the code makes of being stopped is no result.

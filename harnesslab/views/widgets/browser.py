@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import ipywidgets
-from IPython.display import HTML
 
 from harnesslab.data.attempts import Attempts
 from harnesslab.data.input_files import files_in
@@ -88,7 +87,7 @@ class Browser(Interactive):
     def _open(self, event: Any = None) -> None:
         self.show(lambda: self._html([] if self.episode.value is None else [self.episode.value]))
 
-    def static(self) -> list[object]:
+    def static(self) -> str:
         labels = [label for _, label in self.episode.options[:STATIC_SHOWN]]
         note = f"The first {len(labels)} of {self._found:,}. Run this cell in JupyterLab to browse them all."
-        return [HTML(self._html(labels, note if self._found > len(labels) else ""))]
+        return self._html(labels, note if self._found > len(labels) else "")

@@ -7,6 +7,7 @@ from threading import Lock, Timer
 from typing import Any, NamedTuple
 
 import ipywidgets
+from traitlets import CFloat
 
 from harnesslab.views.widgets.interactive import Interactive
 
@@ -28,19 +29,31 @@ class StepSettings(NamedTuple):
     retries_follow_accuracy: bool
 
 
+def _in_percent(default: float) -> Any:
+    """The browser's sums are a little off, and would make a slider that nobody touched seem moved."""
+    return CFloat(default).tag(
+        sync=True,
+        to_json=lambda share, slider: round(100 * share, 1),
+        from_json=lambda percent, slider: round(percent / 100, 3),
+    )
+
+
+class ShareSlider(ipywidgets.FloatSlider):  # type: ignore[misc]
+    """Its value is a share in Python and a percentage in the browser, so that 95 and 95% can be typed."""
+
+    value, min, max, step = _in_percent(0), _in_percent(0), _in_percent(1), _in_percent(0.001)
+
+
 def _row(step: str, settings: StepSettings) -> dict[str, Any]:
     look, row = {"layout": {"width": "auto"}, "style": {"description_width": "initial"}}, {}
     for name, title in RATES.items():
         value = settings.rates[name]
-        row[name] = ipywidgets.FloatSlider(
+        row[name] = ShareSlider(
             0.5 if value is None else round(value, 3),  # Or the browser would move it to a step.
-            min=0,
-            max=1,
-            step=0.001,
             readout=value is not None,
-            readout_format=".1%",
+            readout_format=".1f",
             description="unknown" if value is None else "",
-            tooltip=f"{title} of {step}",
+            tooltip=f"{title} of {step}, in percent",
             **look,
         )
     return row | {
@@ -60,13 +73,17 @@ class Sliders(Interactive):
             if steps[name].retries_follow_accuracy
         }
         self._resting, self._lock, self._moves, self._is_resetting = Timer(0, print), Lock(), 0, False
-        cells = [ipywidgets.HTML(f"<b>{title}</b>") for title in ("Step", *RATES.values(), "Retries")]
+        titles = [*(f"{title}, %" for title in RATES.values()), "Retries"]
+        cells = [ipywidgets.HTML(title) for title in titles]
         for name, row in self.sliders.items():
-            cells += [ipywidgets.HTML(escape(name)), *row.values()]
+            heading = ipywidgets.HTML(
+                f"<b>{escape(name)}</b>", layout={"grid_column": "1 / -1", "margin": "0 2px -8px"}
+            )
+            cells += [heading, *row.values()]
         reset = ipywidgets.Button(description="Reset")
         reset.on_click(lambda button: self.reset())
-        columns = "minmax(4em, max-content) repeat(4, minmax(0, 3fr)) minmax(0, 2.4fr)"
-        grid = ipywidgets.GridBox(cells, layout={"grid_template_columns": columns})
+        grid = ipywidgets.GridBox(cells, layout={"grid_template_columns": "repeat(5, minmax(0, 1fr))"})
+        grid.add_class("hl-sliders")
         self.widget = ipywidgets.VBox([self.view, grid, reset])
         for slider in self._at_start:
             slider.observe(self._moved, "value")
