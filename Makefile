@@ -4,7 +4,10 @@ PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 
 # Packages are compiled as they are first imported, which is quicker than at install if it is kept.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: report quick test lint lab
+NOTEBOOKS := $(patsubst notebooks/%.ipynb,docs/notebooks/%/notebook.ipynb,$(wildcard notebooks/*.ipynb))
+
+.PHONY: report quick test lint lab docs pictures
+.DELETE_ON_ERROR:
 
 report: .venv/installed  ## The main job, on recorded replies
 	$(BIN)/harnesslab run notebooks/reliability.ipynb
@@ -23,6 +26,16 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed-dev $(NOTEBOOKS)  ## The manual as a site, in docs/_build
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs docs/_build
+
+docs/notebooks/%/notebook.ipynb: notebooks/%.ipynb .venv/installed-dev $(shell find harnesslab -name '*.py')
+	rm -rf $(@D)
+	OMP_NUM_THREADS=1 $(BIN)/harnesslab run $< --out $(@D) >/dev/null
+
+pictures: .venv/installed-dev  ## Those of the tutorial and the guides
+	$(BIN)/python docs/pictures.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -6,9 +6,14 @@ from pathlib import Path
 import pytest
 
 import harnesslab as hl
+from harnesslab.lab.starter import write_starter
 from support import ROOT, said
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("golden_sets/*/README.md"))]
+PAGES = [
+    ROOT / "README.md",
+    *sorted(page for page in ROOT.glob("docs/**/*.md") if "_build" not in page.parts),
+    *sorted(ROOT.glob("golden_sets/*/README.md")),
+]
 BLOCK = re.compile(r"^```(\w+) ?(\S*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -25,6 +30,8 @@ def test_examples(page, server, monkeypatch, capsys):
     monkeypatch.setenv("OPENAI_BASE_URL", server.url)
     monkeypatch.setenv("OPENAI_API_KEY", "test")
     server.answer = lambda body: "billing" if "charged" in said(body) else "shipping"
+    if page.parent.name == "guides" or page.stem == "tutorial":
+        write_starter(Path())
     names, printed = {"__name__": "docs"}, ""
     for language, name, text in BLOCK.findall(page.read_text("utf-8")):
         if name == "output":
@@ -44,7 +51,7 @@ def test_links(page):
 
 
 def test_the_page_of_names_lists_the_whole_top_level():
-    listed = re.findall(r"`(?:hl\.)?(\w+)`", (ROOT / "docs/names.md").read_text("utf-8"))
+    listed = re.findall(r"`(?:hl\.)?(\w+)`", (ROOT / "docs/reference/names.md").read_text("utf-8"))
     assert sorted(listed) == sorted(hl.__all__)
 
 

@@ -13,7 +13,8 @@ step = hl.Step("capital", hl.Prompt("The capital of {land}?"), check=is_name, re
 task = hl.compose([hl.measure(step, cases, model=model, progress=False), hl.Assumed(0.8, name="reply")])
 """
 MORE = (
-    'hl.labels.widget(hl.Attempts.of(task.attempts.frame.assign(correct=None)), "labels.xlsx", rejected=None)',
+    "log = hl.Attempts.of(task.attempts.frame.assign(correct=None))\n"
+    'hl.labels.widget(log, "labels.xlsx", rejected=None)',
     "task",
     "from harnesslab import lab\nlab.save(task)",
 )

@@ -1,6 +1,7 @@
 """The task that users hold: its numbers, what to do with them, and how it shows itself."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -168,6 +169,7 @@ class Task(Displayed, Reliability):
         return [*lines, "", *(f"- {note}" for note in wording.assumptions(self))]
 
     def _repr_html_(self) -> str:
+        steps = rates_table(self.steps)
         return render(
             "task.html",
             source=joined(wording.source(self), wording.basis(self)),
@@ -181,7 +183,8 @@ class Task(Displayed, Reliability):
                 *wording.pointers(self),
             ),
             following=self.following(),
-            steps=rates_table(self.steps),
+            steps=replace(steps, notes=()),
+            remarks=steps.notes,
             failures=[sheet for step in self.steps for sheet in step.how_it_fails()],
             assumptions=wording.assumptions(self),
         )

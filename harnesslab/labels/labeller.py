@@ -47,7 +47,9 @@ class Labeller(Interactive):
             "Back": partial(self._on_move, -1),
             "Next": partial(self._on_move, 1),
         }
-        self.buttons = {name: ipywidgets.Button(description=name) for name in actions}
+        self.buttons = {
+            name: ipywidgets.Button(description=name, layout={"width": "7em"}) for name in actions
+        }
         for name, action in actions.items():
             self.buttons[name].on_click(lambda button, action=action: action())
         row = ipywidgets.HBox(list(self.buttons.values()), layout={"flex_flow": "row wrap"})

@@ -57,6 +57,11 @@ def explore(page, expect):
     page.wait_for_timeout(1000)  # The browser reports each slider's position once it is drawn.
     expect(explorer).not_to_contain_text("what-if", timeout=1)
     assert min(track.bounding_box()["width"] for track in page.locator(".noUi-base").all()) > 50
+    lefts = [slider.bounding_box()["x"] for slider in page.locator(".widget-hslider").all()]
+    titles = [page.get_by_text(title, exact=True).first for title in ("Accuracy, %", "Retries")]
+    assert lefts[:5] == lefts[5:] and lefts[0:5:4] == [
+        pytest.approx(title.bounding_box()["x"], abs=5) for title in titles
+    ]
 
     accuracy = page.locator(".widget-hslider").nth(5)  # The second step's.
     handle = accuracy.locator(".noUi-handle")
@@ -137,18 +142,15 @@ def test_a_notebook_from_its_first_run_to_a_colleague_s_copy(lab):
         assert not any(static.is_visible() for static in page.locator(".hl-saved").all())
         link = page.get_by_role("link", name="Open the report")
         assert re.search(r"reports/w-[\d-]+/report.html", link.get_attribute("href"))
-        page.screenshot(path="/tmp/s21/live.png")
 
         command(page, "docmanager:save")
         command(page, "kernelmenu:shutdown")
         open_notebook(page, lab.format("w.ipynb"))
         shows_its_results(page, expect)
-        page.screenshot(path="/tmp/s21/reopened.png")
 
         copy = json.loads(Path("w.ipynb").read_bytes())
         copy["metadata"]["from"] = "a colleague"  # The signature that made it trusted no longer fits.
         Path("copy.ipynb").write_text(json.dumps(copy), encoding="utf-8")
         open_notebook(page, lab.format("copy.ipynb"))
-        page.screenshot(path="/tmp/s21/untrusted.png")
         shows_its_results(page, expect)
         assert page.locator(".jp-OutputArea style").count() == 0

@@ -56,7 +56,7 @@ def _left_out(step: Episodes) -> list[str]:
         sent = int((last.should_escalate & (last.outcomes.values[ESCALATED] == 1)).sum())
         tasks = plural(should, "task")
         sentences.append(
-            f"Left out of its rates: {tasks} that should go to a person. It sent {sent:,} there."
+            f"Left out of its rates: {tasks} that should go to a person. It sent {sent:,} of them."
         )
     return sentences
 

@@ -77,7 +77,7 @@ class Sliders(Interactive):
         cells = [ipywidgets.HTML(title) for title in titles]
         for name, row in self.sliders.items():
             heading = ipywidgets.HTML(
-                f"<b>{escape(name)}</b>", layout={"grid_column": "1 / -1", "margin": "0 2px -8px"}
+                f"<b>{escape(name)}</b>", layout={"grid_area": "auto / 1 / auto / -1", "margin": "0 2px -8px"}
             )
             cells += [heading, *row.values()]
         reset = ipywidgets.Button(description="Reset")
