@@ -27,8 +27,8 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-docs: .venv/installed-dev $(NOTEBOOKS)  ## The manual as a site, in docs/_build
-	$(BIN)/sphinx-build --quiet --fail-on-warning docs docs/_build
+docs: .venv/installed-dev $(NOTEBOOKS)  ## The manual as a site, in docs/_build/html
+	$(BIN)/sphinx-build --quiet --fail-on-warning docs docs/_build/html
 
 docs/notebooks/%/notebook.ipynb: notebooks/%.ipynb .venv/installed-dev $(shell find harnesslab -name '*.py')
 	rm -rf $(@D)

@@ -37,7 +37,7 @@ class Size(NamedTuple):
     cases: int = 200
     repeats: int = 3
     variants: int = 3
-    rows: str = ""
+    rows: str = "^(?!followed)"
     """A pattern for the rows that run at this size."""
 
 
@@ -57,6 +57,9 @@ SIZES = {
     "cases": Size(cases=2000),
     "steps": Size(steps=30),
     "variants": Size(variants=20, rows="contest|cheapest|side_by_side|health"),
+    "followed": Size(rows="^followed"),
+    "followed-cases": Size(cases=2000, rows="^followed"),
+    "followed-steps": Size(steps=30, rows="^followed"),
     "million": Size(cases=182_500, repeats=1, variants=1, rows="^report: html$"),
 }
 TARGETS = {
@@ -82,6 +85,7 @@ def simulated(steps: int, cases: int, repeats: int = 1, *, seed: int = 0, whole:
             rows = {"step": f"s{step}", "case": case, "repeat": repeat + 1, "attempt": attempt}
             rows |= {"correct": right, "check_passed": passed, "cost": rng.gamma(4, 0.001, len(case))}
             rows |= {"output": np.where(right, "yes", "no"), "tags": np.where(case % 4, "short", "long")}
+            rows |= {"seconds": rng.lognormal(size=len(case)), "check_score": rng.normal(2 * right)}
             frames.append(pd.DataFrame(rows))
             waiting = waiting[~passed]
         if whole:
@@ -89,10 +93,23 @@ def simulated(steps: int, cases: int, repeats: int = 1, *, seed: int = 0, whole:
     return hl.read_attempts(pd.concat(frames).assign(mode="end_to_end" if whole else "isolated"))
 
 
+def followed(steps: int, cases: int, repeats: int) -> hl.Attempts:
+    """The steps alone, whole tasks and patched reruns, from a simulated model."""
+    names = [f"s{step}" for step in range(steps)]
+    pipeline = hl.Pipeline(
+        hl.Step(name, hl.Prompt(f"{{{earlier}}}"))
+        for earlier, name in zip(["n", *names], names, strict=False)
+    )
+    golden = [hl.Case(str(n), {"n": n}, dict.fromkeys(names, f"label{n % 5}")) for n in range(cases)]
+    model = hl.testing.SimulatedModel(0.7 ** (1 / steps))
+    return hl.measure(pipeline, golden, model=model, repeats=repeats, progress=False)
+
+
 class Tables(NamedTuple):
     variants: dict[str, hl.Attempts]
     whole: hl.Attempts | None
     golden: list[hl.Case]
+    followed: hl.Attempts | None = None
 
     @classmethod
     def of(cls, size: Size) -> Tables:
@@ -101,7 +118,12 @@ class Tables(NamedTuple):
         if size.variants == 1:
             return cls(variants, None, [])
         golden = [hl.Case(str(n), {"text": f"text {n}"}, f"answer {n}") for n in range(size.cases)]
-        return cls(variants, simulated(*shape, seed=size.variants, whole=True), golden)
+        return cls(
+            variants,
+            simulated(*shape, seed=size.variants, whole=True),
+            golden,
+            followed(*shape) if size.rows == "^followed" else None,
+        )
 
     @property
     def attempts(self) -> hl.Attempts:
@@ -116,6 +138,10 @@ class Tables(NamedTuple):
     def whole_task(self) -> hl.Task:
         assert self.whole
         return hl.compose(self.whole)
+
+    def followed_task(self) -> hl.Task:
+        assert self.followed
+        return hl.compose(self.followed)
 
     def assumed(self) -> hl.Task:
         step = hl.Assumed(0.9, recall=0.8, retries=1, cost=0.004)
@@ -195,6 +221,24 @@ FEATURES: dict[str, tuple[Callable[[Tables], object], tuple[str, ...]]] = {
     "report": (lambda tables: hl.report(tables.task(), "report.html", target=0.9), ("html",)),
     "report for Word": (lambda tables: hl.report(tables.task(), "report.docx", target=0.9), ("docx",)),
     "report with all sections": (full_report, ("html",)),
+    "followed task": (Tables.followed_task, (*PLOTTED, "to_dict")),
+    "followed rank_fixes": (lambda tables: tables.followed_task().rank_fixes(), ("print",)),
+    "followed explore": (lambda tables: tables.followed_task().explore(), ("widget",)),
+    "followed report": (
+        lambda tables: hl.report(tables.followed_task(), "report.html", silent_cost=40, escalation_cost=2),
+        ("html",),
+    ),
+    "followed mistakes": (lambda tables: tables.followed_task()["s1"].mistakes, ("print",)),
+    "followed confusion": (lambda tables: tables.followed_task()["s1"].confusion, ("print",)),
+    "latency": (lambda tables: tables.whole_task().latency, ("print",)),
+    "compare by money": (
+        lambda tables: hl.compare(tables.attempts, tables.variants["v1"], silent_cost=40, escalation_cost=2),
+        ("print",),
+    ),
+    "threshold": (
+        lambda tables: hl.checks.threshold(tables.attempts, step="s1", max_silent=0.05),
+        ("print", "plot"),
+    ),
 }
 COMMANDS = {
     "command: analyze": "analyze v0.csv",
@@ -284,7 +328,7 @@ def compare_size(size_name: str, rows: list[str], other: Path | None, usual: dic
         measure_other = stack.enter_context(measurer(other, size_name)) if other else None
         for row in rows:
             ours = measure(row)
-            if size_name == "usual":
+            if size_name in ("usual", "followed"):
                 usual[row] = ours
             growth = f"{ours.seconds / usual[row].seconds:.1f}" if row in usual else ""
             line = f"{row:38}{ours.seconds:8.2f}{ours.megabytes:7,.0f}{growth:>8}"

@@ -7,6 +7,7 @@ from pathlib import Path
 from pygments.lexers.special import TextLexer
 
 HERE = Path(__file__).parent
+MANUAL = "".join(page.read_text("utf-8") for page in HERE.glob("reference/*.md"))
 
 project = html_title = "harnesslab"
 extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "sphinx_copybutton"]
@@ -17,7 +18,7 @@ myst_heading_anchors = 3
 nb_execution_mode, nb_merge_streams, nb_output_stderr = "off", True, "remove"
 default_role = "code"
 autodoc_typehints, autodoc_preserve_defaults, autodoc_member_order = "none", True, "bysource"
-napoleon_use_ivar = True
+napoleon_use_ivar, napoleon_use_param = True, False
 toc_object_entries_show_parents = "hide"
 
 
@@ -34,6 +35,11 @@ def add_contents(app, name, source):
     ]
     for title, names in pages.items():
         source[0] += "\n".join(["", "```{toctree}", ":hidden:", f":caption: {title}", *names, "```", ""])
+
+
+def skip_internals(app, kind, name, member, skip, options):
+    """A class's method is public if the manual names it."""
+    return (kind == "class" and not re.search(rf"[`.]{re.escape(name)}[`(]", MANUAL)) or None
 
 
 def link_outside(app, name, source):
@@ -53,4 +59,5 @@ def setup(app):
     app.add_lexer("csv", TextLexer)
     app.connect("source-read", add_contents)
     app.connect("source-read", link_outside)
+    app.connect("autodoc-skip-member", skip_internals)
     app.connect("build-finished", copy_reports)

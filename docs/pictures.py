@@ -19,7 +19,8 @@ from harnesslab.lab.starter import write_starter
 
 DOCS = Path(__file__).resolve().parent
 BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\n!\[[^\]]*\]\(([^)]+)\))?", re.MULTILINE | re.DOTALL)
-PLAIN = "body { font: 14px sans-serif; margin: 0; padding: 12px } .dataframe, .dataframe * { border: 0; padding: 4px 12px }"
+PLAIN = "body { font: 14px sans-serif; margin: 0; padding: 12px }"
+PLAIN += ".dataframe, .dataframe * { border: 0; padding: 4px 12px }"
 
 
 def last_value(code, names):

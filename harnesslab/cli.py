@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-import harnesslab as hl
 from harnesslab.data.disk import expanded
 from harnesslab.errors import InputError, RunStopped
 
@@ -63,7 +62,7 @@ class _Commands(click.Group):
             ctx.exit(CRASHED)
 
 
-@click.group(cls=_Commands)
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="harnesslab-reliability")
 def main() -> None:
     """Measure the steps of an LLM pipeline, and predict how often the whole task succeeds."""
@@ -195,9 +194,12 @@ def _task(
     results: tuple[str, ...],
     **log: Any,
 ) -> "Task":
-    from harnesslab.lab import folders
+    from harnesslab.analysis.compose import compose
+    from harnesslab.files.attempts_file import read_attempts
 
     if (file / "run.json").exists() or (file / "attempts.csv").exists():
+        from harnesslab.lab import folders
+
         if not (column or separate_cases or variant or mix or results or any(log.values())):
             return folders.task_of(file)
         file /= "attempts.csv"
@@ -208,8 +210,8 @@ def _task(
         shares = {tag: float(share) for tag, share in (pair.rsplit("=", 1) for pair in mix)}
     except ValueError:
         raise InputError("--mix takes TAG=SHARE, such as --mix hard=0.1.") from None
-    attempts = hl.read_attempts(file, columns={ours: theirs for ours, _, theirs in pairs}, **log)
-    return hl.compose(
+    attempts = read_attempts(file, columns={ours: theirs for ours, _, theirs in pairs}, **log)
+    return compose(
         attempts,
         results=results or None,
         shared_cases=False if separate_cases else None,
@@ -260,11 +262,14 @@ def report(
     **source: Any,
 ) -> None:
     """Write the report for the attempts in FILE."""
+    from harnesslab.analysis.compare.validate import validate
+    from harnesslab.analysis.report import write
+
     if out.resolve() in [path.resolve() for path in (file, baseline, whole) if path]:
         raise InputError(f"{out}: the report would overwrite the attempts.")
     task = _task(file, **source)
     whole_source = source | {"mode": "end_to_end"} if source["mode"] else source
-    written = hl.report(
+    written = write.report(
         task,
         out,
         target=target,
@@ -274,7 +279,7 @@ def report(
         silent_cost=silent_cost,
         escalation_cost=escalation_cost,
         baseline=_task(baseline, **source) if baseline else None,
-        validation=hl.validate(task, _task(whole, **whole_source)) if whole else None,
+        validation=validate(task, _task(whole, **whole_source)) if whole else None,
         case_text=not no_case_text,
     )
     click.echo(f"Report: {written}")
@@ -302,6 +307,7 @@ def gate(
     file: Path, baseline: Path | None, markdown: Path | None, no_case_text: bool, as_json: bool, **source: Any
 ) -> None:
     """Exit 0 if the attempts in FILE clear every bar, 1 if they miss one, and 3 if they cannot tell yet."""
+    from harnesslab.analysis.compare.gate import gate as gate_task
     from harnesslab.views.html import write_page
     from harnesslab.views.sheet import page
 
@@ -311,7 +317,7 @@ def gate(
         raise InputError(f"A gate needs a bar: {flags} or --baseline.")
     options = {name: source.pop(name) for name in GATE_OPTIONS}
     before = _task(baseline, **source) if baseline else None
-    result = hl.testing.gate(_task(file, **source), baseline=before, **bars, **options)
+    result = gate_task(_task(file, **source), baseline=before, **bars, **options)
     if markdown:
         write_page(markdown, result.markdown(case_text=not no_case_text), MARKDOWN_SUFFIXES)
     sheet = result.describe(case_text=not no_case_text)

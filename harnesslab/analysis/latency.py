@@ -13,21 +13,27 @@ from harnesslab.stats.quantiles import change_in, quantile_of
 from harnesslab.views.formats import full
 
 PERCENTILES = {"p50": 0.5, "p95": 0.95}
+NOTICEABLE = 0.05
+"""A smaller difference in seconds is not remarked on."""
+_COLUMNS = ("seconds", "task_seconds", "excess_seconds")
 
 
-def _times(tasks: WholeTasks) -> tuple[Array, Mask]:
-    """Each task's seconds, and whether they are all known. Where they are not, it took at least so long."""
+def _times(tasks: WholeTasks) -> tuple[Array, Array, Mask]:
+    """Each task's seconds; the least that they can be; and whether they are also the most."""
     count = len(tasks.case)
-    summed, stated, is_known = np.zeros(count), np.full(count, np.nan), np.ones(count, bool)
+    summed, excess = np.zeros((2, count))
+    stated, is_known = np.full(count, np.nan), np.ones(count, bool)
     for step in tasks.measured:
         of_episode = tasks.tasks_of(step.outcomes)
         task = of_episode[step.episode]
-        seconds, whole = (step.column(name).to_numpy(float) for name in ("seconds", "task_seconds"))
+        seconds, whole, over = (step.column(name).to_numpy(float) for name in _COLUMNS)
         summed += np.bincount(task, np.nan_to_num(seconds), count)
+        excess += np.bincount(task, np.nan_to_num(over), count)
         np.fmax.at(stated, task, whole)
         is_known[task[np.isnan(seconds) & ~step.attempts.skipped]] = False
         is_known[of_episode[is_lost(step)]] = False
-    return np.where(np.isnan(stated), summed, stated), is_known | ~np.isnan(stated)
+    seconds = np.where(np.isnan(stated), summed, stated)
+    return seconds, np.maximum(seconds - excess, 0), is_known | ~np.isnan(stated)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -40,34 +46,33 @@ class Latency:
         Half of the tasks, and 95% of them, take at most this long. With under 72 cases, `p95.high` is
         infinite.
     untimed
-        The tasks that lack a time or broke off. The values leave them out, and the limits allow for them.
+        The tasks that lack a time or broke off. They took at least as long as is known.
+    may_be_inflated
+        Whether much of the time may be due to the measurement. The lower limits allow for that.
     """
 
     p50: Estimate
     p95: Estimate
     untimed: int = 0
+    may_be_inflated: bool = False
 
     @classmethod
     def of(cls, tasks: WholeTasks) -> "Latency | None":
-        seconds, is_known = _times(tasks)
+        seconds, least, is_known = _times(tasks)
         if not is_known.any():
             return None
 
         def at_most(limit: float) -> Estimate:
-            return tasks.share(np.where(seconds > limit, 0.0, np.where(is_known, 1.0, np.nan)))
+            is_within, is_settled = seconds <= limit, is_known | (seconds > limit)
+            limits = tasks.share(np.where(least > limit, 0.0, np.where(is_within & is_known, 1.0, np.nan)))
+            value = float(np.average(is_within[is_settled], weights=tasks.tasks.weights[is_settled]))
+            return Estimate(value, lambda: (limits.low, limits.high))
 
-        def timed_at_most(limit: float) -> Estimate:
-            if is_known.all():
-                return at_most(limit)
-            weights, bounded = tasks.tasks.weights[is_known], at_most(limit)
-            value = float(np.average(seconds[is_known] <= limit, weights=weights))
-            return Estimate(value, lambda: (bounded.low, bounded.high))
-
-        p50, p95 = (
-            quantile_of(seconds, share, timed_at_most, tasks.precision.level)
-            for share in PERCENTILES.values()
-        )
-        return cls(p50, p95, int((~is_known).sum()))
+        values, level = np.concatenate([seconds, least]), tasks.precision.level
+        p50, p95 = (quantile_of(values, share, at_most, level) for share in PERCENTILES.values())
+        as_timed, at_least = np.quantile([seconds, least], list(PERCENTILES.values()), axis=1).T
+        is_inflated = (as_timed - at_least > np.maximum(NOTICEABLE, as_timed / 4)).any()
+        return cls(p50, p95, int((~is_known).sum()), bool(is_inflated))
 
     def since(self, before: "Latency") -> "Latency":
         """The change in each percentile."""

@@ -160,10 +160,10 @@ class Task(Displayed, Reliability):
             lines[-1] += ", without need"
         lines += [*mistakes.bracket(self), *wording.workload(self), wording.spending(self, 1000)]
         lines += [*wording.timing(self), *wording.pointers(self)]
-        for sheet in self.following():
-            lines += ["", *sheet.lines()]
         for step in self.steps:
             lines += ["", *step.rate_lines()]
+        for sheet in self.following():
+            lines += ["", *sheet.lines()]
         if self.by_tag.tags:
             lines += ["", *self.by_tag.table().row_lines()]
         return [*lines, "", *(f"- {note}" for note in wording.assumptions(self))]

@@ -8,7 +8,8 @@ import numpy as np
 from harnesslab.analysis.origins import is_logged
 from harnesslab.analysis.threshold_choice import Goal, ThresholdChoice
 from harnesslab.data.attempts import PATCHED, Attempts
-from harnesslab.errors import InputError, require_amount, require_known, require_share
+from harnesslab.errors import InputError, require_known, require_share
+from harnesslab.stats.costs import Costs
 from harnesslab.stats.cuts import Cuts
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.rows import Table
@@ -31,7 +32,7 @@ def threshold(
     attempts
         Of several modes, the steps alone are used. For whole tasks, give `attempts.only("end_to_end")`.
     max_silent
-        The most that may be accepted and wrong, as a share of all the step's first attempts. The laxest
+        The most that may be accepted and wrong, as a share of all the step's first attempts. The lowest
         threshold that shows this is chosen, or infinity if there is none. Retries are not covered.
     silent_cost, escalation_cost
         Dollars for each. The cheapest threshold is chosen, among those that meet `max_silent` if it is given.
@@ -71,15 +72,10 @@ def _goal(
         require_share("max_silent", max_silent)
         if not 0 < max_silent < 1:
             raise InputError(f"max_silent must be above 0 and below 1, such as 0.05, not {max_silent!r}.")
-    if silent_cost is None and escalation_cost is None:
-        if max_silent is None:
-            raise InputError("Give max_silent, such as 0.05, or silent_cost and escalation_cost.")
-        return Goal(max_silent, None, level)
-    if silent_cost is None or escalation_cost is None:
-        raise InputError("Give both silent_cost and escalation_cost.")
-    require_amount("silent_cost", silent_cost)
-    require_amount("escalation_cost", escalation_cost)
-    return Goal(max_silent, (float(silent_cost), float(escalation_cost)), level)
+    costs = Costs.of(silent_cost, escalation_cost)
+    if costs is None and max_silent is None:
+        raise InputError("Give max_silent, such as 0.05, or silent_cost and escalation_cost.")
+    return Goal(max_silent, (costs.silent, costs.escalation) if costs else None, level)
 
 
 def _cuts(attempts: Attempts, step: str | None, variant: str | None) -> Cuts:

@@ -150,7 +150,9 @@ def on_costs(costs: Costs | None, *, is_cost_known: bool) -> list[str]:
     if costs is None:
         return []
     calls = (
-        "and the model calls" if is_cost_known else "and leaves out the model calls, whose cost is not known"
+        "and the model calls"
+        if is_cost_known and costs.call != 0
+        else "and leaves out the model calls, whose cost is not known"
     )
     return [
         f"The total cost counts {dollars(costs.silent)} for a silently wrong task, "
@@ -163,9 +165,26 @@ def timing(task: Reliability) -> list[str]:
         return []
     p50, p95 = full(latency.p50), full(latency.p95)
     untimed = (
-        f"The ranges allow for {plural(latency.untimed, 'task')} with no time." if latency.untimed else ""
+        f"The ranges allow for {plural(latency.untimed, 'task')} that broke off or had no time."
+        if latency.untimed
+        else ""
     )
-    return [joined(f"Latency: half of the tasks finish within {p50}, and 95% within {p95}.", untimed)]
+    return [
+        joined(
+            f"Latency: half of the tasks finish within {p50}, and 95% within {p95}.",
+            untimed,
+            *on_inflation(task),
+        )
+    ]
+
+
+def on_inflation(*tasks: Reliability) -> list[str]:
+    if not any(task.shown_latency and task.shown_latency.may_be_inflated for task in tasks):
+        return []
+    return [
+        "These times may be too long, since cases shared the processor or parallel calls were replayed. To "
+        "settle it, measure with concurrency=1 and fresh=True."
+    ]
 
 
 def weakest(task: Reliability) -> str:
@@ -243,9 +262,13 @@ def _what_if_notes(step: ChangedStep) -> Iterable[str]:
         yield "rejected attempts with no grade may be right or wrong"
 
 
-def _table_notes(attempts: Attempts) -> Iterable[str]:
+def _table_notes(attempts: Attempts, *, with_imported: bool) -> Iterable[str]:
     frame = attempts.frame
-    yield from frame["note"].dropna().unique()
+    is_own = frame["setup"].notna().any()  # Otherwise the column may hold somebody's comments on the cases.
+    if with_imported or is_own:
+        yield from frame["note"].dropna().unique()
+    elif frame["note"].notna().any():
+        yield "The table has notes, which are left out."
     if attempts.partial:
         yield "The run is partial: it reached its spending limit. The finished cases are a random sample."
     if frame["sequential"].any():
@@ -282,7 +305,7 @@ def notes(task: Reliability, *, with_tags: bool = True) -> list[str]:
         shares = ", ".join(f"{100 * share:g}% {tag}" for tag, share in task.mix.items())
         named = f": {shares}" if with_tags else ""
         mix = [f"Cases are weighted to production's mix{named}. The counts shown are unweighted."]
-    table = _table_notes(task.attempts) if task.attempts else ()
+    table = _table_notes(task.attempts, with_imported=with_tags) if task.attempts else ()
     return [*what_ifs, *task.reading_notes, *mix, *(task.base or task).design.notes, *table]
 
 

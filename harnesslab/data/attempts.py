@@ -64,6 +64,7 @@ COLUMNS: dict[str, tuple[Callable[[Any], Any], str, Any]] = {
     "cost": (cells.as_number, "float64", None),
     "seconds": (cells.as_number, "float64", None),
     "task_seconds": (cells.as_number, "float64", None),
+    "excess_seconds": (cells.as_number, "float64", None),
     "model": (cells.as_name, "str", None),
     "replied_at": (cells.as_name, "str", None),
     "setup": (cells.as_written, "str", None),

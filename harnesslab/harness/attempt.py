@@ -44,6 +44,8 @@ class Attempt:
     flaw: str | None = None
     replies: list[Reply] = field(default_factory=list)
     seconds: float = 0.0
+    excess: float = 0.0
+    """The part of `seconds` that may be due to the measurement."""
     parts: Sequence["Attempt"] = ()
     """The attempt at each item, if the step fans out."""
     elements: int = 0
@@ -162,7 +164,7 @@ class Job:
             )
             attempt.score = verdict.score if isinstance(verdict, Scored) else None
             attempt.replies = [*meter.replies, *attempt.replies]
-            attempt.seconds += meter.seconds
+            attempt.seconds, attempt.excess = attempt.seconds + meter.seconds, attempt.excess + meter.excess
             if isinstance(verdict, str):
                 attempt.error = f"check crashed: {verdict}"
             elif isinstance(verdict, _Handoff):
@@ -204,7 +206,7 @@ class Job:
             if earlier and reasons:
                 earlier = replace(earlier, reason="; ".join(dict.fromkeys(reasons)))
             elif earlier and not earlier.rejected_by:  # Only the items that failed are done again.
-                return replace(earlier, replies=[], seconds=0.0, carried=earlier.heard)
+                return replace(earlier, replies=[], seconds=0.0, excess=0.0, carried=earlier.heard)
             position = slice(start, start + size) if size else start
             truth = self.truth
             if truth and isinstance(truth.expected, list) and len(truth.expected) == len(items):
@@ -310,7 +312,11 @@ class Job:
             _handed_off(attempt, said(error))
         except Exception as error:
             _raised(attempt, error)
-        attempt.replies, attempt.seconds = meters[-1].replies, meters[-1].seconds
+        attempt.replies, attempt.seconds, attempt.excess = (
+            meters[-1].replies,
+            meters[-1].seconds,
+            meters[-1].excess,
+        )
         for meter in reversed(meters[:-1]):  # What was not asked again was paid for all the same.
             asked = [reply.request for reply in attempt.replies]
             unrepeated = [reply for reply in meter.replies if reply.request not in asked]
@@ -357,4 +363,5 @@ def _merged(place: Place, runs: Sequence[Attempt], deciding: Sequence[Attempt]) 
     first = deciding[0] if deciding else Attempt(place)
     others = [reply for run in runs if run is not first for reply in run.replies]
     seconds = max((run.seconds for run in runs), default=0.0)
-    return replace(first, place=place, replies=[*others, *first.replies], seconds=seconds)
+    excess = seconds - max((run.seconds - run.excess for run in runs), default=0.0)
+    return replace(first, place=place, replies=[*others, *first.replies], seconds=seconds, excess=excess)

@@ -27,6 +27,7 @@ Messages = str | Sequence[Mapping[str, Any]]
 class Runtime(Protocol):
     """What the harness needs from whoever runs it."""
 
+    concurrency: int
     thread_slots: asyncio.Semaphore
     measuring: bool
     is_closed: bool
@@ -87,7 +88,8 @@ class Meter:
         self._was_cancelled = self._has_returned = False
         self._turns = {} if turns is None else turns
         self._timer: asyncio.Timeout | None = None
-        self._stopwatch, self.seconds = stopwatch or Stopwatch(), 0.0
+        self._stopwatch, self.seconds, self.excess = stopwatch or Stopwatch(), 0.0, 0.0
+        self._caller: asyncio.Task[Any] | None = None
 
     def ask(self, messages: Messages, **parameters: Any) -> str:
         """The model's reply to a text or a list of chat messages. For sync functions."""
@@ -111,6 +113,7 @@ class Meter:
 
     def hands_over(self, is_done: Callable[[], bool], *, is_daemon: bool = False) -> None:
         """Its function has started a thread or a job. Only observed code is waited for."""
+        self._stopwatch.is_parallel = True
 
     def end(self) -> None:
         """Its function has returned."""
@@ -147,6 +150,8 @@ class Meter:
         return asyncio.run_coroutine_threadsafe(self.call(request, model), self.loop).result()
 
     async def call_from_any_loop(self, request: Request, model: Model | None = None) -> Reply:
+        self._caller = self._caller or asyncio.current_task()
+        self._stopwatch.is_parallel |= self._caller is not asyncio.current_task()
         try:
             if asyncio.get_running_loop() is self.loop:
                 return await self.call(request, model)
@@ -196,16 +201,17 @@ class Meter:
         timer, watch = self._timer if self.runtime.measuring else None, self._stopwatch
         if timer and not timer.expired():
             timer.reschedule(None)
-        asked, began, took = watch.pause(), time.perf_counter(), 0.0
+        asked, began, took, was_reused = watch.pause(), time.perf_counter(), 0.0, False
         token = CURRENT.set(None)  # What the run itself sends is not captured again.
         try:
             reply = await self.runtime.reply(model, call)
             took = reply.seconds if reply.at else time.perf_counter() - began
+            was_reused = time.perf_counter() - began < took / 2
         except asyncio.CancelledError:
             self.replies.append(Reply("", "", request=call.request))  # It may be billed, at an unknown cost.
             raise
         finally:
-            watch.resume(asked + took)
+            watch.resume(asked, took, was_reused=was_reused)
             CURRENT.reset(token)
         if reply.text and not (reply.flaw or reply.tool_calls or _answer(call.request, reply)):
             reply = replace(reply, flaw="empty")
@@ -251,6 +257,7 @@ class Meter:
                 raise
         finally:
             self._timer, self.seconds = None, self._stopwatch.read()
+            self.excess = self._stopwatch.excess(is_shared=self.runtime.concurrency > 1)
             CURRENT.reset(token)
         if fault := self.failure:
             raise fault

@@ -128,7 +128,7 @@ def _with_labels(step: Step, prompt: Prompt, labels: list[str]) -> Iterator[Patc
 
 
 def candidates(step: Step, seen: ByCase) -> Iterator[Patch]:
-    """Each is suggested only where the step's first attempts show the fault that it mends."""
+    """Each is suggested only where the step's first attempts show the fault that it fixes."""
     if not isinstance(prompt := step.run, Prompt):
         return
     firsts = [each.episode.attempts[0] for each in seen.values() if not each.should_escalate]

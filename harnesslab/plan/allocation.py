@@ -220,5 +220,7 @@ def next_calls(task: Task, calls: int = 100, *, case_cost: float = 0.0) -> NextC
         for option, after in _options(sample, parts[n], noises[n], calls, case_cost, _missing(task, sample))
     ]
     if not options:
-        raise InputError(f"{calls:,} calls buy no case and no repeat here, or no model calls were metered.")
+        raise InputError(
+            f"{calls:,} calls pay for no case and no repeat here, or no model calls were metered."
+        )
     return NextCalls(task, calls, floor, sorted(options, key=lambda option: option.width))

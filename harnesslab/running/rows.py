@@ -70,6 +70,7 @@ def row_of(episode: Episode, attempt: Attempt) -> Row:
         "on_fail": step.on_fail if may_go_on else "escalate",
         "probe": attempt is episode.probe,
         "seconds": round(attempt.seconds, 6),
+        "excess_seconds": round(attempt.excess, 6),
         "repeated_calls": repeated_calls(replies, has_copies=step.votes > 1 or bool(attempt.parts)) or None,
         **_spending(attempt),
     }

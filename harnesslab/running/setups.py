@@ -51,6 +51,8 @@ def _golden_set(golden: object, cases: Sequence[Case]) -> GoldenSet:
 def _name(check: Any) -> str:
     """A check that a function made, such as `one_of`, goes by that function."""
     name = getattr(check, "__name__", "code")
+    if name == "<lambda>" and not check.__module__.startswith("harnesslab."):
+        return "code"
     return str(check.__qualname__.partition(".")[0] if name in ("check", "<lambda>") else name)
 
 

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
-from decimal import Decimal
 from functools import partial
 from typing import Literal, Protocol
 
@@ -51,7 +50,7 @@ def percent(share: float, decimals: int = 0) -> str:
     >>> percent(0.774), percent(0.9996), percent(0.0004), percent(1.0, 2)
     ('77%', '99.96%', '0.04%', '100%')
     """
-    if share in (0, 1):
+    if (share := round(share, 14)) in (0, 1):
         return f"{share:.0%}"
     while decimals < 12 and round(100 * share, decimals) in (0, 100):
         decimals += 1
@@ -78,7 +77,7 @@ def number(estimate: Estimated, value: float) -> str:
         case "calls":
             return f"{value:,.{min(3, _decimals(width, 0 if value % 1 == 0 else 2))}f}"
         case "seconds":
-            return f"{value:z,.{2 if 0.1 <= abs(value) < 10 else min(3, _decimals(abs(value), 0))}f} s"
+            return f"{value:z,.{sum(0 < abs(value) < size for size in (100, 10, 0.1))}f} s"
         case "dollars":
             if width >= 10:
                 return f"-${-value:,.0f}" if round(value) < 0 else f"${abs(value):,.0f}"
@@ -148,6 +147,13 @@ def _of_volume(share: float, volume: int, unit: float, sign: str) -> str:
     return f"{shown:{sign},.{max(0, -round(math.log10(unit)))}f}" if count else "0"
 
 
+def _unit_of(estimate: Estimated, volume: int) -> float:
+    """The power of ten that suits its range."""
+    width = (estimate.high - estimate.low) * volume
+    size = width if width > 1e-9 else 30 * min(1, abs(estimate.low * volume) or 1)
+    return float(10.0 ** math.floor(math.log10(size / (10 if size >= 10 else 3))))
+
+
 def tallied(estimate: Estimated, volume: int) -> Tally:
     """The lower limit, the value and the upper limit in `volume` tasks, rounded to suit the range.
 
@@ -159,10 +165,8 @@ def tallied(estimate: Estimated, volume: int) -> Tally:
     >>> tallied(Estimate.exact(0.9996), 1000)
     ('999.6', '999.6', '999.6')
     """
-    width = (estimate.high - estimate.low) * volume
-    size = width if width > 1e-9 else 30 * min(1, abs(estimate.low * volume) or 1)
-    unit = 10.0 ** math.floor(math.log10(size / (10 if size >= 10 else 3)))
-    count = partial(_of_volume, volume=volume, unit=unit, sign="+" if estimate.unit == "difference" else "")
+    sign = "+" if estimate.unit == "difference" else ""
+    count = partial(_of_volume, volume=volume, unit=_unit_of(estimate, volume), sign=sign)
     return (
         count(estimate.low),
         None if estimate.value is None else count(estimate.value),
@@ -170,36 +174,54 @@ def tallied(estimate: Estimated, volume: int) -> Tally:
     )
 
 
-def adding_up(shares: Mapping[str, Estimated], volume: int, beside: str | None = "0") -> dict[str, Tally]:
-    """The parts of a whole as counts. The largest takes up all rounding, also that of a count `beside`.
+def _apportioned(shares: Mapping[str, Estimated], volume: int, total: float, unit: float) -> dict[str, Tally]:
+    """Whole units that add up to `total`. Those that are left over go to the largest remainders."""
+    exact = {name: round((share.value or 0) * volume / unit, 7) for name, share in shares.items()}
+    units = {name: math.floor(amount) for name, amount in exact.items()}
+    by_remainder = sorted(exact, key=lambda name: units[name] - exact[name])
+    for name in by_remainder[: max(round(total / unit) - sum(units.values()), 0)]:
+        units[name] += 1
+    decimals, counts = max(0, -round(math.log10(unit))), dict[str, Tally]()
+    for name, share in shares.items():
+        (low, _, high), count = (
+            tallied(share, volume),
+            f"{units[name] * unit:,.{decimals}f}" if units[name] else "0",
+        )
+        limits = (
+            (min(low, count, key=_amount), max(high, count, key=_amount)) if low != high else (count, count)
+        )
+        counts[name] = limits[0], count, limits[1]
+    return counts
 
-    Examples
-    --------
-    >>> from harnesslab import Estimate
-    >>> shares = {"a": 0.456, "b": 0.277, "c": 0.267}
-    >>> parts = {name: Estimate(share, lambda: (0.1, 0.6)) for name, share in shares.items()}
-    >>> [value for _, value, _ in adding_up(parts, 1000).values()]
-    ['450', '280', '270']
-    """
-    counts = {name: tallied(share, volume) for name, share in shares.items()}
-    values = {name: value for name, (_, value, _) in counts.items() if value is not None}
-    if beside is None or not values or len(values) < len(counts):
-        return counts
 
-    def amount(count: str) -> Decimal:
-        return Decimal(count.replace(",", ""))
+def _amount(count: str) -> float:
+    return float(count.replace(",", ""))
 
-    largest = max(values, key=lambda name: amount(values[name]))
-    rest = volume - amount(beside) - sum(amount(count) for name, count in values.items() if name != largest)
-    (low, _, high), count = counts[largest], f"{rest.normalize():,f}"
-    if low == high:
-        return counts | {largest: (count, count, count)}
-    return counts | {largest: (min(low, count, key=amount), count, max(high, count, key=amount))}
+
+def _common_unit(task: ThreeOutcomes, volume: int) -> float:
+    """The coarsest of their units that divides the volume, and leaves two for an outcome that occurs."""
+    shares: list[Estimated] = [getattr(task, name) for name in OUTCOME_NAMES]
+    unit = max(_unit_of(share, volume) for share in shares)
+    least = min((share.value * volume for share in shares if share.value), default=volume)
+    while unit > 1e-12 and (1 != round(least / unit, 7) < 2 or (unit > 1 and volume % unit)):
+        unit /= 10
+    return unit
 
 
 def tallies(task: ThreeOutcomes, volume: int) -> dict[str, Tally]:
-    """The three outcomes in `volume` tasks."""
-    return adding_up({name: getattr(task, name) for name in OUTCOME_NAMES}, volume)
+    """The three outcomes in `volume` tasks, which add up to it."""
+    shares: dict[str, Estimated] = {name: getattr(task, name) for name in OUTCOME_NAMES}
+    if any(share.value is None for share in shares.values()):
+        return {name: tallied(share, volume) for name, share in shares.items()}
+    return _apportioned(shares, volume, volume, _common_unit(task, volume))
+
+
+def losses(task: ThreeOutcomes, lost: Mapping[str, Estimated], volume: int) -> dict[str, Tally]:
+    """The parts of its failures, which add up with its correct tasks."""
+    correct = tallies(task, volume)["correct"][1]
+    if correct is None or any(share.value is None for share in (task.silent_wrong, *lost.values())):
+        return {name: tallied(share, volume) for name, share in lost.items()}
+    return _apportioned(lost, volume, volume - _amount(correct), _common_unit(task, volume))
 
 
 def p_value(p: float) -> str:

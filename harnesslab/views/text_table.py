@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from harnesslab.views.formats import printable
 
-WIDTH, NARROWEST, GAP = 110, 12, 2
+WIDTH, NARROWEST, GAP = 110, 16, 2
 Lines = Sequence[str]
 
 

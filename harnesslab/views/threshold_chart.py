@@ -20,7 +20,7 @@ class Point(NamedTuple):
 def trade_off(
     points: Sequence[Point], chosen: Point, threshold: float, cap: float | None, level: str, caption: str
 ) -> charts.Chart:
-    """The points go from the laxest threshold to the strictest."""
+    """The points go from the lowest threshold to the strictest."""
     figure, axes = charts.blank_chart()
     escalated, silent, most = map(percents, zip(*points, strict=True))
     axes.plot(escalated, silent, color=BLUE, drawstyle="steps-post", label="on these cases")

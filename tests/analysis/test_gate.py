@@ -152,7 +152,7 @@ def test_no_crash_exits_as_a_missed_gate(monkeypatch, error, code):
         raise error
 
     hl.write_attempts(scored(100, 100), "a.csv")
-    monkeypatch.setattr(hl.testing, "gate", crash)
+    monkeypatch.setattr("harnesslab.analysis.compare.gate.gate", crash)
     assert command("gate", "a.csv", "--min-correct", 0.9).exit_code == code
 
 

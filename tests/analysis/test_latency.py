@@ -4,6 +4,7 @@ import asyncio
 import json
 import math
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -156,3 +157,34 @@ def test_a_slower_tail_is_seen_everywhere():
         for name in ("before.csv", "after.csv")
     ]
     assert codes == [0, 1]
+
+
+def test_logged_timeouts_took_at_least_their_time():
+    rows = [(n, True, None, 1.0) for n in range(160)] + [(n, None, "timeout", 60.0) for n in range(160, 200)]
+    task = hl.compose(table(*rows, columns="case correct error seconds"))
+    assert task.latency.p95.value == 60 and hl.testing.gate(task, max_p95=5).status == "missed"
+
+
+@pytest.mark.parametrize(("concurrency", "status"), [(1, "missed"), (8, "undecided")])
+def test_time_that_may_have_gone_to_other_cases_fails_no_gate(monkeypatch, concurrency, status):
+    now = [0]
+    for clock in ("perf_counter", "process_time"):
+        monkeypatch.setattr(stopwatch, clock, lambda: now[0])
+
+    def compute(inputs):
+        now[0] += 1
+        return "x"
+
+    cases = [hl.Case(n, {"n": n}, "x") for n in range(10)]
+    result = hl.testing.gate(measure(hl.Step("s", compute), cases, concurrency=concurrency), max_p95=0.5)
+    assert result.status == status and ("concurrency=1" in str(result)) == (concurrency > 1)
+
+
+def test_replayed_parallel_calls_may_have_overlapped():
+    def ask_in_threads(inputs, context):
+        with ThreadPoolExecutor(1) as pool:
+            return "".join(pool.map(context.model.ask, "abc"))
+
+    cases = [hl.Case(n, {"n": n}, "xxx") for n in range(10)]
+    latency = hl.compose(measure(hl.Step("s", ask_in_threads), cases, model=Slow())).latency
+    assert latency.may_be_inflated and 10 <= latency.p50.low < 20 < latency.p50.value

@@ -101,3 +101,25 @@ def test_a_rerun_of_the_same_pipeline_is_seldom_red_and_says_what_it_could_have_
     assert sum(not result for result in results) <= 3
     undecided = next(result for result in results if result.status == "undecided")
     assert f"a fall of up to {-100 * undecided.change.correct.low:.0f} points could" in undecided.markdown()
+
+
+def test_a_call_with_no_price_never_makes_a_variant_seem_cheaper():
+    better, best = (np.arange(400) >= wrong for wrong in (20, 0))
+    unpriced = outcomes(better, [True] * 400, cost=6).frame
+    unpriced.loc[0, "cost"] = None
+    variants = {
+        "now": UNCHECKED,
+        "unpriced": hl.Attempts(unpriced),
+        "big": outcomes(best, [True] * 400, cost=6),
+    }
+    contest = hl.compare(variants, **CHEAP_PEOPLE)
+    assert (contest.best, contest["big"].saving.value) == ("big", pytest.approx(10))
+    assert not hl.testing.gate(variants["unpriced"], baseline=UNCHECKED, allow_undecided=True, **CHEAP_PEOPLE)
+
+
+def test_an_outage_is_not_allowed_as_undecided():
+    rows = [(0, True, None), *((n, None, "HTTP 500") for n in range(1, 50))]
+    result = hl.testing.gate(
+        table(*rows, columns="case correct error"), min_correct=0.9, allow_undecided=True
+    )
+    assert (result.status, result.exit_code) == ("undecided", 3)

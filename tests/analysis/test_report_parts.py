@@ -2,6 +2,7 @@
 
 import html
 import re
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -75,10 +76,11 @@ def test_branches_lie_side_by_side_and_the_losses_add_up(mode):
 def test_counts_add_up_and_lie_in_their_ranges(parts, volume):
     shares = [part / sum(parts) for part in parts]
     estimates = {str(n): Estimate(p, lambda p=p: (0.7 * p, 0.1 + 0.9 * p)) for n, p in enumerate(shares)}
+    task = SimpleNamespace(**dict(zip(formats.OUTCOME_NAMES, estimates.values(), strict=True)))
     counts = [
-        [float(text.replace(",", "")) for text in tally]
-        for tally in formats.adding_up(estimates, volume).values()
+        [float(text.replace(",", "")) for text in tally] for tally in formats.tallies(task, volume).values()
     ]
+    assert [value for _, value, _ in counts] == pytest.approx([share * volume for share in shares], rel=0.5)
     assert sum(value for _, value, _ in counts) == pytest.approx(volume)
     assert all(0 <= low <= value <= high for low, value, high in counts)
 
@@ -151,3 +153,35 @@ def test_the_invoices_fit_one_printed_page_and_each_figure_has_one_name():
         assert not re.search("silent error|escalat", page.inner_text("body"))
         page.add_style_tag(content="section:not(#part-1) { display: none }")
         assert len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) == 1
+
+
+def test_assumed_branches_lie_side_by_side_and_no_loss_takes_up_the_others_rounding():
+    steps = [
+        hl.Assumed(0.9, name="a"),
+        *(hl.Assumed(0.99, reached=share, name=f"b{share}") for share in (0.3, 0.7)),
+    ]
+    page = page_of(hl.compose(steps), volume=200)
+    assert "<b>20 lost here" in page and page.count("stage branches") == 1
+
+
+def test_a_rejection_that_a_cascade_takes_over_sends_nobody_to_a_person():
+    rows = [("small", n, n > 5, n > 5) for n in range(10)] + [("large", n, True, True) for n in range(6)]
+    rows = [(*row, "end_to_end") for row in sorted(rows, key=lambda row: row[1])]
+    page = page_of(hl.compose(table(*rows, columns="step case correct check_passed mode")))
+    assert "6 of 10 cases. Their tasks ended: 6 correct." in page and "100.0000" not in page
+
+
+def test_tasks_that_needed_a_person_are_a_group_on_whichever_branch_they_ended():
+    steps = [hl.Step("route", route), branch("refund", "refund", ()), branch("answer", "question", ())]
+    cases = [hl.Case(n, {"n": n}, {"route": "refund", "*": hl.ESCALATE}) for n in (1, 3, 5)]
+    cases += [
+        hl.Case(0, {"n": 0}, {"route": "question", "answer": True}),
+        hl.Case(7, {"n": 7}, {"route": "refund", "refund": True}),
+    ]
+    page = page_of(hl.compose(measure(hl.Pipeline(steps), cases)))
+    assert re.search(r"refund: answered, but should have been sent to a person</h3>\s*<p>3 of", page)
+
+
+def test_a_log_s_notes_leave_with_the_cases_texts():
+    task = hl.compose(table(("a", True, "Mrs Secret called"), columns="case correct note"))
+    assert "Secret" in page_of(task) and "Secret" not in page_of(task, case_text=False)

@@ -13,7 +13,7 @@ import pandas as pd
 from harnesslab.analysis import wording
 from harnesslab.analysis.compare import kinds, pairs
 from harnesslab.analysis.compare.variants import like_for_like, on_cases, only_step
-from harnesslab.analysis.latency import PERCENTILES, Latency
+from harnesslab.analysis.latency import NOTICEABLE, PERCENTILES, Latency
 from harnesslab.analysis.steps.assumed import Assumed
 from harnesslab.analysis.task import SCHEMA, Task
 from harnesslab.data.cases import TUNE
@@ -26,8 +26,6 @@ from harnesslab.views.formats import QUANTITY_NAMES, full, joined, listed, p_val
 from harnesslab.views.sheet import Cell, Displayed, Sheet
 
 _CONCLUSIONS: dict[Conclusion, str] = {"better": "Better", "worse": "Worse", "cannot_tell": "Cannot tell yet"}
-NOTICEABLE = 0.05
-"""A smaller change in latency, in seconds, is not remarked on."""
 
 
 def _on_common_cases(before: Task, after: Task) -> tuple[Task, Task]:
@@ -60,7 +58,7 @@ def _are_alike(first: Task, second: Task) -> bool:
 
     if first is second or making(first) != making(second) or not (first.attempts and second.attempts):
         return first is second
-    varying = ["reused", "seconds", "task_seconds", "setup"]
+    varying = ["reused", "seconds", "task_seconds", "excess_seconds", "setup"]
     return first.attempts.frame.drop(columns=varying).equals(second.attempts.frame.drop(columns=varying))
 
 
@@ -121,10 +119,16 @@ class Comparison(Displayed, Difference):
         if not (before and after and self.latency):
             return ""
         least, most = sorted(side.p95.value or 0 for side in (before, after))
-        if most - least < NOTICEABLE or not (self.latency.p95.excludes(0) or most > 2 * least):
+        is_large = most > 2 * least and not (before.may_be_inflated or after.may_be_inflated)
+        if most - least < NOTICEABLE or not (is_large or self.latency.p95.excludes(0)):
             return ""
         moved = "rose" if most == after.p95.value else "fell"
         return f"The p95 latency {moved} from {value(before.p95)} to {value(after.p95)}."
+
+    @cached_property
+    def cases_needed(self) -> int | None:
+        """None for a saving with errors, whose share of the range more cases do not narrow."""
+        return None if self.costs and (self.before.errors or self.after.errors) else super().cases_needed
 
     def total_costs(self) -> list[Estimate]:
         """Given `costs`: a task's whole cost before and after, and the change."""
@@ -355,6 +359,7 @@ class Comparison(Displayed, Difference):
                 "Scored on cases that were set aside for tuning, so the tuned variant looks too good."
             )
         notes, more = wording.on_costs(self.costs, is_cost_known=self.is_cost_known), self._by_step()
+        notes += wording.on_inflation(self.before, self.after)
         more += kinds.sheets(named, case_text=case_text)
         if self.p_value is not None:
             notes.append(f"Correct tasks, by the sign-flip test: {p_value(self.p_value)}.")

@@ -72,6 +72,8 @@ class Contest(Displayed):
         if len(tasks) < 2:
             raise InputError("compare takes two or more variants, as in compare(before, after).")
         tasks = dict(zip(tasks, like_for_like(list(tasks.values())), strict=True))
+        if costs and not all(task.is_cost_known for task in tasks.values()):
+            costs = replace(costs, call=0)  # Or a variant with no price would seem the cheaper for it.
         tune, report = _part(tasks, TUNE), _part(tasks, REPORT)
         if tune and report:
             return cls(report, _best(tune, costs), is_held_out=True, costs=costs)

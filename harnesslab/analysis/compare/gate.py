@@ -30,12 +30,15 @@ from harnesslab.views.markdown import markdown
 from harnesslab.views.sheet import Cell, Displayed, Sheet
 
 Status = Literal["met", "missed", "undecided"]
+MOST_ERRORS = 0.1
+"""With a larger share of tasks that have no verdict, an undecided gate never passes."""
 _LEADS = {"met": "Passed", "missed": "Failed", "undecided": "Cannot tell yet"}
 
 
 _LABELS = OUTCOME_NAMES | {"cost": "model cost a task", "p95": "latency, p95", "total": "total cost a task"}
 _WHY_UNKNOWN = {
     "cost": "The cost of some model calls is not known. Give the model a price.",
+    "total": "Some model calls have a price and some have none, so the change in cost is not known.",
     "p95": "No latency is known: that takes whole tasks with the column seconds.",
 }
 
@@ -122,9 +125,15 @@ class Gate(Displayed):
         return "undecided" if "undecided" in statuses else "met"
 
     def __bool__(self) -> bool:
-        """Stale replies and a figure that was never measured are no lack of cases, and so never pass."""
-        is_measured = not self.stale and all(bar.estimate for bar in self.bars)
+        """Only a lack of cases can be allowed: not stale replies, many errors or an unmeasured figure."""
+        is_measured = not (self.stale or self._has_many_errors) and all(bar.estimate for bar in self.bars)
         return self.status == "met" or (self.status == "undecided" and self.allow_undecided and is_measured)
+
+    @property
+    def _has_many_errors(self) -> bool:
+        if (tasks := self.task.design.tasks) is not None:
+            return self.task.errors > MOST_ERRORS * len(tasks.case)
+        return any(step.errors > MOST_ERRORS * step.episodes for step in self.task.steps)
 
     @property
     def exit_code(self) -> int:
@@ -158,7 +167,8 @@ class Gate(Displayed):
             for bar in self.bars
         }
         task, gaps, notes = self.task, wording.gaps(self.task), mistakes.bracket(self.task)
-        notes += wording.timing(task)
+        is_timed = any(bar.outcome == "p95" for bar in self.bars)
+        notes += wording.on_inflation(task) if is_timed else wording.timing(task)
         if self.costs:
             is_known = (self.change or task).is_cost_known
             total = task.flow.of_sum(self.costs.per_task(is_cost_known=is_known))
@@ -192,6 +202,8 @@ class Gate(Displayed):
             narrowing = (
                 "More graded cases would narrow the ranges." if any(bar.estimate for bar in open_bars) else ""
             )
+            if self._has_many_errors:
+                narrowing = f"Over {MOST_ERRORS:.0%} of the tasks have no verdict, so this cannot pass."
             gaps.append(joined(*(bar.doubt for bar in open_bars), narrowing))
         source, columns = (
             joined(wording.source(task), wording.basis(task)),
@@ -261,7 +273,10 @@ def gate(
     change = Comparison.of(before[0], task, costs) if before else None
     if change and change.saving and costs:
         allowed = tolerance * max(costs.silent, costs.escalation)
-        bars.append(Bar("total", change.saving.times(-1), allowed, is_change=True))
+        is_part_priced = not change.is_cost_known and (change.before.known_cost or change.after.known_cost)
+        bars.append(
+            Bar("total", None if is_part_priced else change.saving.times(-1), allowed, is_change=True)
+        )
     elif change:
         bars.append(Bar("correct", change.correct, -tolerance, is_change=True))
         bars.append(Bar("silent_wrong", change.silent_wrong, tolerance, is_change=True))

@@ -91,6 +91,8 @@ class Fix(Difference):
         rate: Estimate | None = getattr(self.task[self.step], name)
         if rate is None or rate.value is None:
             return f"{name} not measured"
+        if rate.value == 1 and self.kind == "check" and self.task.has_hand_offs:
+            return "more of the cases that need a person are caught"
         return f"{name} {percent(rate.value, 1)} → {percent(towards_one(rate.value, share), 1)}"
 
     def __repr__(self) -> str:

@@ -106,18 +106,28 @@ class Ranking(Displayed):
         """The task with the fix, if later steps survive every mistake."""
         return self.task.readings[-1].changed(fix.step, fix.change).flow
 
+    @cached_property
+    def _leads(self) -> dict[Fix, _Doubt]:
+        return {}
+
     def _doubted(self) -> Iterator[tuple[Fix, _Doubt]]:
         """The fixes that the first is not clearly ahead of, under either reading of a product."""
         for fix in self.fixes[1:]:
-            leads = [self._least_lead(self._lead_over(fix))]
-            if self.task.is_product:
-                leads.append(self._least_lead(Difference(self._at_best(fix), self._first_at_best, True)))
-            if any(low <= NO_GAIN for _, low in leads):
-                yield fix, leads
+            if fix not in self._leads:
+                leads = [self._lead_over(fix)]
+                if self.task.is_product:
+                    leads.append(Difference(self._at_best(fix), self._first_at_best, True))
+                self._leads[fix] = list(map(self._least_lead, leads))
+            if any(low <= NO_GAIN for _, low in self._leads[fix]):
+                yield fix, self._leads[fix]
 
     @cached_property
     def _doubts(self) -> dict[Fix, _Doubt]:
         return dict(self._doubted())
+
+    def each_rival(self) -> Iterator[Fix]:
+        """The `rivals` one by one, since each takes an interval to find."""
+        return (fix for fix, _ in self._doubted())
 
     @property
     def rivals(self) -> list[Fix]:
@@ -143,7 +153,9 @@ class Ranking(Displayed):
     @property
     def needs_whole_tasks(self) -> bool:
         """Whether the first fix leads only if every mistake spoils the task."""
-        return any(doubt[0][0] > NO_GAIN >= doubt[-1][0] for doubt in self._doubts.values())
+        return self.task.is_product and any(
+            doubt[0][0] > NO_GAIN >= doubt[-1][0] for _, doubt in self._doubted()
+        )
 
     def __len__(self) -> int:
         return len(self.fixes)

@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from harnesslab.analysis.designs.whole_tasks import WholeTasks
 from harnesslab.analysis.kinds.fault import NOT_RECORDED
 from harnesslab.analysis.kinds.sheets import kinds_sheet
 from harnesslab.analysis.report.subject import Entry, Section, Subject
 from harnesslab.analysis.steps.step import StepResult
-from harnesslab.stats.arrays import CORRECT, ESCALATED, SILENT, Index
+from harnesslab.analysis.task import Task
+from harnesslab.stats.arrays import CORRECT, ESCALATED, SILENT, Index, Mask
 from harnesslab.stats.episodes import Episodes
 from harnesslab.views.failures import Marked, diff, shortened
 from harnesslab.views.formats import joined, plural
@@ -17,7 +19,8 @@ from harnesslab.views.sheet import clipped
 
 GROUPS_A_STEP, GROUPS, TEXT_SHOWN = 4, 24, 600
 TITLE = "How the steps fail"
-_ENDED = {CORRECT: "got {:,} right", ESCALATED: "sent {:,} to a person", SILENT: "passed on {:,} wrong"}
+_TASK_ENDED = {CORRECT: "{:,} correct", ESCALATED: "{:,} sent to a person", SILENT: "{:,} silently wrong"}
+_STEP_ENDED = {CORRECT: "got {:,} right", ESCALATED: "sent {:,} to a person", SILENT: "passed on {:,} wrong"}
 
 
 class Group(NamedTuple):
@@ -30,7 +33,7 @@ class Group(NamedTuple):
     has_endings: bool = True
 
 
-def _groups(step: StepResult, *, is_last: bool) -> Iterator[Group]:
+def _groups(step: StepResult) -> Iterator[Group]:
     if not isinstance(step.data, Episodes):
         return
     if kinds := step.kinds:
@@ -42,23 +45,40 @@ def _groups(step: StepResult, *, is_last: bool) -> Iterator[Group]:
         yield Group("rejected, and not graded", ordinary, np.flatnonzero(is_rejected & np.isnan(right)))
         errored = np.flatnonzero(ordinary.attempts.errored[ordinary.is_last])
         yield Group("an error with no verdict", ordinary, errored, shows_last=True, has_endings=False)
-    if is_last:
-        answered = np.flatnonzero(
-            step.data.should_escalate & ~step.data.skipped & (step.data.last.passed == 1)
-        )
-        yield Group(
-            "answered, but should have been sent to a person",
-            step.data,
-            answered,
-            shows_last=True,
-            has_endings=False,
-        )
 
 
-def _entry(group: Group) -> Entry:
-    step, episodes = group.step, group.episodes
-    known = step.outcomes.possible[:, episodes] & ~step.outcomes.is_unknown[episodes]
-    ends = [said.format(count) for ending, said in _ENDED.items() if (count := int(known[ending].sum()))]
+def _not_handed_over(task: Task) -> dict[str, Group]:
+    """The tasks that needed a person and were answered, under the last step that each of them ran."""
+    if not task.has_hand_offs or task.flow.cohorts[1:]:
+        return {}
+    tasks, groups = task.whole_tasks or WholeTasks(task.measured, task.precision), {}
+    is_left = tasks.should_escalate & (tasks.endings == SILENT)
+    for step, of_episode in zip(tasks.episodes[::-1], tasks.task_of[::-1], strict=True):
+        episodes = np.flatnonzero(is_left[of_episode] & ~step.skipped)
+        is_left[of_episode[episodes]] = False
+        name = "answered, but should have been sent to a person"
+        groups[step.name] = Group(name, step, episodes, shows_last=True, has_endings=False)
+    return groups
+
+
+def _endings(group: Group, task: Task) -> tuple[Mask, str]:
+    """By outcome and episode. In whole tasks, a later step or visit may take over from a failed one."""
+    outcomes, entries, words, opening = (
+        group.step.outcomes,
+        group.episodes,
+        _STEP_ENDED,
+        "In the end the step",
+    )
+    if (whole := task.whole_tasks) and not task.design.alone:
+        outcomes, entries = whole.tasks, whole.tasks_of(outcomes)[entries]
+        words, opening = _TASK_ENDED, "Their tasks ended:"
+    known = outcomes.possible[:, entries] & ~outcomes.is_unknown[entries]
+    ends = [said.format(count) for ending, said in words.items() if (count := int(known[ending].sum()))]
+    return known, f"{opening} {', '.join(ends)}." if ends and group.has_endings else ""
+
+
+def _entry(group: Group, task: Task) -> Entry:
+    step, episodes, (known, after) = group.step, group.episodes, _endings(group, task)
     size = f"{len(episodes):,} of {plural(len(step), 'case' if len(step) == len(step.sample) else 'run')}."
     example = episodes[np.argmax(2 * known[SILENT] + known[ESCALATED])]  # The worst ending.
     rows = step.frame.iloc[step.attempts.row[step.episode == example]]
@@ -74,7 +94,6 @@ def _entry(group: Group) -> Entry:
     reasons = step.column("reason", step.is_first).iloc[episodes].dropna()
     if group.has_endings and not texts["reason"] and len(reasons):
         facts["Reason in others"] = clipped(reasons.mode().iloc[0], TEXT_SHOWN)
-    after = f"In the end the step {', '.join(ends)}." if ends and group.has_endings else ""
     lead = joined(size, after, f"An example is case {clipped(row['case'])}.")
     return Entry(f"{step.name}: {clipped(group.name)}", facts, lead)
 
@@ -89,9 +108,11 @@ def failures(subject: Subject) -> Iterator[Section]:
         yield Section(TITLE, "The cases' texts, ids and tags are left out of this report.", sheets)
         return
     shown, left_out = list[Group](), list[Group]()
+    answered = _not_handed_over(task)
     room = max(1, min(GROUPS_A_STEP, GROUPS // len(task.steps)))
     for step in task.steps:
-        groups = [group for group in _groups(step, is_last=step is task.steps[-1]) if len(group.episodes)]
+        found = [*_groups(step), answered.get(step.name)]
+        groups = [group for group in found if group and len(group.episodes)]
         groups.sort(key=lambda group: -len(group.episodes))
         shown, left_out = shown + groups[:room], left_out + groups[room:]
     shown.sort(key=lambda group: -len(group.episodes))
@@ -102,4 +123,4 @@ def failures(subject: Subject) -> Iterator[Section]:
         f"Not shown: {plural(len(left_out), 'smaller group')}, with {rest:,} in all." if left_out else "",
     )
     if shown:
-        yield Section(TITLE, intro, entries=list(map(_entry, shown)))
+        yield Section(TITLE, intro, entries=[_entry(group, task) for group in shown])

@@ -10,7 +10,7 @@ from harnesslab.stats.difference import Difference
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate
 from harnesslab.stats.flow import Flow
-from harnesslab.views.formats import Tally, adding_up, capitalised, percent, tallies
+from harnesslab.views.formats import Tally, capitalised, full, losses, percent
 from harnesslab.views.sheet import Cell, Sheet
 
 
@@ -38,11 +38,13 @@ def _lost_between(before: Flow | None, after: Flow) -> Estimate:
     return Estimate(lost.value, lambda: (lost.low, lost.high))
 
 
-def _said(tally: Tally, *, follows_ungraded: bool) -> tuple[str, str]:
+def _said(tally: Tally, *, is_any: bool, follows_ungraded: bool) -> tuple[str, str]:
     low, value, high = tally
     where = "here or before" if follows_ungraded else "here"
     if value is None:
         return f"{low} to {high} lost {where}", ""
+    if value == "0" and is_any:
+        value = "A few"
     if value.startswith("-"):
         return f"{value[1:]} won back {where}", ""
     return f"{value} lost {where}", "" if low == high else f"could be {low} to {high}"
@@ -83,17 +85,18 @@ class Drawing:
     @cached_property
     def boxes(self) -> list[Box]:
         task, volume = self.subject.task, self.subject.volume
-        counts = adding_up(self._lost, volume, beside=tallies(task, volume)["correct"][1])
+        counts = losses(task, self._lost, volume)
         boxes, follows_ungraded = [], False
         for name in task.parts:
-            said = (
-                _said(counts[name], follows_ungraded=follows_ungraded)
-                if name in counts
-                else ("not graded", "")
-            )
-            boxes.append(
-                Box(name, self.subject.description_of(name), self._facts(name), self._lost.get(name), said)
-            )
+            lost, sent = self._lost.get(name), task[name].escalated
+            if lost:
+                said = _said(counts[name], is_any=bool(lost.value), follows_ungraded=follows_ungraded)
+            else:
+                said = (
+                    "not graded",
+                    f"Of its tasks it sends {full(sent)} to a person." if sent and sent.value else "",
+                )
+            boxes.append(Box(name, self.subject.description_of(name), self._facts(name), lost, said))
             follows_ungraded = name not in counts
         return boxes
 
@@ -111,6 +114,10 @@ class Drawing:
 
     def _meet(self, first: str, second: str) -> bool:
         """Whether some task may run both steps."""
+        task = self.subject.task
+        for cohort in task.flow.cohorts:
+            if {task.position(first), task.position(second)} <= set(cohort.routes):
+                return False
         ours, theirs = self._tasks_of(first), self._tasks_of(second)
         return ours is None or theirs is None or bool(ours.isin(theirs).any())
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -164,9 +165,11 @@ def _first_fix(ranking: Ranking, volume: int) -> str:
     fix = ranking.first
     if fix.guess <= NO_GAIN:
         return joined("No single fix is known to gain anything on these cases.", ranking.to_try)
-    rivals = listed(
-        (rival.name for rival in ranking.rivals if rival not in ranking.untried), 1, "more of the fixes"
-    )
+    measured = [
+        rival.name
+        for rival in islice((each for each in ranking.each_rival() if each not in ranking.untried), 2)
+    ]
+    rivals = f"{measured[0]} or another fix" if len(measured) > 1 else "".join(measured)
     if not rivals:
         doubt = f"It is clearly ahead of the other {'measured fixes' if ranking.rivals else 'fixes'}."
     elif ranking.needs_whole_tasks:
@@ -174,7 +177,7 @@ def _first_fix(ranking: Ranking, volume: int) -> str:
     elif ranking.task.cases:
         doubt = f"It is a best guess: {rivals} may do as well."
     else:
-        doubt = f"It ties with {rivals}."
+        doubt = f"It ties with {measured[0]}."
     advice = f"{capitalised(fix.name)}. {_SUPPOSED[fix.kind]} would give {_changes(fix, volume)}."
     if ranking.goal.by == "money":
         advice += f" That would save {_sum(fix.gain)}."
@@ -211,6 +214,14 @@ def _fix_first(subject: Subject) -> str:
         if step and task.is_end_to_end and len(task.steps) > 1 and step.impact:
             gain = _moved(step.impact, subject.volume, _COUNTED["correct"])
             basis = f"If “{step.name}” were always right, there would be {gain}."
+        if ungraded := [
+            f"“{step.name}”"
+            for step in task.steps
+            if step.escalated and step.escalated.value and not step.accuracy
+        ]:
+            basis = joined(
+                basis, f"Tasks also stop at {listed(ungraded)}, whose fixes need grades to be ranked."
+            )
         return joined(_first_fix(ranking, subject.volume), basis)
     if task.whole_tasks and task.correct.value is not None:
         return _first_failure(task.whole_tasks)

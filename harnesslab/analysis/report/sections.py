@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 from harnesslab.analysis import mistakes, wording
 from harnesslab.analysis.compare.comparison import Comparison
@@ -119,7 +120,7 @@ def _fixes(subject: Subject) -> Iterator[Section]:
     notes = ["The size of each fix is assumed: half of the mistakes removed, or half of the misses caught."]
     if any(fix.gain.value is None for fix in shown):
         notes.append(f"“Range only” depends on {ranking.unknowns}. Try it to learn what it gives.")
-    if ranking.cases_needed:
+    if len(list(islice(ranking.each_rival(), FIXES_SHOWN))) < FIXES_SHOWN and ranking.cases_needed:
         notes.append(f"About {ranking.cases_needed:,} test cases in all would show which fix is best.")
     columns = ["Fix", *map(str.capitalize, OUTCOME_NAMES.values()), *(["Saved"] if subject.costs else [])]
     intro = f"What each fix would change in {subject.volume:,} tasks, the largest gain first."
@@ -225,7 +226,9 @@ def _method(subject: Subject) -> Section:
         "Another set of test cases would give somewhat different figures. A range is made so that it holds "
         f"the true figure in {100 * task.correct.level:g} of 100 such tests. Counts are rounded to suit it."
     )
-    return Section("What these numbers assume", intro, points={"": [f"{'. '.join(rows)}.", *notes]})
+    return Section(
+        "What these numbers assume", intro if task.cases else "", points={"": [f"{'. '.join(rows)}.", *notes]}
+    )
 
 
 def sections(subject: Subject) -> list[Section]:

@@ -70,7 +70,7 @@ class Gateway:
         """The replies of scripted and simulated models. No cap counts them, unless `most_made_up` is set."""
         self.most_made_up: int | None = None
         self.oldest_reused: str | None = None
-        self.thread_slots = asyncio.Semaphore(concurrency)
+        self.concurrency, self.thread_slots = concurrency, asyncio.Semaphore(concurrency)
         self.remote = None if executor is None else Remote(executor, self.in_thread).call
         self.settings: dict[str, set[str]] = defaultdict(set)
         """For each step, the request parameters that it used, as JSON."""

@@ -188,6 +188,8 @@ class ObservedRunner(Runner):
             first, case = runs.rows[start], runs.case
             if not played.was_cut_short:  # Steps may overlap, and other code runs between them.
                 first["task_seconds"] = round(played.trace.seconds, 6)
+                excess = played.trace.stopwatch.excess(is_shared=self.gateway.concurrency > 1)
+                first["excess_seconds"] = round(excess, 6)
             if not is_clean:  # Somebody may look for where this task went wrong.
                 first["input"] = input_shown(next(iter(run.episodes.values())).episode, is_whole=True)
             if played.outputs.keys() - run.task.labels.keys() - {RESULT}:  # Somebody may label those.

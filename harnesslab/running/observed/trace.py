@@ -65,6 +65,7 @@ class _CallMeter(Meter):
         self.last_failure: tuple[Exception, int] | None = None
 
     def hands_over(self, is_done: Callable[[], bool], *, is_daemon: bool = False) -> None:
+        super().hands_over(is_done)
         self.trace.background.append((is_done, is_daemon))
 
 
