@@ -8,6 +8,7 @@ from statistics import fmean
 from harnesslab.data.cases import ESCALATE, Case
 from harnesslab.data.values import digest
 from harnesslab.errors import InputError
+from harnesslab.harness.exact import default_grader, exact
 from harnesslab.harness.step import Step
 from harnesslab.improving.bench import Bench, ByCase
 from harnesslab.improving.goal import Goal
@@ -52,7 +53,9 @@ class Course:
     def run(self, step: Step, cases: Iterable[str]) -> ByCase:
         if not (listed := [self.cases[case] for case in cases]):
             return {}
-        return self.bench.run(replace(step, when=None, needs=None), listed)[1].get(step.name, {})
+        # A candidate whose replies have the wrong form is worse, and says nothing against the grader.
+        grade = exact if step.grade is default_grader else step.grade
+        return self.bench.run(replace(step, when=None, needs=None, grade=grade), listed)[1].get(step.name, {})
 
     def worth(self, seen: ByCase, case: str) -> float:
         """An episode with no verdict counts as a silent error, so that failing calls gain nothing."""

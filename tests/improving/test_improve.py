@@ -184,6 +184,15 @@ def test_instructions_are_rewritten_and_stay_text():
     assert pasted(ROUTE, better.fixes).run.system == rule.replace("{odd}", "odd")
 
 
+def test_a_candidate_whose_replies_have_the_wrong_form_only_loses():
+    def reply(n, call):
+        has_examples = len(call.request["messages"]) > 2
+        return f"{TEAMS[n % 3].title()}." if has_examples else TEAMS[(n + n % 2) % 3]
+
+    tried = improve(ROUTE, model=scripted(reply)).tried
+    assert tried.loc[tried["candidate"].str.contains("examples"), "fate"].tolist() == ["dropped"]
+
+
 def test_observed_code_is_offered_a_check():
     def route(text):
         n = int(text.split()[1])
