@@ -129,7 +129,6 @@ class Task(Displayed, Reliability):
             "task": {
                 **self.flow.to_dict(),
                 "known_cost": self.known_cost,
-                "latency": self.latency and self.latency.to_dict(),
                 "cases": self.cases,
                 "clusters": self.clusters,
                 "results": self.results,

@@ -15,7 +15,7 @@ from harnesslab.improving.race import Entry
 from harnesslab.views.formats import dollars, full, joined, plural
 from harnesslab.views.sheet import Cell, Displayed, Sheet, clipped
 
-_NAMES = {"prompt": "The prompt fix", "check": "The check fix", "both": "Both together"}
+_NAMES = {"prompt": "The prompt fix", "check": "The check fix", "both": "The prompt and check fixes together"}
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)

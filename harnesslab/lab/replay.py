@@ -11,8 +11,8 @@ from harnesslab.files.text import read_text
 from harnesslab.lab.folders import RunFile, task_of
 from harnesslab.lab.launch import execute, output_folder
 
-# These come from random draws or a clock, or are prose, so the same replies may give others.
-_NOT_COMPARED = {"low", "high", "p", "hard_inputs_p", "method", "notes", "latency"}
+# These come from random draws or are prose, so another version may give others for the same replies.
+_NOT_COMPARED = {"low", "high", "p", "hard_inputs_p", "method", "notes"}
 
 
 def _differences(old: Any, new: Any, path: str = "") -> Iterator[str]:

@@ -34,7 +34,7 @@ def test_the_limits_are_scipy_s_order_statistics(count):
             (np.nan_to_num(low), np.nan_to_num(high, nan=np.inf))
         )
     assert math.isinf(latency.p95.high) == (count < 72)
-    json.dumps(hl.compose(timed(seconds)).to_dict(), allow_nan=False)
+    json.dumps(latency.to_dict(), allow_nan=False)
 
 
 @pytest.mark.slow

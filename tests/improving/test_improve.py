@@ -146,7 +146,7 @@ def test_a_confidence_threshold_catches_what_nothing_else_can(server):
     server.answer = answer
     better = improve(ROUTE, model=server.model())
     assert 0.5 < better.pipeline.threshold <= 0.99 and better.comparison.after.silent_wrong.value == 0
-    assert "cuts silent errors" in better.conclusion
+    assert "cuts silently wrong tasks" in better.conclusion
 
 
 @pytest.mark.parametrize(("escalation_cost", "is_adopted"), [(1, True), (50, False)])

@@ -84,11 +84,13 @@ def test_the_other_notebooks_run(name, shown):
 def test_the_contest_replays():
     done = process("run", ROOT / "notebooks/contest.ipynb", "--out", "out")
     assert (done.returncode, done.stderr) == (0, "")
+    cells = json.loads(Path("out/notebook.ipynb").read_bytes())["cells"]
+    first_output = "".join(next(output for cell in cells for output in cell.get("outputs", ()))["text"])
     assert (
-        json.loads(Path("out/summary.json").read_text())["task"]["correct"]["value"] == 0.3
+        first_output.startswith("The prompt and check fixes together won")
+        and "Correct +32 points" in first_output
     )  # As the docs say.
-    saved = Path("out/notebook.ipynb").read_text(encoding="utf-8")
-    assert "The best subset: " in saved and "widget-view" not in saved
+    assert first_output.strip() in Path("out/report.html").read_text("utf-8").partition('class="lead"')[0]
 
 
 def test_a_pipeline_file_and_its_neighbours_are_loaded_as_they_are_now(own_files, monkeypatch):

@@ -1,6 +1,7 @@
 """Sweeps, replays and history, in real kernels."""
 
 import json
+from itertools import dropwhile, takewhile
 from pathlib import Path
 
 import pytest
@@ -118,10 +119,11 @@ def test_history_marks_what_changed(server):
     command(*job, "-p", "word", "Say ")
     assert command(*job[:-1], "reports/failed", "-p", "model", "broken").exit_code == 2
     done = command("history")
-    text = " ".join(done.stdout.split())
-    assert text.startswith("n: 3 runs") and text.index("changed prompt; model 20") < text.index(
-        "changed golden set"
-    )
+    lines = done.stdout.splitlines()
+    column = next(line.index("Changed") for line in lines if "Changed" in line)
+    rows = takewhile(lambda line: line.startswith("  "), dropwhile(lambda line: "---" not in line, lines))
+    changes = " ".join(word for row in list(rows)[1:] for word in row[column:].split())
+    assert lines[0] == "n: 3 runs" and changes == "prompt; model golden set"
     assert "data:image/svg+xml" in Path("reports/history.html").read_text("utf-8")
     assert command("gate", "reports/nightly", "--min-correct", 0.9).exit_code == 1
     assert command("gate", "reports/failed", "--min-correct", 0).exit_code == 2

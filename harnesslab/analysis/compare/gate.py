@@ -84,6 +84,7 @@ class Gate(Displayed):
             "passed": bool(self),
             "stale": self.stale,
             "bars": bars,
+            "latency": self.task.latency and self.task.latency.to_dict(),
             "summary": summary,
         }
 
