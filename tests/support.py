@@ -149,6 +149,14 @@ def process(*arguments, **options):
     return subprocess.run(line, capture_output=True, text=True, check=False, timeout=300, **options)
 
 
+def run_shipped(name):
+    """Run a notebook of the project into out/. CI keeps a copy for the manual, so that it runs only once."""
+    done = process("run", ROOT / f"notebooks/{name}.ipynb", "--out", "out")
+    assert (done.returncode, done.stderr, list(Path().iterdir())) == (0, "", [Path("out")])
+    if kept := os.environ.get("HARNESSLAB_NOTEBOOK_RUNS"):
+        shutil.copytree("out", Path(kept, name), dirs_exist_ok=True)
+
+
 def notebook(parameters, *sources):
     """Written as plain JSON, since importing nbformat takes seconds."""
     blank = {"cell_type": "code", "execution_count": None, "metadata": {}, "outputs": []}

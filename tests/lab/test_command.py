@@ -13,7 +13,7 @@ from jupyter_client.manager import start_new_kernel
 
 from harnesslab import lab
 from harnesslab.lab.parameters import declared, values_for
-from support import ROOT, command, failure, notebook, outside, process, said
+from support import ROOT, command, failure, notebook, outside, process, run_shipped, said
 
 RELIABILITY = ROOT / "notebooks/reliability.ipynb"
 OWN = """
@@ -60,8 +60,7 @@ def test_the_main_job_in_a_new_lab():
 
 @pytest.mark.slow
 def test_the_invoices_notebook_replays():
-    done = process("run", ROOT / "notebooks/invoices.ipynb", "--out", "out")
-    assert (done.returncode, done.stderr) == (0, "")
+    run_shipped("invoices")
     summary = json.loads(Path("out/summary.json").read_text())
     assert (summary["end_to_end"], summary["task"]["cases"], summary["task"]["errors"]) == (True, 60, 0)
     assert summary["task"]["correct"]["value"] == pytest.approx(15 / 60)  # As the docs say.
@@ -74,16 +73,14 @@ def test_the_invoices_notebook_replays():
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "shown"), [("arithmetic", "98.76%"), ("retries", "The feedback helps")])
 def test_the_other_notebooks_run(name, shown):
-    done = process("run", ROOT / f"notebooks/{name}.ipynb", "--out", "out")
-    assert (done.returncode, done.stderr) == (0, "")
+    run_shipped(name)
     saved = Path("out/notebook.ipynb").read_text(encoding="utf-8")
     assert (shown in saved, "image/png" in saved) == (True, True)
 
 
 @pytest.mark.slow
 def test_the_contest_replays():
-    done = process("run", ROOT / "notebooks/contest.ipynb", "--out", "out")
-    assert (done.returncode, done.stderr) == (0, "")
+    run_shipped("contest")
     cells = json.loads(Path("out/notebook.ipynb").read_bytes())["cells"]
     first_output = "".join(next(output for cell in cells for output in cell.get("outputs", ()))["text"])
     assert (

@@ -20,7 +20,7 @@ import upvote
 from contract_desk import PLAYBOOK, Desk
 from harnesslab.tools import ToolCall, ToolError
 from news_site import LOGIN_WALL, Site
-from support import ROOT, command, measure, process, table
+from support import ROOT, command, measure, run_shipped, table
 
 SETS = ROOT / "golden_sets"
 FEEDS, PAGES, CONTRACTS = (
@@ -270,8 +270,7 @@ def test_one_prompt_is_held_to_the_same_review():
 
 def replayed(name):
     """The task that a notebook saved, and all that it showed."""
-    done = process("run", ROOT / f"notebooks/{name}.ipynb", "--out", "out")
-    assert (done.returncode, done.stderr, list(Path().iterdir())) == (0, "", [Path("out")])
+    run_shipped(name)
     task = json.loads(Path("out/summary.json").read_text())["task"]
     return round(task["correct"]["value"] * task["cases"]), Path("out/notebook.ipynb").read_text("utf-8")
 

@@ -90,6 +90,8 @@ def arrivals(server, answer=said):
 
 @pytest.mark.slow
 def test_retry_after_holds_back_every_case(server):
+    # A process's first call loads the SDK, which can take until the second is due.
+    measure(STEP, echo_cases(1), model=server.model(), store="first.sqlite")
     times = arrivals(
         server, lambda body: failure(429, headers={"Retry-After": 1}) if len(times) == 1 else said(body)
     )
