@@ -87,6 +87,28 @@ def launch(notebook: Path, typed: Iterable[tuple[str, str]], out: Path | None, *
     return folder
 
 
+def _executed(notebook: Path, run: RunFile, folder: Path, starts: int = 3) -> Any:
+    """Another program can take a port between its choice and the kernel's start. No cell has run by then."""
+    import papermill
+
+    try:
+        return papermill.execute_notebook(
+            _literal(notebook),
+            _literal(folder / RESULTS[0]),
+            parameters=run.parameters,
+            kernel_name="python3",
+            language="python",
+            progress_bar=False,
+            stderr_file=sys.stderr,
+            store_widget_state=False,
+            kernel_manager_class=_kernel_logging_to(folder / "kernel.log"),
+        )
+    except RuntimeError as error:
+        if starts == 1 or "before replying to kernel_info" not in str(error):
+            raise
+    return _executed(notebook, run, folder, starts - 1)
+
+
 def execute(notebook: Path, run: RunFile, folder: Path) -> None:
     import papermill
     from nbclient.exceptions import DeadKernelError
@@ -103,17 +125,7 @@ def execute(notebook: Path, run: RunFile, folder: Path) -> None:
         logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
         with patch.dict(os.environ, environment):  # The kernel inherits it.
-            done = papermill.execute_notebook(
-                _literal(notebook),
-                _literal(folder / RESULTS[0]),
-                parameters=run.parameters,
-                kernel_name="python3",
-                language="python",
-                progress_bar=False,
-                stderr_file=sys.stderr,
-                store_widget_state=False,
-                kernel_manager_class=_kernel_logging_to(folder / "kernel.log"),
-            )
+            done = _executed(notebook, run, folder)
     except papermill.PapermillExecutionError as error:
         if error.ename == InputError.__name__:
             raise InputError(error.evalue) from None

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -199,6 +200,23 @@ def test_a_notebook_that_does_not_finish_fails_and_is_kept(cell, message):
     done = command("run", notebook("n = 1", "print('kept')", cell, "n"), "--out", "out")
     assert (done.exit_code, message in done.stderr) == (1, True)
     assert "kept\\n" in Path("out/notebook.ipynb").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_a_kernel_whose_port_was_taken_is_started_again(monkeypatch):
+    from jupyter_client.manager import KernelManager
+
+    write, taken = KernelManager.write_connection_file, []
+
+    def write_and_lose_a_port(manager, **options):
+        write(manager, **options)
+        if not taken:
+            taken.append(socket.create_server(("127.0.0.1", manager.shell_port)))
+
+    monkeypatch.setattr(KernelManager, "write_connection_file", write_and_lose_a_port)
+    done = command("run", notebook("n = 1", "print('ran')"), "--out", "out")
+    taken[0].close()
+    assert done.exit_code == 0 and "Address already in use" in Path("out/kernel.log").read_text("utf-8")
 
 
 @pytest.mark.slow
