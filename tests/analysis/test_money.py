@@ -123,3 +123,18 @@ def test_an_outage_is_not_allowed_as_undecided():
         table(*rows, columns="case correct error"), min_correct=0.9, allow_undecided=True
     )
     assert (result.status, result.exit_code) == ("undecided", 3)
+
+
+def test_a_report_prices_a_held_out_contest_by_the_same_rule():
+    def held_out(right, cost):
+        tags = np.where(np.arange(400) % 2, "split:tune", "split:report")
+        return hl.Attempts(outcomes(right, [True] * 400, cost=cost).frame.assign(tags=tags))
+
+    variants = {
+        "now": held_out(RIGHT, 0.01),
+        "unpriced": held_out(RIGHT, None),
+        "big": held_out([True] * 400, 6),
+    }
+    contest = hl.compare(variants)
+    page = hl.report(contest.tasks["now"], "r.html", comparisons={"Which?": contest}, **CHEAP_PEOPLE)
+    assert contest.is_held_out and '"Saved a task">$10.0' in page.read_text("utf-8")

@@ -33,6 +33,12 @@ def _part(tasks: Mapping[str, Task], tag: str) -> dict[str, Task] | None:
     return {name: on_cases(task, kept[name]) for name, task in tasks.items()}
 
 
+def _alike_for(tasks: Mapping[str, Task], costs: Costs | None) -> Costs | None:
+    """Calls count for all variants or for none, or one with no price would seem the cheaper for it."""
+    is_part_priced = not all(task.is_cost_known for task in tasks.values())
+    return replace(costs, call=0) if costs and is_part_priced else costs
+
+
 def _best(tasks: Mapping[str, Task], costs: Costs | None) -> str:
     """By the saving or the gain over the first, which pairs cases; then by the fewest silent errors."""
     baseline = next(iter(tasks.values()))
@@ -72,13 +78,18 @@ class Contest(Displayed):
         if len(tasks) < 2:
             raise InputError("compare takes two or more variants, as in compare(before, after).")
         tasks = dict(zip(tasks, like_for_like(list(tasks.values())), strict=True))
-        if costs and not all(task.is_cost_known for task in tasks.values()):
-            costs = replace(costs, call=0)  # Or a variant with no price would seem the cheaper for it.
+        costs = _alike_for(tasks, costs)
         tune, report = _part(tasks, TUNE), _part(tasks, REPORT)
         if tune and report:
             return cls(report, _best(tune, costs), is_held_out=True, costs=costs)
         # One challenger that ran on the part to report on alone was chosen elsewhere.
         return cls(tasks, _best(tasks, costs), is_held_out=bool(report) and len(tasks) == 2, costs=costs)
+
+    def priced(self, costs: Costs) -> "Contest":
+        """The same, judged by money. A choice that was made on other cases stands."""
+        if self.is_held_out:
+            return replace(self, costs=_alike_for(self.tasks, costs))
+        return Contest.of(self.tasks, costs)
 
     @cached_property
     def comparisons(self) -> dict[str, Comparison]:

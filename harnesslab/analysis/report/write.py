@@ -126,12 +126,10 @@ def report(
 
 
 def _priced(result: Comparison | Contest, costs: Costs | None) -> Comparison | Contest:
-    """Judged by the report's costs, unless it has its own. A choice made on other cases stands."""
+    """Judged by the report's costs, unless it has its own."""
     if result.costs or not costs:
         return result
-    if isinstance(result, Contest) and not result.is_held_out:
-        return Contest.of(result.tasks, costs)
-    return replace(result, costs=costs)
+    return result.priced(costs) if isinstance(result, Contest) else replace(result, costs=costs)
 
 
 def require_goal(
