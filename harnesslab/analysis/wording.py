@@ -16,7 +16,7 @@ from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate
 from harnesslab.stats.paths import Imputation
 from harnesslab.stats.policy import ChangedStep
-from harnesslab.views.formats import bill, dollars, full, joined, listed, number, percent, plural
+from harnesslab.views.formats import dollars, full, in_dollars, joined, listed, number, percent, plural
 
 FEW_CLUSTERS = 10
 
@@ -132,11 +132,7 @@ def spending(task: Reliability, volume: int) -> str:
             task.known_cost and f"The calls with a known price cost {dollars(task.known_cost)} in this test."
         )
         return joined(calls, "The cost is not known.", known or "")
-    low, value, high = (
-        bill(volume * each, volume * (cost.high - cost.low)) for each in (cost.low, cost.value, cost.high)
-    )
-    span = "" if low == high else f" ({low} to {high})"
-    return f"{calls} {volume:,} tasks cost about {value}{span}."
+    return f"{calls} {volume:,} tasks cost {in_dollars(cost.times(volume))}."
 
 
 def saved(change: Estimate) -> str:

@@ -99,6 +99,15 @@ def bill(amount: float, width: float) -> str:
     return f"${round(amount, 1 - math.floor(math.log10(min(width, max(amount, 10))))):,.0f}"
 
 
+def in_dollars(amount: Estimated) -> str:
+    """A sum of money with its range, as a phrase."""
+    width = amount.high - amount.low
+    low, high = bill(amount.low, width), bill(amount.high, width)
+    if amount.value is None:
+        return f"between {low} and {high}"
+    return f"about {bill(amount.value, width)}" + ("" if low == high else f" ({low} to {high})")
+
+
 def value(estimate: Estimated | None) -> str:
     if estimate is None:
         return NOT_MEASURED

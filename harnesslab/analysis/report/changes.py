@@ -4,7 +4,7 @@ from harnesslab.analysis.compare.comparison import Comparison
 from harnesslab.stats.difference import Difference
 from harnesslab.stats.estimate import Estimate
 from harnesslab.views.formats import (
-    bill,
+    in_dollars,
     joined,
     tallied,
 )
@@ -31,15 +31,6 @@ def moved(change: Estimate, volume: int, what: str) -> str:
 def in_tasks(change: Difference, volume: int, *outcomes: str) -> str:
     outcomes = outcomes or ("correct", "silent_wrong")
     return ", and ".join(moved(getattr(change, name), volume, _COUNTED[name]) for name in outcomes)
-
-
-def in_dollars(amount: Estimate) -> str:
-    low, high = (bill(limit, amount.high - amount.low) for limit in (amount.low, amount.high))
-    if amount.value is None:
-        return f"between {low} and {high}"
-    return f"about {bill(amount.value, amount.high - amount.low)}" + (
-        "" if low == high else f" ({low} to {high})"
-    )
 
 
 def measured_change(change: Comparison, volume: int) -> str:

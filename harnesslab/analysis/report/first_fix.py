@@ -7,10 +7,11 @@ import numpy as np
 from harnesslab.analysis.designs.whole_tasks import WholeTasks
 from harnesslab.analysis.fixes.fix import NO_GAIN
 from harnesslab.analysis.fixes.ranking import Ranking
-from harnesslab.analysis.report.changes import in_dollars, in_tasks, measured_change, moved
+from harnesslab.analysis.report.changes import in_tasks, measured_change, moved
 from harnesslab.analysis.report.subject import Improved, Subject
 from harnesslab.views.formats import (
     capitalised,
+    in_dollars,
     joined,
     listed,
     percent,

@@ -106,11 +106,15 @@ class Drawing:
         most = max(lost.high for lost in self._lost.values())
         return next(share for share in (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1) if share >= min(most, 1))
 
-    def _tasks_of(self, name: str) -> pd.Index | None:
-        if (step := self._episodes.get(name)) is None:
-            return None
-        ran = ~step.skipped
-        return pd.MultiIndex.from_arrays([step.sample.cases[step.case[ran]], step.outcomes.repeat[ran]])
+    @cached_property
+    def _tasks(self) -> dict[str, pd.Index]:
+        """Those that ran each measured step."""
+        tasks: dict[str, pd.Index] = {}
+        for name, step in self._episodes.items():
+            ran = ~step.skipped
+            cases = step.sample.cases[step.case[ran]]
+            tasks[name] = pd.MultiIndex.from_arrays([cases, step.outcomes.repeat[ran]])
+        return tasks
 
     def _meet(self, first: str, second: str) -> bool:
         """Whether some task may run both steps."""
@@ -118,7 +122,7 @@ class Drawing:
         for cohort in task.flow.cohorts:
             if {task.position(first), task.position(second)} <= set(cohort.routes):
                 return False
-        ours, theirs = self._tasks_of(first), self._tasks_of(second)
+        ours, theirs = self._tasks.get(first), self._tasks.get(second)
         return ours is None or theirs is None or bool(ours.isin(theirs).any())
 
     @cached_property

@@ -8,7 +8,7 @@ from harnesslab.analysis import wording
 from harnesslab.analysis.compare.bars import Bar, Status
 from harnesslab.analysis.compare.contest import Contest
 from harnesslab.analysis.origins import Origin
-from harnesslab.analysis.report.changes import in_dollars, in_tasks, measured_change
+from harnesslab.analysis.report.changes import in_tasks, measured_change
 from harnesslab.analysis.report.first_fix import fix_first
 from harnesslab.analysis.report.subject import Subject
 from harnesslab.stats.difference import Difference
@@ -18,6 +18,7 @@ from harnesslab.views.formats import (
     OUTCOME_NAMES,
     Tally,
     capitalised,
+    in_dollars,
     joined,
     listed,
     number,
