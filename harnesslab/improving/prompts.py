@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, zip_longest
@@ -11,14 +11,13 @@ from typing import Any, Literal
 
 from pydantic import create_model
 
-from harnesslab.data.cases import ESCALATE
 from harnesslab.data.parsing import structure
 from harnesslab.data.values import as_text, plain
-from harnesslab.graders.common import right_output
 from harnesslab.harness.attempt import Attempt
 from harnesslab.harness.exact import exact
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
+from harnesslab.improving.answers import golden_outputs
 from harnesslab.improving.bench import ByCase, Seen
 from harnesslab.improving.mining import closed_set
 from harnesslab.improving.patch import Patch, Value
@@ -34,12 +33,6 @@ class Example:
     question: str
     answer: str
     has_failed: bool
-
-
-def answer_in(step: Step, seen: Seen) -> Any:
-    """The golden answer as an output, or None."""
-    is_answered = not (seen.should_escalate or seen.answer is None or seen.answer is ESCALATE)
-    return right_output(step.grade, seen.answer) if is_answered else None
 
 
 def question_in(attempt: Attempt) -> str | None:
@@ -58,17 +51,19 @@ def _as_reply(prompt: Prompt, answer: Any) -> str | None:
     return None
 
 
-def _examples_in(step: Step, prompt: Prompt, case: str, seen: Seen) -> Iterator[Example]:
+def _examples_in(step: Step, prompt: Prompt, case: str, seen: Seen, answer: Any) -> Iterator[Example]:
     """Where the golden answer is not in the form of a reply, the model's own right reply serves."""
-    first, answer = seen.episode.attempts[0], answer_in(step, seen)
-    pairs = [(first, answer)]
+    first, last = seen.episode.attempts[0], seen.episode.last
+    is_right = seen.ending == CORRECT and not seen.should_escalate
+    was_right = is_right and first is last
+    rows = [(first, answer, last.text if is_right else None)]
     if step.each:
         answers = structure(answer)
         is_aligned = isinstance(answers, list) and len(answers) == len(first.parts) and not step.batch
-        pairs = list(zip(first.parts, answers, strict=True)) if is_aligned else []
-    was_right = seen.ending == CORRECT and len(seen.episode.attempts) == 1
-    for attempt, wanted in pairs if answer is not None else ():
-        reply = _as_reply(prompt, wanted) or (attempt.text if was_right else None)
+        pairs = zip(first.parts, answers, strict=True) if is_aligned else ()
+        rows = [(part, wanted, part.text if was_right else None) for part, wanted in pairs]
+    for attempt, wanted, own_reply in rows:
+        reply = (wanted is not None and _as_reply(prompt, wanted)) or own_reply
         has_failed = not was_right and (bool(attempt.flaw) or not exact(plain(attempt.output), wanted))
         if (question := question_in(attempt)) and reply:
             yield Example(case, question, reply.strip(), has_failed)
@@ -92,8 +87,12 @@ def _chosen(examples: list[Example], most: int) -> list[Example]:
     return chosen
 
 
-def _with_examples(step: Step, prompt: Prompt, seen: ByCase) -> Iterator[Patch]:
-    found = [example for case, each in seen.items() for example in _examples_in(step, prompt, case, each)]
+def _with_examples(step: Step, prompt: Prompt, seen: ByCase, outputs: Mapping[str, Any]) -> Iterator[Patch]:
+    found = [
+        example
+        for case, each in seen.items()
+        for example in _examples_in(step, prompt, case, each, outputs.get(case))
+    ]
     if not (chosen := _chosen(found, min(MOST_EXAMPLES, len(seen) // 6))):
         return
     pairs = [(example.question, example.answer) for example in chosen]
@@ -133,7 +132,8 @@ def candidates(step: Step, seen: ByCase) -> Iterator[Patch]:
         return
     firsts = [each.episode.attempts[0] for each in seen.values() if not each.should_escalate]
     faults = Counter(fault for first in firsts for fault in (first.flaw, first.rejected_by))
-    answers = [answer for each in seen.values() if (answer := answer_in(step, each)) is not None]
+    outputs = golden_outputs(step, seen)
+    answers = list(outputs.values())
     if prompt.output and not prompt.structured_output and (faults["schema"] or faults["cut off"]):
         yield Patch(step, "prompt", "the reply held to its schema", {"structured_output": Value.of(True)})
     are_labels = not (prompt.output or step.each) and all(isinstance(answer, str) for answer in answers)
@@ -145,4 +145,4 @@ def candidates(step: Step, seen: ByCase) -> Iterator[Patch]:
     if prompt.max_tokens and faults["cut off"]:
         limit = max(4 * prompt.max_tokens, prompt.max_tokens + 100)
         yield Patch(step, "prompt", f"a limit of {limit:,} tokens", {"max_tokens": Value.of(limit)})
-    yield from _with_examples(step, prompt, seen)
+    yield from _with_examples(step, prompt, seen, outputs)

@@ -13,9 +13,10 @@ from harnesslab.data.values import as_text, digest
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
+from harnesslab.improving.answers import answer_in, golden_outputs
 from harnesslab.improving.bench import ByCase, Seen
 from harnesslab.improving.patch import Patch, Value
-from harnesslab.improving.prompts import answer_in, question_in
+from harnesslab.improving.prompts import question_in
 from harnesslab.improving.race import Course
 from harnesslab.models.base import Model
 from harnesslab.stats.arrays import CORRECT
@@ -48,6 +49,11 @@ class _Adapter:
     ) -> None:
         self._course, self._step, self._prompt, self._rewriter = course, step, prompt, rewriter
         self._seen: dict[str, ByCase] = {prompt.system or "": dict(base)}
+        self._said_of_answer = (
+            "The right answer is"
+            if golden_outputs(step, base)
+            else "A right reply keeps its form, and agrees with"
+        )
         self.fault: Exception | None = None
         """gepa swallows what a call raises, and goes on."""
 
@@ -75,7 +81,7 @@ class _Adapter:
             first.flaw and f"The reply was {first.flaw}.",
             first.reason and f"It was rejected: {first.reason}",
         ]
-        wanted = None if answer is None else f"The right answer is: {as_text(answer)}"
+        wanted = None if answer is None else f"{self._said_of_answer}: {as_text(answer)}"
         feedback = "Right." if seen.ending == CORRECT else " ".join(filter(None, ["Wrong.", *faults, wanted]))
         texts = {
             "Input": "\n\n".join(question_in(run) or "" for run in runs),

@@ -12,6 +12,7 @@ from harnesslab.errors import InputError
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
 from harnesslab.improving import prompts
+from harnesslab.improving.answers import golden_outputs
 from harnesslab.improving.bench import ByCase, Seen
 from harnesslab.improving.goal import Goal
 from harnesslab.improving.mining import Output, all_of, described, mined, rejects
@@ -19,7 +20,6 @@ from harnesslab.improving.patch import Patch, Value
 from harnesslab.improving.race import Course, Entry
 from harnesslab.models.base import Model
 from harnesslab.models.replay import NotRecorded
-from harnesslab.running.observed.updates import is_same_kind
 from harnesslab.stats.arrays import CORRECT, ESCALATED, SILENT
 
 WORTH_A_TRY = 0.05
@@ -41,10 +41,10 @@ def mined_checks(step: Step, seen: ByCase, goal: Goal) -> list[Value]:
         [_output(each) for each in seen.values() if each.ending == ending and each.episode.passes_on]
         for ending in (CORRECT, SILENT)
     )
-    answers = [(prompts.answer_in(step, each), each.episode.job.inputs) for each in seen.values()]
-    golden = [Output(*pair) for pair in answers if pair[0] is not None]
-    are_outputs = golden and is_same_kind([*right, *wrong, *golden][0].value, golden[0].value)
-    return mined(golden if are_outputs else right, right, wrong, goal)
+    golden = [
+        Output(value, seen[case].episode.job.inputs) for case, value in golden_outputs(step, seen).items()
+    ]
+    return mined(golden or right, right, wrong, goal)
 
 
 def guard_for(step: Step, seen: ByCase, goal: Goal) -> Entry | None:

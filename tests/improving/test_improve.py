@@ -120,6 +120,40 @@ def test_examples_come_from_the_tuning_cases_only_and_clusters_stay_whole():
     assert better.comparison.after.clusters * 3 == better.comparison.after.cases
 
 
+def copies_the_form_of_its_examples(n, call, otherwise):
+    """Given examples it is always right, and writes as they do."""
+    shown = [message["content"] for message in call.request["messages"] if message["role"] == "assistant"]
+    return re.sub("|".join(TEAMS), TEAMS[n % 3], shown[0]) if shown else otherwise
+
+
+@pytest.mark.parametrize("grade", [hl.graders.any_of, lambda output, expected: output in expected])
+def test_an_example_shows_one_of_the_accepted_answers(grade):
+    cases = [replace(case, expected=[case.expected, "triage"]) for case in TICKETS]
+    model = scripted(lambda n, call: copies_the_form_of_its_examples(n, call, TEAMS[(n + n % 2) % 3]))
+    better = improve(replace(ROUTE, grade=grade), cases, model=model)
+    assert {answer for _, answer in better.pipeline.run.examples} == set(TEAMS)
+    assert better.comparison.after.correct.value == 1
+
+
+@pytest.mark.parametrize(
+    ("grade", "facts"),
+    [
+        (hl.graders.contains, lambda team: team),
+        (hl.graders.contains, lambda team: [team, "today"]),
+        (lambda output, expected: all(fact in output for fact in expected), lambda team: [team, "today"]),
+    ],
+)
+def test_the_facts_that_a_grader_looks_for_are_never_taught_as_the_reply(grade, facts):
+    letter = "Our {} team will write to you today."
+    cases = [replace(case, expected=facts(case.expected)) for case in TICKETS]
+    model = scripted(
+        lambda n, call: copies_the_form_of_its_examples(n, call, letter.format(TEAMS[(n + n % 2) % 3]))
+    )
+    better = improve(hl.Step("reply", hl.Prompt("{text}"), grade=grade), cases, model=model)
+    assert {answer for _, answer in better.pipeline.run.examples} == set(map(letter.format, TEAMS))
+    assert not better.tried["candidate"].str.contains("labels").any()
+
+
 def test_a_mined_check_with_a_blind_retry_wins_where_no_prompt_helps():
     def reply(n, call):
         return "legal" if n % 2 and call.place.arm != "blind" else TEAMS[n % 3]
