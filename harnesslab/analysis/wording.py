@@ -178,7 +178,7 @@ def on_inflation(*tasks: Reliability) -> list[str]:
     if not any(task.shown_latency and task.shown_latency.may_be_inflated for task in tasks):
         return []
     return [
-        "These times may be too long, since cases shared the processor or parallel calls were replayed. To "
+        "These times may be too long, since cases held each other up or parallel calls were replayed. To "
         "settle it, measure with concurrency=1 and fresh=True."
     ]
 

@@ -15,7 +15,7 @@ from harnesslab.data.values import as_text, digest
 from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.prompt import asks_for_reasoning, without_reasoning
 from harnesslab.harness.step import Budget
-from harnesslab.harness.stopwatch import Stopwatch
+from harnesslab.harness.stopwatch import Stalls, Stopwatch
 from harnesslab.harness.verdict import AsyncCheck
 from harnesslab.models.base import Call, Model, Place, Reply, Request, Truth
 from harnesslab.models.loop_faults import refusal_for
@@ -29,6 +29,7 @@ class Runtime(Protocol):
 
     concurrency: int
     thread_slots: asyncio.Semaphore
+    stalls: Stalls
     measuring: bool
     is_closed: bool
     fault: Exception | None
@@ -88,7 +89,7 @@ class Meter:
         self._was_cancelled = self._has_returned = False
         self._turns = {} if turns is None else turns
         self._timer: asyncio.Timeout | None = None
-        self._stopwatch, self.seconds, self.excess = stopwatch or Stopwatch(), 0.0, 0.0
+        self._stopwatch, self.seconds, self.excess = stopwatch or Stopwatch(runtime.stalls), 0.0, 0.0
         self._caller: asyncio.Task[Any] | None = None
 
     def ask(self, messages: Messages, **parameters: Any) -> str:

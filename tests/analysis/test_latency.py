@@ -188,3 +188,19 @@ def test_replayed_parallel_calls_may_have_overlapped():
     cases = [hl.Case(n, {"n": n}, "xxx") for n in range(10)]
     latency = hl.compose(measure(hl.Step("s", ask_in_threads), cases, model=Slow())).latency
     assert latency.may_be_inflated and 10 <= latency.p50.low < 20 < latency.p50.value
+
+
+def test_a_blocking_wait_in_async_code_is_not_held_against_the_other_cases(monkeypatch):
+    now, all_there = [0.0], asyncio.Barrier(8)
+    monkeypatch.setattr(stopwatch, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(stopwatch, "process_time", lambda: 0.0)
+
+    async def look_up(inputs):
+        await all_there.wait()
+        now[0] += 1  # As time.sleep(1) would.
+        await all_there.wait()
+        return "x"
+
+    cases = [hl.Case(n, {"n": n}, "x") for n in range(16)]
+    latency = hl.compose(measure(hl.Step("s", look_up), cases, concurrency=8)).latency
+    assert latency.may_be_inflated and latency.p50.low <= 1 < 8 <= latency.p50.value

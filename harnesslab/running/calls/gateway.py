@@ -25,6 +25,7 @@ from harnesslab.errors import InputError, RunStopped
 from harnesslab.harness.meter import CURRENT, Meter
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
+from harnesslab.harness.stopwatch import Stalls
 from harnesslab.models.base import Call, Model, Place, Reply, Request
 from harnesslab.models.provider_model import as_model
 from harnesslab.models.replay import NotRecorded, Replay, wordings
@@ -71,6 +72,7 @@ class Gateway:
         self.most_made_up: int | None = None
         self.oldest_reused: str | None = None
         self.concurrency, self.thread_slots = concurrency, asyncio.Semaphore(concurrency)
+        self.stalls = Stalls()
         self.remote = None if executor is None else Remote(executor, self.in_thread).call
         self.settings: dict[str, set[str]] = defaultdict(set)
         """For each step, the request parameters that it used, as JSON."""
@@ -130,6 +132,8 @@ class Gateway:
     async def opened(self) -> AsyncIterator[None]:
         async with self._stack:
             self._stack.enter_context(capturing())
+            if self.measuring:
+                self._stack.enter_context(self.stalls.watching())
             try:
                 yield
                 if self.fault:

@@ -131,7 +131,7 @@ class Trace:
         self.fault: Exception | None = None
         self.handoff: str | None = None
         self.is_stopped, self.running, self.checks_called = False, 0, set[Role]()
-        self.stopwatch, self.seconds = Stopwatch(), 0.0
+        self.stopwatch, self.seconds = Stopwatch(runtime.stalls), 0.0
         self._clock, self._lock = count(), threading.RLock()
 
     def stop(self, fault: Exception | None = None) -> Stop:
