@@ -177,6 +177,9 @@ class ThresholdChoice(Displayed):
 
     def describe(self) -> Sheet:
         rows = {name.capitalize(): [getattr(self, outcome)] for outcome, name in OUTCOME_NAMES.items()}
+        if (should := self._cuts.step.sample.should_escalate) is not None and should.any():
+            rows["Sent to a person without need"] = rows.pop("Sent to a person")
+            rows["Sent to a person in all"] = [self._rate(self._cuts.at(self.threshold).rejected)]
         rows |= {"Cost a task": [self.cost]} if self.cost else {}
         columns = ["First attempts", "At this threshold"]
         return Sheet(self._lead(), self._source(), columns, rows, list(self._notes()), list(self._gaps()))

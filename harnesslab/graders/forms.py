@@ -132,7 +132,11 @@ def _by_one_field(outputs: Sequence[Graded]) -> Iterator[_Candidate]:
     def field(name: str) -> str:
         if isinstance(first.output, str):
             return f"json.loads(output)[{name!r}]"
-        return f"output[{name!r}]" if isinstance(first.output, Mapping) else f"output.{name}"
+        if isinstance(first.output, Mapping):
+            return f"output[{name!r}]"
+        declared = getattr(type(first.output), "model_fields", {})
+        attributes = {each.serialization_alias: attribute for attribute, each in declared.items()}
+        return f"output.{attributes.get(name, name)}"
 
     for name in structure(first.output):
 

@@ -18,6 +18,7 @@ from harnesslab.files.golden import Golden
 from harnesslab.golden import split
 from harnesslab.harness.pipeline import Pipeline, as_pipeline
 from harnesslab.harness.step import Step
+from harnesslab.improving.answers import Named, named_by_prompt
 from harnesslab.improving.bench import Bench, ByCase
 from harnesslab.improving.goal import Goal
 from harnesslab.improving.improvement import Improvement
@@ -27,6 +28,7 @@ from harnesslab.improving.race import Course, Entry
 from harnesslab.improving.search import Search, guard_for
 from harnesslab.models.base import Model
 from harnesslab.models.provider_model import as_model
+from harnesslab.running.answers import labels_of
 from harnesslab.running.calls.spending import Allowance, CapReached
 from harnesslab.running.modes import planned
 from harnesslab.running.observed.app import Observed
@@ -114,7 +116,7 @@ class _Improving:
             print(f"{doing} ({self.bench.calls:,} new calls so far)", file=sys.stderr, flush=True)
 
     def rivals(
-        self, tuning: list[Case], held_out: int, steps: Sequence[str] | None
+        self, tuning: list[Case], held_out: list[Case], steps: Sequence[str] | None
     ) -> dict[str, list[Patch]]:
         """The fixes of each kind, as the tuning cases choose them."""
         self._say(f"Measuring {len(tuning):,} tuning cases")
@@ -123,13 +125,13 @@ class _Improving:
         if not seen:  # Observed code with final answers alone.
             seen = self.bench.run(pipeline, tuning, end_to_end=False)[1]
         task, rivals = compose(attempts), {name: list[Patch]() for name in ("prompt", "check", "both")}
-        reserve = 3 * held_out * (task.calls.value or 0)
+        reserve = 3 * len(held_out) * (task.calls.value or 0)
         if steps is None and (ungraded := [step.name for step in task.steps[:-1] if step.accuracy is None]):
             self.notes.append(f"Steps with no golden answers cannot be improved: {', '.join(ungraded)}.")
-        if min(len(tuning), held_out) < FEWEST:
+        if min(len(tuning), len(held_out)) < FEWEST:
             self.notes.append(
-                f"There are too few cases: {len(tuning):,} to tune on and {held_out:,} held out. Finding and "
-                f"proving a fix takes at least {FEWEST} of each, and mostly 50."
+                f"There are too few cases: {len(tuning):,} to tune on and {len(held_out):,} held out. "
+                f"Finding and proving a fix takes at least {FEWEST} of each, and mostly 50."
             )
         for name in _weakest(task, seen, len(tuning)) if steps is None else steps:
             self._say(f"Looking for fixes to “{name}”")
@@ -144,22 +146,27 @@ class _Improving:
                 for case, each in episodes.items()
                 if each.is_right is not None or each.should_escalate
             }
-            search = self._guards if pipeline.is_observed else self._search
-            for kind, fixes in search(pipeline[name], episodes, reserve).items():
+            step = pipeline[name]
+            if pipeline.is_observed:
+                found = self._guards(step, episodes)
+            else:
+                answers = (labels_of(case, pipeline).get(name) for case in held_out)
+                found = self._search(step, episodes, reserve, named_by_prompt(step, answers))
+            for kind, fixes in found.items():
                 rivals[kind] += fixes
         if rivals["both"] in (rivals["prompt"], rivals["check"]):
             del rivals["both"]
         return {kind: fixes for kind, fixes in rivals.items() if fixes}
 
-    def _guards(self, step: Step, seen: ByCase, reserve: float) -> dict[str, list[Patch]]:
+    def _guards(self, step: Step, seen: ByCase) -> dict[str, list[Patch]]:
         if not (entry := guard_for(step, seen, self.goal)):
             return {}
         self.entries.append(entry)
         return {"check": [entry.patch], "both": [entry.patch]}
 
-    def _search(self, step: Step, seen: ByCase, reserve: float) -> dict[str, list[Patch]]:
+    def _search(self, step: Step, seen: ByCase, reserve: float, named: Named) -> dict[str, list[Patch]]:
         course = Course(self.bench, self.goal, step.name, seen, self.calls_a_step)
-        search, improved = Search(course, self.rewriter, reserve), step
+        search, improved = Search(course, self.rewriter, reserve, named), step
         try:
             prompt_fixes, seen_with_them = search.prompt_fixes(step, seen)
             for fix in prompt_fixes:
@@ -247,7 +254,7 @@ def improve(
     improving = _Improving(work, bench, goal, _rewriter(rewriter), calls_a_step, progress)
     rivals, contest, comparison, winner, stopped = {}, dict[str, Comparison](), None, None, None
     try:
-        rivals = improving.rivals(tune, len(held_out), names)
+        rivals = improving.rivals(tune, held_out, names)
         before, contest = improving.contest(rivals, held_out)
         proved = [name for name, change in contest.items() if goal.reason(change, len(contest))]
         winner = max(proved, key=lambda name: goal.rank(contest[name]), default=None)

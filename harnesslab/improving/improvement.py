@@ -90,6 +90,18 @@ class Improvement(Displayed):
             f"silently wrong {full(change.silent_wrong)}.{saved}"
         )
 
+    def _on_handing_over(self) -> list[str]:
+        if not (self.comparison and (costs := self._goal.costs)):
+            return []
+        task = self.comparison.after
+        cost = costs.silent * (task.silent_wrong.value or 0) + costs.escalation * (task.workload.value or 0)
+        if cost <= costs.escalation:
+            return []
+        return [
+            f"At these prices its mistakes and hand-offs cost about {dollars(cost)} a task, which is more "
+            f"than the {dollars(costs.escalation)} of sending every task to a person."
+        ]
+
     def _contest_rows(self) -> dict[str, list[Cell]]:
         rows: dict[str, list[Cell]] = {}
         for name, change in self.contest.items():
@@ -132,6 +144,7 @@ class Improvement(Displayed):
             )
         if len(self.fixes) > 1:
             notes.append("The fixes held up together. Each by itself was tried only on the tuning cases.")
+        notes += [*filter(None, (fix.caution for fix in self.fixes)), *self._on_handing_over()]
         change = self.comparison
         source = joined(wording.source(change.before, change.after), change.basis) if change else ""
         columns = [

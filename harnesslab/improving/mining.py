@@ -10,12 +10,16 @@ from typing import Any, NamedTuple
 from harnesslab import checks
 from harnesslab.data.parsing import as_number
 from harnesslab.data.values import as_text, plain
+from harnesslab.graders import dates
 from harnesslab.graders.paths import data_of, leaves, lists_in
 from harnesslab.harness.inputs import Inputs
+from harnesslab.improving.answers import Named
 from harnesslab.improving.goal import Goal
 from harnesslab.improving.patch import Value
 
 FEWEST, MOST_VALUES, MOST_FIELDS, MOST_CHECKS = 10, 30, 50, 4
+_SCALE, _MOST_WORDS = 10, 6
+"""A label is a whole number up to the first, or a text of up to that many words."""
 _MOSTLY = 0.98
 """A golden set may have a slip in it."""
 
@@ -49,6 +53,15 @@ def described(checks: Sequence[Value]) -> str:
     return "the check " + " and ".join(check.code.replace("hl.checks.", "") for check in checks)
 
 
+def caution_on(step: str, checks: Sequence[Value]) -> str:
+    if not any(re.search(r"\.(one_of|between|matches)\(", check.code) for check in checks):
+        return ""
+    return (
+        f"The new check of “{step}” rejects values that are unlike those of the golden set. Widen it if "
+        "others can occur."
+    )
+
+
 def closed_set(values: Iterable[Any]) -> list[Any] | None:
     """The different values, if new cases are unlikely to have others.
 
@@ -80,14 +93,22 @@ def _pattern(texts: Sequence[str]) -> str | None:
     )
 
 
-def _of_values(values: Sequence[Any], texts: Sequence[str]) -> Iterator[Value]:
+def _is_label(value: Any) -> bool:
+    """Dates, amounts and sentences go on changing, however few a golden set has."""
+    if (number := as_number(value)) is not None:
+        return number in range(-_SCALE, _SCALE + 1)
+    return len(str(value).split()) <= _MOST_WORDS and not dates.interpretations(value)
+
+
+def _of_values(values: Sequence[Any], texts: Sequence[str], named: Iterable[str]) -> Iterator[Value]:
     """`texts` are the names of the inputs in which a value may be found."""
-    if allowed := closed_set(values):
-        yield _call("one_of", allowed)
+    if (allowed := closed_set(values)) and all(map(_is_label, allowed)):
+        yield _call("one_of", sorted({*allowed, *named}, key=as_text))
     numbers = [float(number) for value in values if (number := as_number(value)) is not None]
     if len(numbers) == len(values):
         low, high = min(numbers), max(numbers)
-        yield _call("between", max(2 * low - high, 0) if low >= 0 else 2 * low - high, 2 * high - low)
+        if low < high:
+            yield _call("between", max(2 * low - high, 0) if low >= 0 else 2 * low - high, 2 * high - low)
         yield from (_call("figures_from", name) for name in texts)
     elif all(isinstance(value, str) for value in values):
         if pattern := _pattern(values):
@@ -95,7 +116,7 @@ def _of_values(values: Sequence[Any], texts: Sequence[str]) -> Iterator[Value]:
         yield from (_call("found_in", name) for name in texts)
 
 
-def _suggested(right: Sequence[Output]) -> Iterator[Value]:
+def _suggested(right: Sequence[Output], named: Named) -> Iterator[Value]:
     by_path: dict[str, list[Any]] = defaultdict(list)
     for each in right:
         for path, value in leaves(data_of(each.value)):
@@ -104,7 +125,8 @@ def _suggested(right: Sequence[Output]) -> Iterator[Value]:
     fields = dict(sorted(fields.items(), key=lambda item: -len(item[1]))[:MOST_FIELDS])
     inputs = plain(dict(right[0].inputs))
     for path, values in fields.items():
-        yield from (_at(path, check) for check in _of_values(values, list(inputs)))
+        offered = named.get(path.removesuffix("[]"), ())
+        yield from (_at(path, check) for check in _of_values(values, list(inputs), offered))
     amounts = [path for path, values in fields.items() if None not in map(as_number, values)]
     for path in (path for path in amounts if "[]" in path):
         yield from (_call("adds_up", path, to=total) for total in amounts if "[]" not in total)
@@ -121,14 +143,18 @@ def rejects(check: Value, output: Output) -> bool:
 
 
 def mined(
-    golden: Sequence[Output], right: Sequence[Output], wrong: Sequence[Output], goal: Goal
+    golden: Sequence[Output],
+    right: Sequence[Output],
+    wrong: Sequence[Output],
+    goal: Goal,
+    named: Named | None = None,
 ) -> list[Value]:
     """The few that pass the `golden` answers, and together do best on the `right` and `wrong` outputs."""
     if len(golden) < FEWEST or not wrong:
         return []
     catches = [
         (check, caught)
-        for check in _suggested(golden)
+        for check in _suggested(golden, named or {})
         if (caught := {n for n, output in enumerate(wrong) if rejects(check, output)})
         and sum(not rejects(check, answer) for answer in golden) >= _MOSTLY * len(golden)
     ]

@@ -29,7 +29,7 @@ def _lines(prompt: Prompt) -> list[str]:
     settings = {
         "max_tokens": prompt.max_tokens,
         "output": prompt.output and prompt.output.__name__,
-        "parse": getattr(prompt.parse, "__name__", "the label") if prompt.parse else None,
+        "parse": prompt.parse and getattr(prompt.parse, "__name__", "a function"),
         "structured_output": prompt.structured_output,
     }
     return [*(prompt.system or "").splitlines(), *examples, *(f"{k}={v}" for k, v in settings.items() if v)]
@@ -45,6 +45,8 @@ class Patch:
         The step's name, "prompt" or "check", and what the fix does.
     used
         The tuning cases that it quotes, on which it cannot be scored.
+    caution
+        What it assumes about cases that the golden set does not have, if anything.
     """
 
     before: Step
@@ -54,6 +56,7 @@ class Patch:
     setup: str = ""
     used: frozenset[str] = field(default_factory=frozenset)
     is_observed: bool = False
+    caution: str = ""
 
     @property
     def step(self) -> str:

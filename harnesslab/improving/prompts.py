@@ -1,25 +1,21 @@
 """Mechanical fixes to a prompt, suggested by how it fails on the tuning cases."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, zip_longest
-from operator import attrgetter
-from typing import Any, Literal
-
-from pydantic import create_model
+from typing import Any
 
 from harnesslab.data.parsing import structure
 from harnesslab.data.values import as_text, plain
 from harnesslab.harness.attempt import Attempt
 from harnesslab.harness.exact import exact
-from harnesslab.harness.prompt import Prompt
+from harnesslab.harness.prompt import Prompt, unfenced
 from harnesslab.harness.step import Step
-from harnesslab.improving.answers import golden_outputs
+from harnesslab.improving.answers import Named, golden_outputs
 from harnesslab.improving.bench import ByCase, Seen
-from harnesslab.improving.mining import closed_set
+from harnesslab.improving.labels import held_to_labels
 from harnesslab.improving.patch import Patch, Value
 from harnesslab.stats.arrays import CORRECT
 
@@ -104,44 +100,27 @@ def _with_examples(step: Step, prompt: Prompt, seen: ByCase, outputs: Mapping[st
     )
 
 
-def _with_labels(step: Step, prompt: Prompt, labels: list[str]) -> Iterator[Patch]:
-    try:
-        examples = [
-            (asked, json.dumps({"label": prompt.read(as_text(said))})) for asked, said in prompt.examples
-        ]
-    except Exception:  # Its own examples do not parse.
-        return
-    literal: Any = Literal[tuple(labels)]
-    changes = {
-        "output": Value(create_model("Label", label=(literal, ...)), "Label"),
-        "parse": Value(attrgetter("label"), "lambda answer: answer.label"),
-        "structured_output": Value.of(True),
-        "examples": Value.of(examples),
-        "max_tokens": Value.of(prompt.max_tokens and prompt.max_tokens + 20),
-    }
-    setup = (
-        "from typing import Literal\n\nfrom pydantic import BaseModel\n\n\n"
-        f"class Label(BaseModel):\n    label: Literal[{', '.join(map(repr, labels))}]\n"
+def _without_fence(step: Step, prompt: Prompt) -> Patch:
+    parse, code = prompt.parse, "lambda reply, parse=step.run.parse: parse(hl.checks.unfenced(reply))"
+    new = (
+        Value(lambda reply: parse(unfenced(reply)), code) if parse else Value(unfenced, "hl.checks.unfenced")
     )
-    yield Patch(step, "prompt", f"the reply held to {len(labels)} labels", changes, setup)
+    return Patch(step, "prompt", "the reply taken out of its code fence", {"parse": new})
 
 
-def candidates(step: Step, seen: ByCase) -> Iterator[Patch]:
+def candidates(step: Step, seen: ByCase, named: Named) -> Iterator[Patch]:
     """Each is suggested only where the step's first attempts show the fault that it fixes."""
     if not isinstance(prompt := step.run, Prompt):
         return
     firsts = [each.episode.attempts[0] for each in seen.values() if not each.should_escalate]
     faults = Counter(fault for first in firsts for fault in (first.flaw, first.rejected_by))
     outputs = golden_outputs(step, seen)
-    answers = list(outputs.values())
     if prompt.output and not prompt.structured_output and (faults["schema"] or faults["cut off"]):
         yield Patch(step, "prompt", "the reply held to its schema", {"structured_output": Value.of(True)})
-    are_labels = not (prompt.output or step.each) and all(isinstance(answer, str) for answer in answers)
-    read = [first.output for first in firsts if first.has_output and first.rejected_by != "schema"]
-    are_labels &= all(type(output) is str for output in read) and (bool(read) or prompt.parse is None)
-    labels = closed_set(answer.strip() for answer in answers) if are_labels else None
-    if labels and any(first.flaw or first.output not in labels for first in firsts):
-        yield from _with_labels(step, prompt, labels)
+    replies = [(run.text or "").strip() for first in firsts for run in first.parts or [first]]
+    if not prompt.output and any(unfenced(reply) != reply for reply in replies):
+        yield _without_fence(step, prompt)
+    yield from held_to_labels(step, prompt, seen, outputs.values(), named)
     if prompt.max_tokens and faults["cut off"]:
         limit = max(4 * prompt.max_tokens, prompt.max_tokens + 100)
         yield Patch(step, "prompt", f"a limit of {limit:,} tokens", {"max_tokens": Value.of(limit)})

@@ -76,7 +76,7 @@ class Course:
         ]
 
     def _score(self, entry: Entry, base: ByCase, strata: Sequence[Sequence[str]], size: int | None) -> bool:
-        """Returns whether it could be run."""
+        """Returns whether it works at all. One that hands everything over is no fix, at any prices."""
         new = [case for stratum in strata for case in stratum[:size] if case not in entry.seen]
         try:
             entry.seen |= self.run(entry.patch.applied_to(entry.patch.before), new)
@@ -102,6 +102,9 @@ class Course:
             sum(change > 0 for change in endings),
             sum(change < 0 for change in endings),
         )
+        if not any(each.episode.passes_on for each in entry.seen.values()):
+            entry.fate = "dropped: no output was accepted"
+            return False
         return True
 
     def race(

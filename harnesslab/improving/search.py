@@ -12,10 +12,10 @@ from harnesslab.errors import InputError
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
 from harnesslab.improving import prompts
-from harnesslab.improving.answers import golden_outputs
+from harnesslab.improving.answers import Named, golden_outputs
 from harnesslab.improving.bench import ByCase, Seen
 from harnesslab.improving.goal import Goal
-from harnesslab.improving.mining import Output, all_of, described, mined, rejects
+from harnesslab.improving.mining import Output, all_of, caution_on, described, mined, rejects
 from harnesslab.improving.patch import Patch, Value
 from harnesslab.improving.race import Course, Entry
 from harnesslab.models.base import Model
@@ -35,7 +35,7 @@ def _output(seen: Seen) -> Output:
     return Output(seen.episode.last.output, seen.episode.job.inputs)
 
 
-def mined_checks(step: Step, seen: ByCase, goal: Goal) -> list[Value]:
+def mined_checks(step: Step, seen: ByCase, goal: Goal, named: Named | None = None) -> list[Value]:
     """Where a step's answers are not outputs, as for a grader of facts, its right outputs serve."""
     right, wrong = (
         [_output(each) for each in seen.values() if each.ending == ending and each.episode.passes_on]
@@ -44,7 +44,7 @@ def mined_checks(step: Step, seen: ByCase, goal: Goal) -> list[Value]:
     golden = [
         Output(value, seen[case].episode.job.inputs) for case, value in golden_outputs(step, seen).items()
     ]
-    return mined(golden or right, right, wrong, goal)
+    return mined(golden or right, right, wrong, goal, named)
 
 
 def guard_for(step: Step, seen: ByCase, goal: Goal) -> Entry | None:
@@ -62,7 +62,15 @@ def guard_for(step: Step, seen: ByCase, goal: Goal) -> Entry | None:
     setup = (
         f"# Once {step.name!r} and any retries of it are done. `output` is {output}.\ninputs = {{{inputs}}}"
     )
-    patch = Patch(step, "check", described(added), {"check": check}, setup, is_observed=True)
+    patch = Patch(
+        step,
+        "check",
+        described(added),
+        {"check": check},
+        setup,
+        is_observed=True,
+        caution=caution_on(step.name, added),
+    )
     stopped = [each.ending for each in passed_on if rejects(check, _output(each))]
     return Entry(patch, seen, fixed=stopped.count(SILENT), broken=stopped.count(CORRECT), fate="chosen")
 
@@ -70,8 +78,10 @@ def guard_for(step: Step, seen: ByCase, goal: Goal) -> Entry | None:
 class Search:
     """`reserve` is the calls that must be left for the held-out cases."""
 
-    def __init__(self, course: Course, rewriter: Model | Literal[False] | None, reserve: float) -> None:
-        self._course, self._rewriter, self._reserve = course, rewriter, reserve
+    def __init__(
+        self, course: Course, rewriter: Model | Literal[False] | None, reserve: float, named: Named
+    ) -> None:
+        self._course, self._rewriter, self._reserve, self._named = course, rewriter, reserve, named
 
     def _can_afford(self, calls: int, what: str) -> bool:
         if self._course.calls_left < calls:
@@ -98,7 +108,7 @@ class Search:
                 )
                 patches = [
                     each
-                    for each in prompts.candidates(step, seen)
+                    for each in prompts.candidates(step, seen, self._named)
                     if is_open and each.changes.keys() not in taken
                 ]
             else:
@@ -139,8 +149,9 @@ class Search:
         return all_of([Value(step.check, "step.check"), *added] if step.check else added)
 
     def _with_checks(self, step: Step, seen: ByCase) -> Iterator[Patch]:
-        if added := mined_checks(step, seen, self._course.goal):
-            yield Patch(step, "check", described(added), {"check": self._after_own(step, added)})
+        if added := mined_checks(step, seen, self._course.goal, self._named):
+            changes = {"check": self._after_own(step, added)}
+            yield Patch(step, "check", described(added), changes, caution=caution_on(step.name, added))
 
     def _with_threshold(self, step: Step, seen: ByCase) -> Iterator[Patch]:
         """Log-probabilities have to be asked for, so this takes a call for each case."""

@@ -49,7 +49,11 @@ def labels_of(case: Case, pipeline: Pipeline) -> dict[str, Any]:
 
 
 def lacks_answer(case: Case, name: str, *, end_to_end: bool) -> InputError:
-    advice = "It is a result." if end_to_end else f"Add expected.{name}, or use end_to_end=True."
+    advice = (
+        "It is a result."
+        if end_to_end
+        else f"Add expected.{name}. Without it, `measure` can run only whole tasks, with end_to_end=True."
+    )
     return InputError(f"Case {case.id!r} has no expected answer for step {name!r}. {advice}")
 
 

@@ -24,6 +24,7 @@ from harnesslab.running.calls.gateway import Gateway
 from harnesslab.running.one_sided import require_both_verdicts
 from harnesslab.running.parts import Parts
 from harnesslab.running.rows import Row
+from harnesslab.running.typed import as_graded
 from harnesslab.tools.loop import Trace
 
 FORMS_SEEN = 200
@@ -95,6 +96,7 @@ class Grading:
         if traces:
             output = [trace.answer for trace in traces] if isinstance(output, list) else traces[0].answer
         expected = answer_for(output, label, case, step, alone=is_alone)
+        output = as_graded(step, output, expected)
         verdict: Decision | str
         if step.grade in (exact, default_grader) and type(output) is type(expected) is str:
             verdict, replies = exact(output, expected), list[Reply]()  # Not worth a thread.

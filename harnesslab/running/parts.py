@@ -21,7 +21,7 @@ from harnesslab.harness.exact import default_grader, exact
 from harnesslab.harness.meter import Runtime
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.verdict import Grader
-from harnesslab.running.typed import like
+from harnesslab.running.typed import as_graded, like
 
 _NO_ANSWER: Any = object()
 Grades = dict[str, bool | None]
@@ -99,7 +99,8 @@ class Parts:
         is_telling = differing and await passes({**given, **wanted})
         for name in differing:
             grades[name] = await passes({**given, **wanted, name: given[name]}) if is_telling else None
-        return grades
+        # Where each is let through alone, they fail only together.
+        return grades | dict.fromkeys(differing) if all(grades.values()) else grades
 
     async def _fields(self, answer: Any, is_right: bool | None) -> Grades:
         grader = self.job.step.grade
@@ -133,6 +134,7 @@ class Parts:
         whole: Grades = {}
         if not is_right:
             answer = self._unwrapped(self.attempt, output, self.expected)
+            answer = as_graded(self.job.step, answer, self.expected)
             if answer is _NO_ANSWER:
                 output, is_right = None, None
             elif is_right is None or (isinstance(answer, str | list) and as_text(answer) != as_text(output)):

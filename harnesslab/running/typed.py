@@ -9,7 +9,8 @@ from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
 from harnesslab.data.cases import Case
 from harnesslab.errors import InputError
-from harnesslab.graders.common import right_output
+from harnesslab.graders.common import is_common, right_output
+from harnesslab.graders.paths import data_of, leaves
 from harnesslab.harness.adapt import Adapted
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.prompt import Prompt
@@ -58,11 +59,25 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
 
 def as_type(label: Any, kind: Any) -> Any:
     try:
-        return _adapter(kind).validate_python(label)
+        return _adapter(kind).validate_python(label, by_name=True)
     except ValidationError:
         if not isinstance(label, str):
             raise
-        return _adapter(kind).validate_json(label)
+        return _adapter(kind).validate_json(label, by_name=True)
+
+
+def as_graded(step: Step, output: Any, answer: Any) -> Any:
+    """The common graders read a pydantic output by its aliases, unless the answer has its field names."""
+    first = output[0] if isinstance(output, list) and output else output
+    if not (isinstance(first, BaseModel) and is_common(step.grade)):
+        return output
+    by_name, by_alias = (_adapter(Any).dump_python(output, by_alias=each) for each in (False, True))
+    if repr(by_name) == repr(by_alias):
+        return output
+    wanted, names, aliases = (
+        {path for path, _ in leaves(data_of(each))} for each in (answer, by_name, by_alias)
+    )
+    return by_name if len(wanted & names) > len(wanted & aliases) else output
 
 
 def like(output: Any, label: Any, *, is_right: bool) -> Any:

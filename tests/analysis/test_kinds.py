@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from scipy.stats import binomtest
 
 import harnesslab as hl
@@ -230,3 +230,43 @@ def test_labels_stay_text_and_leave_with_the_cases_texts():
     )
     page = Path("r.html").read_text()
     assert "One label taken for another" in page and "secret" not in page and "private" not in page
+
+
+@pytest.mark.parametrize("key", ["shop", "Shop Name"])
+def test_an_answer_may_name_a_field_by_its_name_or_its_alias(key):
+    class Aliased(BaseModel):
+        shop: str = Field(alias="Shop Name")
+
+    replies = (
+        ['{"Shop Name": "Ash"}'] * 6 + ['{"Shop Name": "Ash"}' + NOTE] * 2 + ['{"Shop Name": "Oak"}'] * 2
+    )
+    steps = [hl.Step("read", hl.Prompt("{n}", output=Aliased)), hl.Step("file", lambda i: i["read"].shop)]
+    cases = [hl.Case(n, {"n": n}, {"read": {key: "Ash"}, "file": "Ash"}) for n in range(10)]
+    model = ScriptedModel(lambda call: replies[int(call.place.case)])
+    task = hl.compose(measure(hl.Pipeline(steps), cases, model=model))
+    read = task["read"]
+    assert (read.accuracy.value, read.by_field[key].value, task["file"].accuracy.value) == (0.6, 0.8, 1)
+
+
+def test_fields_that_fail_only_together_are_not_called_right():
+    def one_will_do(output, expected):
+        return output.shop == expected["shop"] or output.total == expected["total"]
+
+    result = hl.compose(extracted([receipt(total=10), receipt("Oak", 3)] * 20, one_will_do)).steps[0]
+    assert [result.by_field[name].low < 0.5 for name in ("shop", "total")] == [True, True]
+
+
+def labelled(expected, replies, grade):
+    cases = [hl.Case(n, {"n": n}, answer) for n, answer in enumerate(expected)]
+    step = hl.Step("s", lambda inputs: replies[inputs["n"]], grade=grade)
+    return hl.compose(measure(step, cases))["s"].confusion
+
+
+def test_a_label_that_the_grader_tolerates_is_still_the_label_given():
+    confusion = labelled([1, 2] * 5, ["2"] * 10, hl.graders.numeric(tolerance=1))
+    assert confusion.matrix.to_numpy().tolist() == [[0, 5], [0, 5]] and confusion.precision["1"] is None
+
+
+def test_another_word_for_a_label_counts_also_where_it_is_wrong():
+    confusion = labelled([True, False] * 4, ["yes", "yes", "yes", "no"] * 2, hl.graders.text)
+    assert confusion.precision["true"].value == pytest.approx(4 / 6)

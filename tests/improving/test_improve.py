@@ -140,6 +140,7 @@ def test_an_example_shows_one_of_the_accepted_answers(grade):
     [
         (hl.graders.contains, lambda team: team),
         (hl.graders.contains, lambda team: [team, "today"]),
+        (lambda output, expected: expected.split()[-1] in output, lambda team: f"Must name {team}"),
         (lambda output, expected: all(fact in output for fact in expected), lambda team: [team, "today"]),
     ],
 )
@@ -152,6 +153,71 @@ def test_the_facts_that_a_grader_looks_for_are_never_taught_as_the_reply(grade, 
     better = improve(hl.Step("reply", hl.Prompt("{text}"), grade=grade), cases, model=model)
     assert {answer for _, answer in better.pipeline.run.examples} == set(map(letter.format, TEAMS))
     assert not better.tried["candidate"].str.contains("labels").any()
+
+
+def test_an_example_keeps_the_fields_that_are_not_graded():
+    record = '{{"team": "{}", "reply": "Sorry."}}'
+    step = hl.Step("triage", hl.Prompt("{text}", parse=json.loads), grade=hl.graders.fields())
+    cases = [replace(case, expected={"team": case.expected}) for case in TICKETS]
+    model = scripted(
+        lambda n, call: copies_the_form_of_its_examples(n, call, record.format(TEAMS[(n + n % 2) % 3]))
+    )
+    examples = improve(step, cases, model=model).pipeline.run.examples
+    assert {answer for _, answer in examples} == set(map(record.format, TEAMS))
+
+
+def held_to_its_schema(truth):
+    """It is right, but wordy for every other ticket. A schema without the truth gets its first label."""
+
+    def reply(n, call):
+        if not call.request.get("structured_output"):
+            return truth(n) + " (I think)" * (n % 2)
+        labels = call.request["schema"]["properties"]["label"]["enum"]
+        return json.dumps({"label": truth(n) if truth(n) in labels else labels[0]})
+
+    return scripted(reply)
+
+
+def test_labels_keep_the_hand_off_and_go_through_the_parser():
+    def parse(reply):
+        if reply == "unsure":
+            raise LookupError
+        return reply.upper()
+
+    prompt = hl.Prompt("Name the team, or say unsure.\n{text}", parse=parse)
+    step = hl.Step("route", prompt, grade=hl.graders.text, escalates_on=LookupError)
+    cases = [case if n % 10 else replace(case, expected=hl.ESCALATE) for n, case in enumerate(TICKETS)]
+    model = held_to_its_schema(lambda n: TEAMS[n % 3] if n % 10 else "unsure")
+    better = improve(step, cases, model=model)
+    for fixed in (better.pipeline, pasted(step, better.fixes)):
+        attempts = measure(fixed, cases, model=model)
+        assert hl.compose(attempts).correct.value == 1 and "BILLING" in set(attempts.frame["output"])
+    assert "Add any that the golden set lacks" in " ".join(str(better).split())
+
+
+@pytest.mark.parametrize(("offer", "is_kept"), [("Name the team, or say fraud.", True), ("Name it.", False)])
+def test_a_label_of_the_held_out_cases_is_kept_only_if_the_prompt_offers_it(offer, is_kept):
+    cases = [replace(TICKETS[60], expected="fraud"), *TICKETS[61:]]
+    step = hl.Step("route", hl.Prompt("{text}", system=offer), grade=hl.graders.exact)
+    model = held_to_its_schema(lambda n: "fraud" if n == 60 else TEAMS[n % 3])
+    better = improve(step, cases, tuning=TICKETS[:60], model=model)
+    assert ("fraud" in better.fixes[0].python) == is_kept
+    assert better.tried["candidate"].str.contains("fraud").any() == is_kept
+
+
+def test_a_code_fence_is_taken_off():
+    model = scripted(lambda n, call: ("```json\n%s\n```" if n % 2 else "%s") % json.dumps({"total": n}))
+    step = hl.Step("extract", hl.Prompt("{text}", parse=json.loads))
+    better = improve(step, SUMS, model=model)
+    assert [fix.description for fix in better.fixes] == ["the reply taken out of its code fence"]
+    assert measure(pasted(step, better.fixes), SUMS, model=model).frame["correct"].all()
+
+
+def test_handing_everything_over_is_no_fix_even_where_it_is_cheapest():
+    model = scripted(lambda n, call: "legal" if n % 20 == 0 else TEAMS[(n + (n % 4 == 1)) % 3])
+    better = improve(ROUTE, model=model, silent_cost=40, escalation_cost=2)
+    assert better.tried["fate"][0] == "dropped: no output was accepted" and better.winner != "prompt"
+    assert "more than the $2.00 of sending every task to a person" in " ".join(str(better).split())
 
 
 def test_a_mined_check_with_a_blind_retry_wins_where_no_prompt_helps():

@@ -49,6 +49,22 @@ def test_a_check_that_raises_more_alarms_than_it_is_worth_is_left_out():
     assert mined(GOLDEN, unusual[:1], unusual[1:], Goal(100, 1, is_money=True))
 
 
+@pytest.mark.parametrize(
+    ("values", "wrong", "is_closed"),
+    [
+        (["low", "high"], "urgent", True),
+        ([1, 5], 3, True),
+        (["2026-03-01", "2026-03-02"], "2026-01-03", False),
+        ([19.5, 40.0], 20.0, False),
+        ([2026], 2062, False),
+    ],
+)
+def test_only_labels_are_held_to_the_values_that_were_seen(values, wrong, is_closed):
+    golden = [Output(value, {}) for value in values * 10]
+    found = [check.code for check in mined(golden, golden, [Output(wrong, {})], Goal())]
+    assert found == [f"hl.checks.one_of({sorted(values)})"] * is_closed
+
+
 def test_values_that_keep_coming_are_no_closed_set():
     assert closed_set("aabbccddeeff") == list("abcdef")
     assert closed_set("aabbccddefgh") is None

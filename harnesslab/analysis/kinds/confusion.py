@@ -1,5 +1,6 @@
 """Which label a step takes for which."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -50,14 +51,29 @@ class Confusion(Displayed):
             label = answer and label_in(answer, labels, is_whole=False)
             return position[spelt_alike(label)] if label else None
 
+        # The grader may take "yes" for "true". A wrong "yes" is then that label too.
+        meanings: dict[str, set[int | None]] = defaultdict(set)
+        for row in (row for row in seen if row.right and row.output):
+            meanings[spelt_alike(row.output or "")].add(expected(row))
+
         def given(n: int) -> int | None:
             row, fault = seen[n], mistakes.faults[n]
-            if row.right or (fault and fault.group == "form"):
+            said = spelt_alike(row.output or "")
+            if row.right:  # Within a tolerance, it may be another label than the expected one.
+                return position.get(said, expected(row))
+            if fault and fault.group == "form":
                 return expected(row)
             if not fault or not (row.output or row.flaw or row.rejected_by not in (None, "check")):
                 return None
             label = label_in(row.output or "", labels, is_whole=not row.flaw)
-            place = position[spelt_alike(label)] if label else len(labels)
+            meant = meanings.get(said, set())
+            place = (
+                position[spelt_alike(label)]
+                if label
+                else next(iter(meant))
+                if len(meant) == 1
+                else len(labels)
+            )
             return len(labels) if place == expected(row) else place
 
         return cls(mistakes, mistakes.each(lambda n: expected(seen[n])), mistakes.each(given))
