@@ -119,9 +119,8 @@ def test_a_case_for_a_person_is_wrong_if_it_is_accepted():
     should = np.arange(100) < 20
     choice = capped(ranked(correct=pd.array([None] * 20 + [True] * 80), should_escalate=should))
     assert (choice.threshold, choice.silent_wrong.value, choice.correct.value) == (18.01, 0.01, 0.99)
-    assert "Sent to a person without need 0%" in text(choice) and "Sent to a person in all 19%" in text(
-        choice
-    )
+    shown = " ".join(str(choice).split())
+    assert "Sent to a person without need 0%" in shown and "Sent to a person in all 19%" in shown
 
 
 def test_steps_modes_and_variants():
