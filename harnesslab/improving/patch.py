@@ -29,7 +29,7 @@ def _lines(prompt: Prompt) -> list[str]:
     settings = {
         "max_tokens": prompt.max_tokens,
         "output": prompt.output and prompt.output.__name__,
-        "parse": prompt.parse and getattr(prompt.parse, "__name__", "a function"),
+        "parse": getattr(prompt.parse, "__name__", "a function") if prompt.parse else None,
         "structured_output": prompt.structured_output,
     }
     return [*(prompt.system or "").splitlines(), *examples, *(f"{k}={v}" for k, v in settings.items() if v)]
