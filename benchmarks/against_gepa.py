@@ -1,6 +1,7 @@
-"""`improve` beside GEPA alone, on one step with a live model. Both tune and are scored on the same cases.
+"""`improve` at its defaults beside GEPA alone, on one step with a live model and the same cases.
 
-GEPA gets the feedback that it gets inside `improve`, and all the calls that `improve` may spend on a step.
+GEPA gets the feedback that it gets inside `improve`. The budget of each is for its search and for scoring
+what it finds on the held-out cases. Measuring the step as it was counts against neither.
 """
 
 import argparse
@@ -12,18 +13,17 @@ from harnesslab.improving.goal import Goal
 from harnesslab.improving.race import Course
 from harnesslab.improving.rewriting import rewritten
 
-CALLS, CONCURRENCY = 200, 1
+BUDGET, CONCURRENCY = 600, 4
 
 
 def gepa_alone(step: hl.Step, golden: str, model: hl.Model, store: str) -> str:
     tuning, held_out = hl.golden.split(golden)
     bench = Bench(model, store, CONCURRENCY, lab.Allowance(None), None, seed=0)
-    seen = bench.run(step, tuning)[1][step.name]
-    patch = rewritten(Course(bench, Goal(), step.name, seen, CALLS), step, seen, None, CALLS)
-    before, after = (
-        bench.run(each, held_out)[0] for each in (step, patch.applied_to(step) if patch else step)
-    )
-    return f"{patch and patch.diff}\n{hl.compare(before, after)}\n{len(bench.asked):,} different requests"
+    seen, before = bench.run(step, tuning)[1][step.name], bench.run(step, held_out)[0]
+    measured, calls = len(bench.asked), BUDGET - len(held_out)
+    patch = rewritten(Course(bench, Goal(), step.name, seen, calls), step, seen, None, calls)
+    after = bench.run(patch.applied_to(step) if patch else step, held_out)[0]
+    return f"{patch and patch.diff}\n{hl.compare(before, after)}\n{len(bench.asked) - measured:,} calls"
 
 
 def main() -> None:
@@ -32,22 +32,14 @@ def main() -> None:
         parser.add_argument(name)
     parser.add_argument("--only", choices=["improve", "gepa"])
     options = parser.parse_args()
-    step, model = (
-        lab.load(options.pipeline),
-        hl.OpenAIModel(options.model, base_url=options.base_url, temperature=0.3),
-    )
+    step = lab.load(options.pipeline)
     assert isinstance(step, hl.Step)
+    model = hl.OpenAIModel(options.model, base_url=options.base_url, temperature=0.3)
     if options.only != "gepa":
-        print(
-            hl.improve(
-                step,
-                options.golden,
-                model=model,
-                store=options.store,
-                calls_a_step=CALLS,
-                concurrency=CONCURRENCY,
-            )
-        )
+        running = {"model": model, "store": options.store, "concurrency": CONCURRENCY}
+        hl.measure(step, options.golden, progress=False, **running)
+        better = hl.improve(step, options.golden, max_calls=BUDGET, **running)
+        print(better, better.tried.to_string(), sep="\n")
     if options.only != "improve":
         print(gepa_alone(step, options.golden, model, options.store))
 
