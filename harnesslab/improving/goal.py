@@ -8,6 +8,13 @@ from harnesslab.stats.costs import Costs
 from harnesslab.stats.estimate import Estimate
 
 
+def _added_by_priced_calls(change: Comparison) -> float:
+    """Dollars a task, where the saving leaves out the calls because only some have a price."""
+    if change.is_cost_known:
+        return 0
+    return max((change.after.known_cost or 0) - (change.before.known_cost or 0), 0) / change.after.cases
+
+
 @dataclass(frozen=True)
 class Goal:
     """What a silent error and an escalation each lose against a correct task: in dollars, if it `is_money`.
@@ -35,14 +42,23 @@ class Goal:
         return change.saving or change.of_sum({SILENT: -self.silent, ESCALATED: -self.escalated}, "dollars")
 
     def rank(self, change: Comparison) -> tuple[float, float]:
-        """Of equals, the one with fewer calls is ahead."""
-        return round(self.gain(change).value or 0, 9), -(change.calls.value or 0)
+        """Of equals, the one with fewer calls is ahead. One that adds errors goes by its worst case."""
+        gain = self.gain(change)
+        value = gain.low if change.after.errors > change.before.errors else gain.value or 0
+        return round(value, 9), -(change.calls.value or 0)
+
+    def loses_hand_offs(self, change: Comparison) -> bool:
+        """Unless they have a price, no gain elsewhere makes up for answering what needs a person."""
+        return not self.is_money and change.has_hand_offs and change.rightly_escalated.high < 0
 
     def reason(self, change: Comparison, rivals: int) -> str | None:
         """Why the change has held up, if it has. Chance alone does that for any rival in 5% at most."""
         strict = change.corrected_for(rivals)
         if self.is_money:
-            return "it clearly saves money" if strict.verdict == "better" else None
+            is_saving = strict.saving and strict.saving.low > _added_by_priced_calls(change)
+            return "it clearly saves money" if is_saving else None
+        if self.loses_hand_offs(change):
+            return None
         if strict.correct.low > 0 and not change.silent_wrong.low > 0:
             return "it clearly raises correct tasks"
         # A check that rejects at random also cuts silent errors, and as many correct tasks.

@@ -1,10 +1,8 @@
 """From a pipeline and its golden set to the fixes that hold up."""
 
 import sys
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from os import PathLike
 from typing import Literal
@@ -12,10 +10,9 @@ from typing import Literal
 from harnesslab.analysis.compare.comparison import Comparison
 from harnesslab.analysis.compose import compose
 from harnesslab.analysis.task import Task
-from harnesslab.data.cases import Case, id_from
+from harnesslab.data.cases import Case
 from harnesslab.errors import InputError, require_count, require_known
 from harnesslab.files.golden import Golden
-from harnesslab.golden import split
 from harnesslab.harness.pipeline import Pipeline, as_pipeline
 from harnesslab.harness.step import Step
 from harnesslab.improving.answers import Named, named_by_prompt
@@ -23,6 +20,7 @@ from harnesslab.improving.bench import Bench, ByCase
 from harnesslab.improving.goal import Goal
 from harnesslab.improving.improvement import Improvement
 from harnesslab.improving.mining import FEWEST
+from harnesslab.improving.parts import parts, usable
 from harnesslab.improving.patch import Patch
 from harnesslab.improving.race import Course, Entry
 from harnesslab.improving.search import Search, guard_for
@@ -30,46 +28,11 @@ from harnesslab.models.base import Model
 from harnesslab.models.provider_model import as_model
 from harnesslab.running.answers import labels_of
 from harnesslab.running.calls.spending import Allowance, CapReached
-from harnesslab.running.modes import planned
 from harnesslab.running.observed.app import Observed
 from harnesslab.stats.costs import Costs
 
-MOST_STEPS, MOST_TUNING = 3, 150
+MOST_STEPS = 3
 Rewriter = Model | Literal[False] | None
-
-
-def _content(case: Case) -> str:
-    """The same for cases with the same inputs."""
-    with suppress(InputError):
-        return id_from(case.inputs)
-    return case.id
-
-
-def _parts(pipeline: Pipeline, golden: Golden, tuning: Golden | None) -> tuple[list[Case], list[Case]]:
-    """The tuning cases, and the held-out ones. No inputs are in both."""
-    cases = planned(pipeline, golden, None)[1]
-    contents = {case.id: _content(case) for case in cases}
-    copies = Counter(contents.values())
-    cases = [
-        replace(case, cluster=contents[case.id])
-        if copies[contents[case.id]] > 1 and not case.cluster
-        else case
-        for case in cases
-    ]
-    if len({case.unit for case in cases}) < 2:
-        raise InputError("A fix has to be proved on other cases than chose it, so one is not enough.")
-    if tuning is None:
-        tune, held_out = split(cases, min(0.5, MOST_TUNING / len(cases)))
-        taken = {contents[case.id] for case in held_out}
-        return [case for case in tune if contents[case.id] not in taken], held_out
-    own = planned(pipeline, tuning, None)[1]
-    known = {*map(_content, own), *(case.unit for case in own if case.cluster)}
-    for case in (case for case in cases if {contents[case.id], case.unit if case.cluster else ""} & known):
-        raise InputError(
-            f"Case {case.id!r}, or its cluster, is among the tuning cases too, so a fix would be scored on "
-            "what chose it. Keep the two apart, or leave tuning= out."
-        )
-    return own, cases
 
 
 def _weakest(task: Task, seen: Mapping[str, ByCase], cases: int) -> list[str]:
@@ -121,7 +84,7 @@ class _Improving:
         """The fixes of each kind, as the tuning cases choose them."""
         self._say(f"Measuring {len(tuning):,} tuning cases")
         pipeline = as_pipeline(self.work, may_be_observed=True)
-        attempts, seen = self.bench.run(pipeline, tuning)
+        attempts, seen = self.bench.run(pipeline, tuning, usable(pipeline, tuning)[1])
         if not seen:  # Observed code with final answers alone.
             seen = self.bench.run(pipeline, tuning, end_to_end=False)[1]
         task, rivals = compose(attempts), {name: list[Patch]() for name in ("prompt", "check", "both")}
@@ -138,7 +101,8 @@ class _Improving:
             episodes = {case: each for case, each in seen.get(name, {}).items() if each.ending is not None}
             if not any(each.is_right is not None for each in episodes.values()):
                 self.notes.append(
-                    f"“{name}” has no golden answers in the tuning cases, so nothing was tried."
+                    f"Nothing was tried for “{name}”: it has no golden answers in the tuning cases, or runs "
+                    "only after another step's mistake."
                 )
                 continue
             episodes = {
@@ -171,7 +135,10 @@ class _Improving:
             prompt_fixes, seen_with_them = search.prompt_fixes(step, seen)
             for fix in prompt_fixes:
                 improved = fix.applied_to(improved)
+            so_far = len(course.entries)
             on_top = search.check_fixes(improved, seen_with_them)
+            for entry in course.entries[so_far:]:
+                entry.follows_prompt_fix = bool(prompt_fixes)
             alone = search.check_fixes(step, seen) if prompt_fixes else on_top
         finally:
             self.entries += course.entries
@@ -248,7 +215,7 @@ def improve(
     names = [steps] if isinstance(steps, str) else steps
     for name in names or ():
         require_known("step", name, pipeline.upstream)
-    tune, held_out = _parts(pipeline, golden, tuning)
+    tune, held_out = parts(pipeline, golden, tuning)
     allowance = max_cost if isinstance(max_cost, Allowance) else Allowance(max_cost)
     bench = Bench(model, store, concurrency, allowance, max_calls, seed)
     improving = _Improving(work, bench, goal, _rewriter(rewriter), calls_a_step, progress)

@@ -12,10 +12,26 @@ from harnesslab.harness.step import Step
 from harnesslab.improving.goal import Goal
 from harnesslab.improving.patch import Patch
 from harnesslab.improving.race import Entry
-from harnesslab.views.formats import dollars, full, joined, plural
+from harnesslab.views.formats import QUANTITY_NAMES, dollars, full, joined, plural
 from harnesslab.views.sheet import Cell, Displayed, Sheet, clipped
 
 _NAMES = {"prompt": "The prompt fix", "check": "The check fix", "both": "The prompt and check fixes together"}
+
+
+def _on_saving(change: Comparison) -> str:
+    if not change.saving:
+        return ""
+    left_out = f"That leaves out its model calls, which lack a price and change by {full(change.calls)}."
+    return joined(f"It saves {full(change.saving)} a task.", "" if change.is_cost_known else left_out)
+
+
+def _on_errors(change: Comparison) -> str:
+    if change.after.errors <= change.before.errors:
+        return ""
+    return (
+        f"But with it {change.after.errors:,} of the {change.after.cases:,} cases ended in an error, against "
+        f"{change.before.errors:,} before. If it causes those, go by the lower limit of correct tasks."
+    )
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -52,19 +68,18 @@ class Improvement(Displayed):
 
     @property
     def tried(self) -> pd.DataFrame:
-        """Every candidate, with the tuning cases that it ran on, fixed and broke."""
+        """Every candidate, with the tuning cases that it ran on, and that ended better and worse."""
         rows = [
             (
-                patch.step,
-                patch.kind,
-                patch.description,
+                entry.patch.step,
+                entry.patch.kind,
+                entry.patch.description + ", after the prompt fix" * entry.follows_prompt_fix,
                 len(entry.seen),
                 entry.fixed,
                 entry.broken,
-                entry.fate,
+                "adopted" if entry.patch in self.fixes else entry.fate,
             )
             for entry in self._entries
-            if (patch := entry.patch)
         ]
         return pd.DataFrame(rows, columns=["step", "kind", "candidate", "cases", "fixed", "broken", "fate"])
 
@@ -80,15 +95,13 @@ class Improvement(Displayed):
         if not (self.winner and self.comparison):
             return "No fix held up on the held-out cases, so the pipeline stays as it was."
         change, reason = self.comparison, self._goal.reason(self.comparison, len(self.contest))
-        saved = f" It saves {full(self._goal.gain(change))} a task." if self._goal.is_money else ""
-        if saved and not change.is_cost_known:
-            saved += (
-                f" That leaves out its model calls, which have no price and change by {full(change.calls)}."
-            )
-        return (
-            f"{_NAMES[self.winner]} won: on held-out cases {reason}. Correct {full(change.correct)}, "
-            f"silently wrong {full(change.silent_wrong)}.{saved}"
-        )
+        moves = [f"Correct {full(change.correct)}", f"silently wrong {full(change.silent_wrong)}"]
+        if (change.escalated.value or 0) > 0:
+            moves.append(f"sent to a person without need {full(change.escalated)}")
+        if change.has_hand_offs and (change.rightly_escalated.value or 0) < 0:
+            moves.append(f"rightly sent to a person {full(change.rightly_escalated)}")
+        lead = f"{_NAMES[self.winner]} won: on held-out cases {reason}. {', '.join(moves)}."
+        return joined(lead, _on_saving(change), _on_errors(change))
 
     def _on_handing_over(self) -> list[str]:
         if not (self.comparison and (costs := self._goal.costs)):
@@ -102,16 +115,18 @@ class Improvement(Displayed):
             f"than the {dollars(costs.escalation)} of sending every task to a person."
         ]
 
-    def _contest_rows(self) -> dict[str, list[Cell]]:
+    def _contest_table(self) -> tuple[list[str], dict[str, list[Cell]]]:
+        names = dict(QUANTITY_NAMES)
+        if any(change.has_hand_offs for change in self.contest.values()):
+            names |= {"escalated": "sent without need", "rightly_escalated": "rightly sent"}
+            names["calls"] = names.pop("calls")
         rows: dict[str, list[Cell]] = {}
-        for name, change in self.contest.items():
-            verdict = "held up" if self._goal.reason(change, len(self.contest)) else "not shown"
-            for label, task, said in (
-                ("As it was", change.before, ""),
-                (_NAMES[name], change.after, verdict),
-            ):
-                rows[label] = [task.correct, task.silent_wrong, task.escalated, task.calls, said]
-        return rows
+        for rival, change in self.contest.items():
+            failure = "loses hand-offs" if self._goal.loses_hand_offs(change) else "not shown"
+            verdict = "held up" if self._goal.reason(change, len(self.contest)) else failure
+            rows["As it was"] = [*(getattr(change.before, name) for name in names), ""]
+            rows[_NAMES[rival]] = [*(getattr(change.after, name) for name in names), verdict]
+        return ["Held-out cases", *map(str.capitalize, names.values()), "Verdict"], rows
 
     def _fix_sheets(self) -> list[Sheet]:
         return [Sheet(f"“{fix.step}”: {fix.description}", "", [], {}, code=fix.python) for fix in self.fixes]
@@ -147,13 +162,9 @@ class Improvement(Displayed):
         notes += [*filter(None, (fix.caution for fix in self.fixes)), *self._on_handing_over()]
         change = self.comparison
         source = joined(wording.source(change.before, change.after), change.basis) if change else ""
-        columns = [
-            "Held-out cases",
-            "Correct",
-            "Silently wrong",
-            "Sent to a person",
-            "Model calls",
-            "Verdict",
-        ]
+        gaps = wording.gaps(change.before) if change else []
+        gaps += wording.named_gaps(
+            {_NAMES[name]: each.after for name, each in self.contest.items() if _on_errors(each)}
+        )
         more = [*self._fix_sheets(), *self._tried_sheet()]
-        return Sheet(self.conclusion, source, columns, self._contest_rows(), notes, more=more)
+        return Sheet(self.conclusion, source, *self._contest_table(), notes, gaps, more)

@@ -1,7 +1,7 @@
 """Mechanical fixes to a prompt, suggested by how it fails on the tuning cases."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, zip_longest
@@ -9,11 +9,13 @@ from typing import Any
 
 from harnesslab.data.parsing import structure
 from harnesslab.data.values import as_text, plain
+from harnesslab.graders.common import text
 from harnesslab.harness.attempt import Attempt
+from harnesslab.harness.content import Message
 from harnesslab.harness.exact import exact
 from harnesslab.harness.prompt import Prompt, unfenced
 from harnesslab.harness.step import Step
-from harnesslab.improving.answers import Named, golden_outputs
+from harnesslab.improving.answers import Named, golden_outputs, is_offered
 from harnesslab.improving.bench import ByCase, Seen
 from harnesslab.improving.labels import held_to_labels
 from harnesslab.improving.patch import Patch, Value
@@ -31,26 +33,37 @@ class Example:
     has_failed: bool
 
 
-def question_in(attempt: Attempt) -> str | None:
-    """The last message of its request, if that is text."""
-    content = attempt.heard and (attempt.heard[-1].request or {}).get("messages", [{}])[-1].get("content")
-    return content if isinstance(content, str) else None
+def turns_in(prompt: Prompt, attempt: Attempt) -> list[Message]:
+    """The messages of its request that come from the case: one, or a conversation."""
+    messages = (attempt.heard[-1].request or {}).get("messages", []) if attempt.heard else []
+    return [each for each in messages if each["role"] != "system"][2 * len(prompt.examples) :]
+
+
+def _hands_over(prompt: Prompt, attempt: Attempt, answers: Iterable[Any]) -> bool:
+    """Whether the reply asks for a person: by a hand-off, or by a word that the prompt offers for it."""
+    reply = attempt.text or ""
+    is_its_word = is_offered(prompt, reply) and not any(text(reply, answer) for answer in answers)
+    return attempt.rejected_by == "handoff" or (is_its_word and not attempt.flaw)
 
 
 def _as_reply(prompt: Prompt, answer: Any) -> str | None:
     """A reply that the prompt reads as that answer."""
     fields = list(prompt.output.model_fields) if prompt.output else []
-    for text in [as_text(answer), *(as_text({name: answer}) for name in fields[:1])]:
+    for reply in [as_text(answer), *(as_text({name: answer}) for name in fields[:1])]:
         with suppress(Exception):  # The user's `parse` may raise anything.
-            if exact(plain(prompt.read(text)), answer):
-                return text
+            if exact(plain(prompt.read(reply)), answer):
+                return reply
     return None
 
 
-def _examples_in(step: Step, prompt: Prompt, case: str, seen: Seen, answer: Any) -> Iterator[Example]:
+def _examples_in(
+    step: Step, prompt: Prompt, case: str, seen: Seen, outputs: Mapping[str, Any]
+) -> Iterator[Example]:
     """Where the golden answer is not in the form of a reply, the model's own right reply serves."""
-    first, last = seen.episode.attempts[0], seen.episode.last
-    is_right = seen.ending == CORRECT and not seen.should_escalate
+    first, last, answer = seen.episode.attempts[0], seen.episode.last, outputs.get(case)
+    is_right = seen.ending == CORRECT and (
+        not seen.should_escalate or _hands_over(prompt, last, outputs.values())
+    )
     was_right = is_right and first is last
     rows = [(first, answer, last.text if is_right else None)]
     if step.each:
@@ -61,8 +74,9 @@ def _examples_in(step: Step, prompt: Prompt, case: str, seen: Seen, answer: Any)
     for attempt, wanted, own_reply in rows:
         reply = (wanted is not None and _as_reply(prompt, wanted)) or own_reply
         has_failed = not was_right and (bool(attempt.flaw) or not exact(plain(attempt.output), wanted))
-        if (question := question_in(attempt)) and reply:
-            yield Example(case, question, reply.strip(), has_failed)
+        match turns_in(prompt, attempt):  # An example is one message, so it cannot hold a conversation.
+            case [{"content": str(question)}] if question and reply:
+                yield Example(case, question, reply.strip(), has_failed)
 
 
 def _chosen(examples: list[Example], most: int) -> list[Example]:
@@ -85,9 +99,7 @@ def _chosen(examples: list[Example], most: int) -> list[Example]:
 
 def _with_examples(step: Step, prompt: Prompt, seen: ByCase, outputs: Mapping[str, Any]) -> Iterator[Patch]:
     found = [
-        example
-        for case, each in seen.items()
-        for example in _examples_in(step, prompt, case, each, outputs.get(case))
+        example for case, each in seen.items() for example in _examples_in(step, prompt, case, each, outputs)
     ]
     if not (chosen := _chosen(found, min(MOST_EXAMPLES, len(seen) // 6))):
         return

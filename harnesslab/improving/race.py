@@ -29,7 +29,8 @@ class Entry:
     gain: float = 0.0
     fixed: int = 0
     broken: int = 0
-    fate: str = "dropped"
+    fate: str = "dropped: another did better"
+    follows_prompt_fix: bool = False
 
 
 class Course:
@@ -84,6 +85,7 @@ class Course:
             raise
         except InputError as error:  # Such as a server that takes no schema.
             entry.fate = f"could not run: {error}"
+            self.notes.append(f"A candidate for “{self.name}” {entry.fate}")
             return False
         changes = [
             [self.worth(entry.seen, case) - self.worth(base, case) for case in each[:size]] for each in strata
@@ -105,6 +107,8 @@ class Course:
         if not any(each.episode.passes_on for each in entry.seen.values()):
             entry.fate = "dropped: no output was accepted"
             return False
+        if entry.gain <= 0:
+            entry.fate = "dropped: it lost as much as it gained" if entry.fixed else "dropped: it fixed none"
         return True
 
     def race(

@@ -11,12 +11,13 @@ from gepa.core.adapter import EvaluationBatch
 from harnesslab.data.cases import Case
 from harnesslab.data.values import as_text, digest
 from harnesslab.errors import InputError, RunStopped
+from harnesslab.harness.attempt import Attempt
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
 from harnesslab.improving.answers import answer_in, golden_outputs
 from harnesslab.improving.bench import ByCase, Seen
 from harnesslab.improving.patch import Patch, Value
-from harnesslab.improving.prompts import question_in
+from harnesslab.improving.prompts import turns_in
 from harnesslab.improving.race import Course
 from harnesslab.models.base import Model
 from harnesslab.stats.arrays import CORRECT
@@ -74,6 +75,13 @@ class _Adapter:
         scores = [float(each is not None and each.ending == CORRECT) for each in episodes]
         return EvaluationBatch(list(batch), scores, episodes if capture_traces else None)
 
+    def _asked(self, attempt: Attempt) -> str:
+        """The end of a conversation, which is what a reply answers."""
+        turns = [each for each in turns_in(self._prompt, attempt) if isinstance(each["content"], str)]
+        if len(turns) == 1:
+            return str(turns[0]["content"])
+        return "\n".join(f"{each['role']}: {each['content']}" for each in turns)[-_SHOWN:]
+
     def _record(self, seen: Seen) -> dict[str, str]:
         first, answer = seen.episode.attempts[0], answer_in(self._step, seen)
         runs = first.parts or [first]
@@ -84,7 +92,7 @@ class _Adapter:
         wanted = None if answer is None else f"{self._said_of_answer}: {as_text(answer)}"
         feedback = "Right." if seen.ending == CORRECT else " ".join(filter(None, ["Wrong.", *faults, wanted]))
         texts = {
-            "Input": "\n\n".join(question_in(run) or "" for run in runs),
+            "Input": "\n\n".join(self._asked(run) for run in runs),
             "Reply": "\n\n".join(run.text or "" for run in runs),
             "Feedback": feedback,
         }

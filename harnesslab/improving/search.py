@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Literal
 
 from harnesslab import checks
+from harnesslab.data.values import plain
 from harnesslab.errors import InputError
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.step import Step
@@ -21,6 +22,7 @@ from harnesslab.improving.race import Course, Entry
 from harnesslab.models.base import Model
 from harnesslab.models.replay import NotRecorded
 from harnesslab.stats.arrays import CORRECT, ESCALATED, SILENT
+from harnesslab.views.sheet import clipped
 
 WORTH_A_TRY = 0.05
 """With a smaller share of failures, no further calls are spent on a step."""
@@ -56,11 +58,11 @@ def guard_for(step: Step, seen: ByCase, goal: Goal) -> Entry | None:
         name for name in passed_on[0].episode.job.inputs if re.search(rf"'{re.escape(name)}['.]", check.code)
     ]
     inputs = ", ".join(f"{name!r}: {name if name.isidentifier() else '...'}" for name in names)
-    output = (
-        "the list of its outputs" if any(each.episode.last.parts for each in passed_on) else "its last one"
-    )
+    like = clipped(repr(plain(max(passed_on, key=lambda each: each.ending == CORRECT).episode.last.output)))
     setup = (
-        f"# Once {step.name!r} and any retries of it are done. `output` is {output}.\ninputs = {{{inputs}}}"
+        f"# Where the output of {step.name!r} goes on: after any retries, vote or loop, and only if no\n"
+        f"# check of your own has rejected it. `output` is the part that is graded, such as {like}\n"
+        f"inputs = {{{inputs}}}"
     )
     patch = Patch(
         step,

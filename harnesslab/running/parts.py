@@ -21,7 +21,7 @@ from harnesslab.harness.exact import default_grader, exact
 from harnesslab.harness.meter import Runtime
 from harnesslab.harness.prompt import Prompt
 from harnesslab.harness.verdict import Grader
-from harnesslab.running.typed import as_graded, like
+from harnesslab.running.typed import as_graded, like, named_like
 
 _NO_ANSWER: Any = object()
 Grades = dict[str, bool | None]
@@ -106,7 +106,7 @@ class Parts:
         grader = self.job.step.grade
         if not isinstance(wanted := loose_structure(self.expected), Mapping):
             return {}
-        given = loose_structure(answer)
+        given = loose_structure(named_like(answer, self.expected))
         given = given if isinstance(given, Mapping) else {}
         graders = {} if grader in (exact, default_grader) else field_graders(grader)
         if graders is None and given.keys().isdisjoint(wanted):  # The answer holds facts for its grader.

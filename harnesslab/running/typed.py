@@ -67,9 +67,13 @@ def as_type(label: Any, kind: Any) -> Any:
 
 
 def as_graded(step: Step, output: Any, answer: Any) -> Any:
-    """The common graders read a pydantic output by its aliases, unless the answer has its field names."""
-    first = output[0] if isinstance(output, list) and output else output
-    if not (isinstance(first, BaseModel) and is_common(step.grade)):
+    """A grader of the user's own gets the output as it is."""
+    return named_like(output, answer) if is_common(step.grade) else output
+
+
+def named_like(output: Any, answer: Any) -> Any:
+    """A pydantic output is read by its aliases, unless the answer has its field names."""
+    if not isinstance(output[0] if isinstance(output, list) and output else output, BaseModel):
         return output
     by_name, by_alias = (_adapter(Any).dump_python(output, by_alias=each) for each in (False, True))
     if repr(by_name) == repr(by_alias):

@@ -54,6 +54,15 @@ class Rows(NamedTuple):
         return np.append(self.is_first[1:], True)
 
 
+def _with_failed_calls(cost: Array, calls: Array, step: Index, errored: Mask) -> Array:
+    """A failed call has no bill. It counts as its step's mean call, so that the others' cost stays known."""
+    is_known = ~np.isnan(cost)
+    if not (unbilled := errored & ~is_known).any():
+        return cost
+    spent, made = (np.bincount(step, np.where(is_known, each, 0)) for each in (cost, calls))
+    return np.where(unbilled, calls * (spent / np.where(made > 0, made, np.nan))[step], cost)
+
+
 class Table:
     """An attempts table of one variant, with its `steps` in order of appearance and its `cases` sorted."""
 
@@ -76,6 +85,7 @@ class Table:
         self.should_escalate = np.bincount(case, numbers("should_escalate") == 1) > 0
         self.is_sequential = numbers("sequential") == 1
         self._names_check = np.array([*("check" in text.casefold() for text in errors), False])[error]
+        calls = np.nan_to_num(numbers("calls"), nan=1.0)
         self.rows = Rows(
             row=np.arange(len(frame)),
             case=case,
@@ -96,8 +106,8 @@ class Table:
             misrouted=numbers("misrouted") == 1,
             result=numbers("result"),
             weight=numbers("weight"),
-            calls=np.nan_to_num(numbers("calls"), nan=1.0),
-            cost=numbers("cost"),
+            calls=calls,
+            cost=_with_failed_calls(numbers("cost"), calls, self.step, error >= 0),
         )
 
     def sampled(self, name: str, rows: Rows) -> tuple[Sample, Rows]:

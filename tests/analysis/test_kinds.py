@@ -248,6 +248,21 @@ def test_an_answer_may_name_a_field_by_its_name_or_its_alias(key):
     assert (read.accuracy.value, read.by_field[key].value, task["file"].accuracy.value) == (0.6, 0.8, 1)
 
 
+def test_a_grader_of_ones_own_does_not_make_an_aliased_field_wrong():
+    class Aliased(BaseModel):
+        shop: str = Field(alias="Shop Name")
+        total: int
+
+    def grade(output, expected):
+        return (output.shop, output.total) == (expected["shop"], expected["total"])
+
+    cases = [hl.Case(n, {"n": n}, {"shop": "Ash", "total": int(n < 6)}) for n in range(10)]
+    step = hl.Step("read", hl.Prompt("{n}", output=Aliased), grade=grade)
+    model = ScriptedModel(lambda call: '{"Shop Name": "Ash", "total": 1}')
+    by_field = hl.compose(measure(step, cases, model=model))["read"].by_field
+    assert (by_field["shop"].value, by_field["total"].value) == (1, 0.6)
+
+
 def test_fields_that_fail_only_together_are_not_called_right():
     def one_will_do(output, expected):
         return output.shop == expected["shop"] or output.total == expected["total"]

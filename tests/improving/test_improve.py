@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 import harnesslab as hl
 import improving
+from harnesslab.improving.parts import parts
 from harnesslab.running.fingerprint import described
 from support import completion, failure, measure
 
@@ -290,7 +291,9 @@ def test_a_candidate_whose_replies_have_the_wrong_form_only_loses():
         return f"{TEAMS[n % 3].title()}." if has_examples else TEAMS[(n + n % 2) % 3]
 
     tried = improve(ROUTE, model=scripted(reply)).tried
-    assert tried.loc[tried["candidate"].str.contains("examples"), "fate"].tolist() == ["dropped"]
+    assert tried.loc[tried["candidate"].str.contains("examples"), "fate"].tolist() == [
+        "dropped: it fixed none"
+    ]
 
 
 def test_observed_code_is_offered_a_check():
@@ -311,6 +314,105 @@ def test_observed_code_is_offered_a_check():
     assert hl.compose(measure(better.pipeline, cases))["route"].recall.value == 1
     with pytest.raises(KeyError, match="legal is not one of"):
         exec(better.fixes[0].python, {"output": "legal", "NeedsHuman": KeyError})
+
+
+def has_examples(request):
+    return len(request["messages"]) > 4
+
+
+def test_a_hand_off_is_shown_as_an_example_and_a_fix_that_loses_them_is_refused():
+    def reply(n, call, forgets):
+        if n % 6 == 0 and not (forgets and has_examples(call.request)):
+            return "unsure"
+        return TEAMS[(n + (n % 2 and not has_examples(call.request))) % 3]
+
+    prompt = hl.Prompt("{text}", system="Name the team, or say unsure.")
+    step = hl.Step("route", prompt, check=hl.checks.one_of(TEAMS))
+    cases = [case if n % 6 else replace(case, expected=hl.ESCALATE) for n, case in enumerate(TICKETS)]
+    kept = improve(step, cases, model=scripted(lambda n, call: reply(n, call, forgets=False)))
+    assert "unsure" in dict(kept.pipeline.run.examples).values()
+    lost = improve(step, cases, model=scripted(lambda n, call: reply(n, call, forgets=True)))
+    assert lost.contest["prompt"].correct.low > 0 and not lost.fixes and "loses hand-offs" in str(lost)
+
+
+def test_a_conversation_is_never_cut_down_to_an_example():
+    turns = [{"role": "assistant", "content": "Shall I pass it on?"}, {"role": "user", "content": "Yes"}]
+    cases = [
+        replace(case, inputs={"history": [{"role": "user", "content": case.inputs["text"]}, *turns]})
+        for case in TICKETS
+    ]
+    step = hl.Step("route", hl.Prompt("{history}\nWhich team?"))
+    better = improve(step, cases, model=scripted(lambda n, call: "legal" if n % 2 else TEAMS[n % 3]))
+    assert len(better.tried) and not better.tried["candidate"].str.contains("example").any()
+
+
+def test_errors_that_come_with_a_fix_are_named_in_the_conclusion(server):
+    def answer(body):
+        n = number_in(body)
+        if has_examples(body) and n % 10 == 0:
+            return failure(400, "The context is too long.", code="context_length_exceeded")
+        return TEAMS[(n + (not has_examples(body) and n % 4 > 0)) % 3]
+
+    server.answer = answer
+    held_out = hl.golden.split(TICKETS).report
+    failed = sum(case.id.endswith("0") for case in held_out)
+    assert (
+        f"{failed} of the {len(held_out)} cases ended in an error"
+        in improve(ROUTE, model=server.model()).conclusion
+    )
+
+
+@pytest.mark.parametrize("is_part_priced", [False, True])
+def test_a_call_with_no_cost_does_not_make_an_expensive_fix_look_cheap(server, is_part_priced):
+    """The fix saves a $1 escalation, and adds a call of $2 or more to half of the tasks."""
+    refused = int(hl.golden.split(TICKETS).report[0].id[1:])
+
+    def answer(body):
+        if (n := number_in(body)) == refused and not is_part_priced:
+            return failure(400, "Filtered.", code="content_filter")
+        text = (
+            json.dumps({"label": TEAMS[n % 3]})
+            if "response_format" in body
+            else "legal"
+            if n % 2
+            else TEAMS[n % 3]
+        )
+        return "done" if body["messages"][-1]["content"].startswith("Work") else text
+
+    server.answer = answer
+    route = replace(
+        ROUTE,
+        check=hl.checks.one_of(TEAMS),
+        model=server.model(price=None if is_part_priced else hl.Price(0, 0)),
+    )
+    work = hl.Step(
+        "work", hl.Prompt("Work on {text} for {route}"), model=server.model(price=hl.Price(1e6, 1e6))
+    )
+    cases = [replace(case, expected={"route": case.expected, "work": "done"}) for case in TICKETS]
+    better = improve(hl.Pipeline([route, work]), cases, silent_cost=1, escalation_cost=1)
+    change = better.contest["prompt"]
+    assert change.correct.low > 0 and not better.fixes and change.is_cost_known != is_part_priced
+
+
+def test_a_case_that_lacks_a_steps_answer_is_kept():
+    pipeline = hl.Pipeline([ROUTE, hl.Step("queue", lambda inputs: inputs["route"].upper())])
+    cases = [
+        replace(
+            case, expected={"queue": case.expected.upper()} | ({"route": case.expected} if n % 40 else {})
+        )
+        for n, case in enumerate(TICKETS)
+    ]
+    model = scripted(lambda n, call: TEAMS[(n + (n % 2 and not has_examples(call.request))) % 3])
+    after = improve(pipeline, cases, model=model).comparison.after
+    assert (after.correct.value, after.cases) == (1, len(hl.golden.split(cases).report))
+
+
+def test_clusters_that_share_an_input_are_split_as_one():
+    cases = [replace(TICKETS[n % 60], id=n, cluster=f"customer {n // 2}") for n in range(180)]
+    tuning, held_out = parts(hl.Pipeline([ROUTE]), cases, None)
+    assert len(tuning) + len(held_out) == 180 and min(len(tuning), len(held_out)) > 50
+    for key in (lambda case: case.inputs["text"], lambda case: int(case.id) // 2):
+        assert set(map(key, tuning)).isdisjoint(map(key, held_out))
 
 
 def test_tuning_cases_must_be_other_cases():

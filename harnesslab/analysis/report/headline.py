@@ -172,6 +172,8 @@ def headline(subject: Subject) -> Headline:
         shared = f", on only the {plural(change.after.cases, 'case')} that both have" if is_part else ""
         answers["Since the baseline"] = f"{change.conclusion()}{shared}: {measured_change(change, volume)}"
     decisions = [subject.improvement.conclusion] if subject.improvement else []
+    if subject.improvement and subject.improvement.fixes:
+        decisions[0] += " The figures below are from before the fix."
     for title, result in subject.comparisons.items():
         if isinstance(result, Contest):
             decisions.append(f"{title.rstrip('?.:')}: {result.conclusion}")

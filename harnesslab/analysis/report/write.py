@@ -57,7 +57,7 @@ def report(
         Dollars for a silently wrong task, and for one that is sent to a person. With these, the report
         gives the total cost, and judges fixes and comparisons by what they save.
     improvement
-        The result of `improve`. Its measured fix takes the place of the assumed ones.
+        The result of `improve`, where the task is from before it. Its fix takes the assumed ones' place.
     validation
         From `validate`, where the task is either its prediction or its whole runs.
     baseline
