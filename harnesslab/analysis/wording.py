@@ -98,7 +98,7 @@ def gaps(task: Reliability) -> list[str]:
     gaps += [_crashed(step) for step in task.steps if step.crashes]
     gaps += _few_clusters(task)
     for step in task.measured:
-        if missed := int((step.skipped & (step.first.right == 0) & ~step.needs_person).sum()):
+        if missed := int((step.skipped & (step.first.right == 0) & ~step.should_escalate).sum()):
             gaps.append(
                 f"“{step.name}” was skipped in {plural(missed, 'task')} whose case has an answer for it. "
                 "Those count as wrong."
