@@ -4,8 +4,6 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 
-from scipy.cluster.hierarchy import DisjointSet
-
 from harnesslab.data.cases import Case, id_from
 from harnesslab.errors import InputError
 from harnesslab.files.golden import Golden
@@ -33,6 +31,8 @@ def _content(case: Case) -> str:
 
 def _with_copies_clustered(cases: list[Case]) -> list[Case]:
     """Cases with the same inputs are one cluster, together with the clusters that they were in."""
+    from scipy.cluster.hierarchy import DisjointSet
+
     contents = list(map(_content, cases))
     names = [case.cluster or content for case, content in zip(cases, contents, strict=True)]
     joined, copies = DisjointSet([*names, *contents]), Counter(contents)

@@ -45,7 +45,10 @@ def test_a_provider_s_fault_is_not_the_model_s(server, fault):
 def test_after_eight_sends_it_is_an_error_and_a_rerun_fills_it(server):
     server.answer = lambda body: failure(500) if said(body) == "word0" else said(body)
     task = hl.compose(measure(STEP, echo_cases(3), model=server.model(price=PRICE)))
-    assert (task.errors, task["s"].accuracy.total, task.cost, len(server.requests)) == (1, 2, None, 10)
+    assert (task.errors, task["s"].accuracy.total, len(server.requests)) == (1, 2, 10)
+    # The failed call has no cost of its own, and counts as the others do, not as zero.
+    assert task.attempts.frame["cost"].isna().sum() == 1
+    assert task.cost.value == pytest.approx((200 * 2 + 800 * 0.5 + 100 * 8) / 1e6)
     server.answer = said
     assert hl.compose(measure(STEP, echo_cases(3), model=server.model())).errors == 0
     assert len(server.requests) == 11
