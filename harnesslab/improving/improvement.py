@@ -162,9 +162,7 @@ class Improvement(Displayed):
         notes += [*filter(None, (fix.caution for fix in self.fixes)), *self._on_handing_over()]
         change = self.comparison
         source = joined(wording.source(change.before, change.after), change.basis) if change else ""
-        gaps = wording.gaps(change.before) if change else []
-        gaps += wording.named_gaps(
-            {_NAMES[name]: each.after for name, each in self.contest.items() if _on_errors(each)}
-        )
+        erring = {_NAMES[name]: each.after for name, each in self.contest.items() if _on_errors(each)}
+        gaps = wording.named_gaps({"As it was": change.before} | erring) if change else []
         more = [*self._fix_sheets(), *self._tried_sheet()]
         return Sheet(self.conclusion, source, *self._contest_table(), notes, gaps, more)
