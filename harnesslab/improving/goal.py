@@ -8,6 +8,10 @@ from harnesslab.stats.costs import Costs
 from harnesslab.stats.estimate import Estimate
 
 
+def adds_errors(change: Comparison) -> bool:
+    return change.after.errors > change.before.errors
+
+
 def _added_by_priced_calls(change: Comparison) -> float:
     """Dollars a task, where the saving leaves out the calls because only some have a price."""
     if change.is_cost_known:
@@ -44,7 +48,7 @@ class Goal:
     def rank(self, change: Comparison) -> tuple[float, float]:
         """Of equals, the one with fewer calls is ahead. One that adds errors goes by its worst case."""
         gain = self.gain(change)
-        value = gain.low if change.after.errors > change.before.errors else gain.value or 0
+        value = gain.low if adds_errors(change) else gain.value or 0
         return round(value, 9), -(change.calls.value or 0)
 
     def loses_hand_offs(self, change: Comparison) -> bool:

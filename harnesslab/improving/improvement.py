@@ -9,10 +9,10 @@ from harnesslab.analysis import wording
 from harnesslab.analysis.compare.comparison import Comparison
 from harnesslab.harness.pipeline import Pipeline
 from harnesslab.harness.step import Step
-from harnesslab.improving.goal import Goal
+from harnesslab.improving.goal import Goal, adds_errors
 from harnesslab.improving.patch import Patch
 from harnesslab.improving.race import Entry
-from harnesslab.views.formats import QUANTITY_NAMES, dollars, full, joined, plural
+from harnesslab.views.formats import OUTCOME_NAMES, QUANTITY_NAMES, dollars, full, joined, plural
 from harnesslab.views.sheet import Cell, Displayed, Sheet, clipped
 
 _NAMES = {"prompt": "The prompt fix", "check": "The check fix", "both": "The prompt and check fixes together"}
@@ -26,7 +26,7 @@ def _on_saving(change: Comparison) -> str:
 
 
 def _on_errors(change: Comparison) -> str:
-    if change.after.errors <= change.before.errors:
+    if not adds_errors(change):
         return ""
     return (
         f"But with it {change.after.errors:,} of the {change.after.cases:,} cases ended in an error, against "
@@ -116,10 +116,10 @@ class Improvement(Displayed):
         ]
 
     def _contest_table(self) -> tuple[list[str], dict[str, list[Cell]]]:
-        names = dict(QUANTITY_NAMES)
+        names = dict(OUTCOME_NAMES)
         if any(change.has_hand_offs for change in self.contest.values()):
             names |= {"escalated": "sent without need", "rightly_escalated": "rightly sent"}
-            names["calls"] = names.pop("calls")
+        names["calls"] = QUANTITY_NAMES["calls"]
         rows: dict[str, list[Cell]] = {}
         for rival, change in self.contest.items():
             failure = "loses hand-offs" if self._goal.loses_hand_offs(change) else "not shown"
@@ -162,7 +162,7 @@ class Improvement(Displayed):
         notes += [*filter(None, (fix.caution for fix in self.fixes)), *self._on_handing_over()]
         change = self.comparison
         source = joined(wording.source(change.before, change.after), change.basis) if change else ""
-        erring = {_NAMES[name]: each.after for name, each in self.contest.items() if _on_errors(each)}
+        erring = {_NAMES[name]: each.after for name, each in self.contest.items() if adds_errors(each)}
         gaps = wording.named_gaps({"As it was": change.before} | erring) if change else []
         more = [*self._fix_sheets(), *self._tried_sheet()]
         return Sheet(self.conclusion, source, *self._contest_table(), notes, gaps, more)

@@ -15,6 +15,11 @@ NOT_RUN = np.eye(5)[:, [CORRECT]]
 """The quantities of a step that changes nothing and spends nothing."""
 
 
+def ratio(part: Array, total: Array | Index) -> Array:
+    """NaN where the total is 0."""
+    return np.asarray(part / np.where(total > 0, total, np.nan))
+
+
 def sum_by(groups: Index, values: Array, count: int) -> Array:
     """The sum of each quantity in each of `count` groups."""
     return np.array([np.bincount(groups, quantity, count) for quantity in values], dtype=float)
@@ -22,8 +27,7 @@ def sum_by(groups: Index, values: Array, count: int) -> Array:
 
 def mean_by(groups: Index, values: Array, count: int) -> Array:
     """The mean of each quantity in each group; NaN for an empty group."""
-    sizes = np.bincount(groups, minlength=count)
-    return sum_by(groups, values, count) / np.where(sizes > 0, sizes, np.nan)
+    return ratio(sum_by(groups, values, count), np.bincount(groups, minlength=count))
 
 
 def positions(groups: Index) -> Index:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from harnesslab.errors import InputError
-from harnesslab.stats.arrays import Array, Index, Mask
+from harnesslab.stats.arrays import Array, Index, Mask, ratio, sum_by
 from harnesslab.stats.sample import Sample, Strata
 
 ARMS = ("blind", "fallback", "feedback")
@@ -59,8 +59,8 @@ def _with_failed_calls(cost: Array, calls: Array, step: Index, errored: Mask) ->
     is_known = ~np.isnan(cost)
     if not (unbilled := errored & ~is_known).any():
         return cost
-    spent, made = (np.bincount(step, np.where(is_known, each, 0)) for each in (cost, calls))
-    return np.where(unbilled, calls * (spent / np.where(made > 0, made, np.nan))[step], cost)
+    spent, made = sum_by(step, np.where(is_known, [cost, calls], 0), step.max() + 1)
+    return np.where(unbilled, calls * ratio(spent, made)[step], cost)
 
 
 class Table:

@@ -7,9 +7,8 @@ import numpy as np
 from harnesslab.analysis.designs.followed import Followed
 from harnesslab.analysis.designs.task_grid import UNKNOWN
 from harnesslab.analysis.designs.whole_tasks import WholeTasks
-from harnesslab.analysis.steps.rates import ratio
 from harnesslab.analysis.steps.step import Fates
-from harnesslab.stats.arrays import CALLS, CORRECT, ESCALATED, SILENT, Array, Mask
+from harnesslab.stats.arrays import CALLS, CORRECT, ESCALATED, SILENT, Array, Mask, ratio
 from harnesslab.stats.columns import Columns
 from harnesslab.stats.estimate import OPPOSITE, Estimate, Side, Weights, estimate
 from harnesslab.stats.outcomes import adverse

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from harnesslab.stats.arrays import Array, Index, Mask
+from harnesslab.stats.arrays import Array, Index, Mask, ratio
 from harnesslab.stats.columns import Columns
 from harnesslab.stats.episodes import Episodes, NthAttempt
 from harnesslab.stats.estimate import (
@@ -67,10 +67,6 @@ def after_catch(first: NthAttempt, retry: NthAttempt) -> Share:
 def lacks_grades(first: NthAttempt, retry: NthAttempt) -> bool:
     """Logs tend to grade a retry only if it passed, so the graded ones are no sample of them all."""
     return bool((retry.made & (first.right == 0) & np.isnan(retry.right) & ~retry.errored).any())
-
-
-def ratio(hits: Array, total: Array) -> Array:
-    return np.asarray(hits / np.where(total > 0, total, np.nan))
 
 
 def rate(step: Episodes, share: Share, precision: Precision, *, bounds_only: bool = False) -> Estimate | None:

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from harnesslab.analysis.origins import source_of
-from harnesslab.analysis.steps.rates import HIT_OR_MISS, ratio
-from harnesslab.stats.arrays import CORRECT, Array, Index, positions
+from harnesslab.analysis.steps.rates import HIT_OR_MISS
+from harnesslab.stats.arrays import CORRECT, Array, Index, positions, ratio
 from harnesslab.stats.columns import Columns
 from harnesslab.stats.episodes import Episodes
 from harnesslab.stats.estimate import Estimate, Side, estimate, exact_share_limits
