@@ -466,3 +466,16 @@ def test_what_was_not_tried_is_said(server):
 def test_where_nothing_helps_it_keeps_the_pipeline():
     rng = np.random.default_rng(0)
     assert sum(improving.adoption(improving.World(0.3), rng)["adopted a fix"] for _ in range(12)) <= 1
+
+
+def test_a_report_says_that_its_figures_are_from_before_the_fix(server, tmp_path):
+    server.answer = chatty
+    better = improve(EXTRACT, SUMS, model=server.model())
+    hl.report(better.comparison.before, tmp_path / "report.html", improvement=better)
+    assert "The figures below are from before the fix." in (tmp_path / "report.html").read_text()
+
+
+def test_a_candidate_that_could_not_run_is_named_in_the_conclusion(server):
+    server.answer = lambda body: failure(400, "No schemas.") if "response_format" in body else chatty(body)
+    better = improve(EXTRACT, SUMS, model=server.model())
+    assert not better.fixes and "A candidate for “extract” could not run" in better.conclusion
